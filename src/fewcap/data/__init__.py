@@ -1,0 +1,1 @@
+"""Collections of images and captions, their file formats and their splits."""

@@ -1,0 +1,52 @@
+"""Which images a run learns from, which judge it, and which captions it may see."""
+
+import random
+from dataclasses import dataclass
+
+from fewcap.data.collection import Item
+from fewcap.errors import FewcapError
+
+HELD_OUT_SHARE = 0.2
+MIN_HELD_OUT, MAX_HELD_OUT = 2, 500  # CIDEr-D needs two images
+
+
+@dataclass(frozen=True)
+class Split:
+    """A hidden caption is in none of these, so nothing that trains can reach it."""
+
+    described: list[Item]
+    undescribed: list[Item]
+    held_out: list[Item]  # choose the best model
+    test: list[Item]  # scored once, at the end
+    unseen: list[Item]  # validation or test images with no caption: only captioned
+
+
+def make_split(items: list[Item], described: int | float | None, use_validation: bool, seed: int) -> Split:
+    """`described` keeps the captions of that many training images, or of that share, drawn by `seed`."""
+    training = [item for item in items if item.split == "train"]
+    captioned = [item for item in training if item.captions]
+    random.Random(seed).shuffle(captioned)
+    if described is not None:
+        count = described if isinstance(described, int) else round(described * len(captioned))
+        if count > len(captioned):
+            raise FewcapError(
+                f"{count} described images were asked for, but only {len(captioned)} training images have captions"
+            )
+        captioned = captioned[:count]
+    shown = {item.name for item in captioned}
+
+    held_out = [item for item in items if item.split == "validation" and item.captions and use_validation]
+    if len(held_out) == 1:
+        raise FewcapError(
+            "the validation split has one image, and CIDEr-D needs two; try --validation described"
+        )
+    count = 0 if held_out else min(max(round(HELD_OUT_SHARE * len(captioned)), MIN_HELD_OUT), MAX_HELD_OUT)
+    if len(captioned) <= count:
+        raise FewcapError(f"training needs at least {count + 1} described images, and has {len(captioned)}")
+    return Split(
+        described=sorted(captioned[count:], key=lambda item: item.name),
+        undescribed=[Item(item.name) for item in training if item.name not in shown],
+        held_out=held_out or sorted(captioned[:count], key=lambda item: item.name),
+        test=[item for item in items if item.split == "test" and item.captions],
+        unseen=[item for item in items if item.split != "train" and not item.captions],
+    )

@@ -1,0 +1,45 @@
+"""Progress bars and notices, all on standard error."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+log = logging.getLogger("fewcap")
+
+SECONDS_BETWEEN_LINES = 60
+
+
+def some(names: Sequence[object]) -> str:
+    """The first few names, for a message."""
+    return ", ".join(map(str, names[:3])) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished work: a bar on a terminal, else a log line a minute."""
+    console = Console(stderr=True)
+    visible = console.is_terminal or console.is_jupyter
+    columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    started = said = time.monotonic()
+    done = 0
+    with Progress(
+        *columns, console=console, transient=True, disable=not visible, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(label, total=total)
+
+        def advance(count: int) -> None:
+            nonlocal done, said
+            done += count
+            bar.advance(task, count)
+            now = time.monotonic()
+            if not visible and now - said > SECONDS_BETWEEN_LINES and 0 < done < total:
+                said = now
+                left = timedelta(seconds=round((now - started) * (total - done) / done))
+                log.info("%s: %d of %d, %s left", label, done, total, left)
+
+        yield advance

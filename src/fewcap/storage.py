@@ -1,0 +1,61 @@
+"""Files that are written whole or not at all, and that say which version of their format they hold."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fewcap.errors import FewcapError
+
+T = TypeVar("T")
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise FewcapError(f"{path}: cannot write this file ({error.strerror})") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_atomically(path, (json.dumps(content, indent=1) + "\n").encode())
+
+
+def json_line(record: Mapping[str, Any]) -> str:
+    """One line, with accents as they are. Bytes of a file name that are not UTF-8 become JSON escapes."""
+    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
+    write_atomically(path, "".join(json_line(record) + "\n" for record in records).encode())
+
+
+def parse_versioned(data: bytes | str, source: Path, newest: int) -> dict[str, Any]:
+    """One of fewcap's own JSON documents, whose `format_version` must be at most `newest`."""
+    try:
+        content = json.loads(data)
+        too_new = content["format_version"] > newest
+    except (ValueError, KeyError, TypeError):
+        raise FewcapError(f"{source}: damaged, or not written by fewcap") from None
+    if too_new:
+        raise FewcapError(
+            f"{source}: written by a newer fewcap, in format {content['format_version']}; upgrade"
+        )
+    return dict(content)
+
+
+def prefixed(prefix: str, entries: Mapping[str, T]) -> dict[str, T]:
+    return {f"{prefix}.{name}": value for name, value in entries.items()}
+
+
+def section(entries: Mapping[str, T], prefix: str) -> dict[str, T]:
+    """The entries that `prefixed` named with this prefix."""
+    return {k.removeprefix(f"{prefix}."): value for k, value in entries.items() if k.startswith(f"{prefix}.")}

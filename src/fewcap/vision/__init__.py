@@ -1,0 +1,1 @@
+"""The frozen backbone, weak views and the feature cache."""

@@ -1,0 +1,100 @@
+"""The feature cache: each view of each image, and each text, goes through a backbone once."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from platformdirs import user_cache_path
+from torch import Tensor
+
+from fewcap.data.images import content_digest, open_image
+from fewcap.progress import progress
+from fewcap.vision.backbone import GRID, Backbone, pool_cells
+from fewcap.vision.store import ArrayStore
+from fewcap.vision.views import weak_view
+
+FORMAT_VERSION = 1
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("FEWCAP_CACHE") or user_cache_path("fewcap")).expanduser()
+
+
+def batch_size(backbone: Backbone) -> int:
+    return 8 if backbone.device.type == "cpu" else 128
+
+
+@dataclass(frozen=True)
+class Features:
+    """Some images' features. They stay on disk until a batch is read."""
+
+    array: np.ndarray  # [stored rows, 1 + GRID², D]
+    rows: np.ndarray  # [images, views], into `array`
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def views(self) -> int:
+        """How many views each image has, counting the image itself."""
+        return int(self.rows.shape[1])
+
+    def regions(self, images: Sequence[int], grid: int, views: int | Sequence[int] = 0) -> Tensor:
+        """[B, 1 + grid², D]: the pooled vector and the cells of one view of each image."""
+        return pool_cells(torch.from_numpy(self.array[self.rows[images, views]]).float(), grid)
+
+    def pooled(self, images: Sequence[int]) -> Tensor:
+        """[B, D]: the pooled vector of each image."""
+        return torch.from_numpy(self.array[self.rows[images, 0], 0]).float()
+
+
+class FeatureCache:
+    def __init__(self, backbone: Backbone) -> None:
+        self.backbone = backbone
+        folder = (
+            cache_root() / f"features-v{FORMAT_VERSION}" / f"{backbone.id.fingerprint}-{backbone.precision}"
+        )
+        self._images = ArrayStore(folder / "images", (1 + GRID**2, backbone.width))
+        self._texts = ArrayStore(folder / "texts", (backbone.width,))
+
+    def images(self, paths: Sequence[Path], weak_views: int = 0, label: str = "Reading images") -> Features:
+        """Features of each image and of its first `weak_views` views, computing only what is missing."""
+        views = 1 + weak_views
+        keys = [f"{digest}:{view}" for digest in map(content_digest, paths) for view in range(views)]
+
+        @lru_cache(maxsize=1)
+        def pixels(image: int) -> np.ndarray:
+            return self.backbone.pixels(open_image(paths[image]))
+
+        def compute(positions: list[int]) -> Tensor:
+            return self.backbone.embed_pixels([weak_view(pixels(p // views), p % views) for p in positions])
+
+        rows = self._fill(self._images, keys, compute, label).reshape(len(paths), views)
+        return Features(self._images.array() if paths else np.empty((0, *self._images.shape)), rows)
+
+    def texts(self, texts: Sequence[str]) -> Tensor:
+        """[texts, D] text embeddings."""
+
+        def compute(positions: list[int]) -> Tensor:
+            return self.backbone.embed_texts([texts[position] for position in positions])
+
+        rows = self._fill(self._texts, texts, compute, "Embedding words")
+        return torch.from_numpy(self._texts.array()[rows]).float()
+
+    def _fill(
+        self, store: ArrayStore, keys: Sequence[str], compute: Callable[[list[int]], Tensor], label: str
+    ) -> np.ndarray:
+        rows = dict(zip(keys, store.find(keys).tolist(), strict=True))
+        missing = list({key: position for position, key in enumerate(keys) if rows[key] < 0}.values())
+        size = batch_size(self.backbone)
+        with progress(label, len(missing)) as advance:
+            for start in range(0, len(missing), size):
+                positions = missing[start : start + size]
+                batch = [keys[position] for position in positions]
+                rows.update(zip(batch, store.append(batch, compute(positions).numpy()).tolist(), strict=True))
+                advance(len(positions))
+        return np.array([rows[key] for key in keys], dtype=np.int64)

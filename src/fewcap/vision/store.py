@@ -1,0 +1,74 @@
+"""An append-only, memory-mapped table of float16 arrays, shared between processes.
+
+`rows.bin` holds the arrays end to end. `index.bin` holds, for each, a 16-byte hash of its key and the CRC-32
+of its bytes. A row exists once its index record is whole, and that record is written after the row is on
+disk, so a kill or a full disk costs only the batch in hand. A row that fails its CRC counts as absent.
+"""
+
+import hashlib
+import math
+import os
+import struct
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+RECORD = struct.Struct("<16sI")
+
+
+class ArrayStore:
+    def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.shape = shape
+        self._row_bytes = 2 * math.prod(shape)
+        self._rows, self._index = folder / "rows.bin", folder / "index.bin"
+        self._lock = FileLock(folder / "lock")
+        self._rows.touch()
+        self._index.touch()
+
+    def find(self, keys: Sequence[str]) -> np.ndarray:
+        """The row of each key in `array()`, or -1 where it is absent or damaged."""
+        with self._lock:
+            records = self._index.read_bytes()[: self._count() * RECORD.size]
+        latest = {key: (row, crc) for row, (key, crc) in enumerate(RECORD.iter_unpack(records))}
+        found = np.full(len(keys), -1)
+        with self._rows.open("rb") as rows:
+            for position, key in enumerate(keys):
+                if entry := latest.get(_hash(key)):
+                    rows.seek(entry[0] * self._row_bytes)
+                    if zlib.crc32(rows.read(self._row_bytes)) == entry[1]:
+                        found[position] = entry[0]
+        return found
+
+    def append(self, keys: Sequence[str], arrays: np.ndarray) -> np.ndarray:
+        """Store one array for each key, and return their rows."""
+        assert arrays.shape == (len(keys), *self.shape)
+        blobs = [array.astype("<f2").tobytes() for array in arrays]
+        records = [RECORD.pack(_hash(key), zlib.crc32(blob)) for key, blob in zip(keys, blobs, strict=True)]
+        with self._lock:
+            start = self._count()
+            _write_at(self._rows, start * self._row_bytes, b"".join(blobs))
+            _write_at(self._index, start * RECORD.size, b"".join(records))
+        return np.arange(start, start + len(keys))
+
+    def array(self) -> np.ndarray:
+        """Every row stored so far, mapped read-only."""
+        return np.memmap(self._rows, dtype="<f2", mode="r", shape=(self._count(), *self.shape))
+
+    def _count(self) -> int:
+        return min(self._index.stat().st_size // RECORD.size, self._rows.stat().st_size // self._row_bytes)
+
+
+def _hash(key: str) -> bytes:
+    return hashlib.blake2b(key.encode(), digest_size=16).digest()
+
+
+def _write_at(path: Path, offset: int, data: bytes) -> None:
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
