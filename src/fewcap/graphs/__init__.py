@@ -1,0 +1,1 @@
+"""Scene graphs of sentences and of images, and the distance between them."""

@@ -1,0 +1,1 @@
+"""The sentence parser: a small tagger and linker, trained on FACTUAL."""

@@ -1,0 +1,123 @@
+"""From sentences to scene graphs."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from fewcap.errors import FewcapError
+from fewcap.graphs.scene_graph import SceneGraph
+from fewcap.graphs.sentence.lexicon import Lexicon
+from fewcap.graphs.sentence.network import ParserNetwork, Tag, candidate_pairs
+from fewcap.text import ptb
+
+WEIGHTS = Path(__file__).parent / "weights"
+TOKENS_PER_BATCH = 2048
+MAX_CLAUSE = 64  # tokens; pairs grow with its square, so longer sentences are read in pieces
+EDGE_THRESHOLD = -0.4  # a logit, chosen on FACTUAL's dev set
+
+Clause = tuple[str, ...]
+
+
+class SentenceParser:
+    def __init__(self, lexicon: Lexicon, network: ParserNetwork) -> None:
+        self.lexicon, self.network = lexicon, network
+
+    def parse(self, sentences: Sequence[str]) -> list[SceneGraph]:
+        """A graph for each text. Texts are batched by length, so none affects another's graph."""
+        pieces = {text: list(clauses(text)) for text in set(sentences)}
+        by_length = defaultdict(list)
+        for clause in sorted({clause for found in pieces.values() for clause in found}):
+            by_length[len(clause)].append(clause)
+        graphs: dict[Clause, SceneGraph] = {}
+        for length, group in by_length.items():
+            size = TOKENS_PER_BATCH // length
+            for start in range(0, len(group), size):
+                batch = group[start : start + size]
+                graphs.update(zip(batch, self._parse_batch(batch), strict=True))
+        return [_merge([graphs[clause] for clause in pieces[text]]) for text in sentences]
+
+    @torch.inference_mode()
+    def _parse_batch(self, batch: list[Clause]) -> list[SceneGraph]:
+        states, logits = self.network(torch.tensor([self.lexicon.encode(list(clause)) for clause in batch]))
+        tags = logits.argmax(-1)
+        row, source, target = candidate_pairs(tags)
+        links = self.network.link(states, row, source, target)
+
+        # An attribute always describes something: it takes its likeliest object, however unsure.
+        slot = row * tags.shape[1] + source
+        best = torch.full((tags.numel(),), -torch.inf).scatter_reduce(0, slot, links.edge, "amax")
+        keep = (links.edge > EDGE_THRESHOLD) | (
+            (tags[row, source] == Tag.ATTRIBUTE) & (links.edge == best[slot])
+        )
+        found = torch.stack([row, source, target, links.verb.argmax(1), links.preposition.argmax(1)], dim=1)
+        edges = defaultdict(list)
+        for number, *edge in found[keep].tolist():
+            edges[number].append(edge)
+        return [
+            self._graph(clause, tagged, edges[n])
+            for n, (clause, tagged) in enumerate(zip(batch, tags.tolist(), strict=True))
+        ]
+
+    def _graph(self, tokens: Clause, tags: list[int], edges: list[list[int]]) -> SceneGraph:
+        objects, qualities, start = {}, {}, 0
+        for position, tag in enumerate(tags):
+            if tag == Tag.INSIDE:
+                continue
+            phrase, start = " ".join(tokens[start : position + 1]), position + 1
+            if tag == Tag.OBJECT:
+                objects[position] = self.lexicon.object_names.get(phrase, phrase)
+            elif tag == Tag.ATTRIBUTE:
+                qualities[position] = self.lexicon.attribute_names.get(phrase, phrase)
+
+        verbs = ["", *self.lexicon.implied_verbs]
+        attributes, relations = [], []
+        for source, target, verb, preposition in edges:
+            if source in qualities:
+                attributes.append((objects[target], qualities[source]))
+                continue
+            action = verbs[verb] if verb < len(verbs) else self.lexicon.verb(tokens[verb - len(verbs)])
+            if name := f"{action} {self.lexicon.prepositions[preposition]}".strip():
+                relations.append((objects[source], name, objects[target]))
+        return SceneGraph(tuple(objects.values()), tuple(attributes), tuple(relations))
+
+
+def clauses(text: str) -> Iterator[Clause]:
+    """The tokens of each sentence of a text, keeping commas but no other punctuation."""
+    tokens: list[str] = []
+    for token in [*ptb.split(text), "."]:
+        if token[0] in ".!?;" or len(tokens) == MAX_CLAUSE:
+            if any(word != "," for word in tokens):
+                yield tuple(tokens)
+            tokens = []
+        if token in (",", "&") or any(character.isalnum() for character in token):
+            tokens.append("and" if token == "&" else token)
+
+
+def _merge(graphs: list[SceneGraph]) -> SceneGraph:
+    return SceneGraph(
+        tuple(dict.fromkeys(name for graph in graphs for name in graph.objects)),
+        tuple(dict.fromkeys(pair for graph in graphs for pair in graph.attributes)),
+        tuple(dict.fromkeys(triple for graph in graphs for triple in graph.relations)),
+    )
+
+
+@cache
+def shipped_parser() -> SentenceParser:
+    """The parser that installs with the package."""
+    lexicon = Lexicon(**json.loads((WEIGHTS / "lexicon.json").read_bytes()))
+    with torch.random.fork_rng([]):
+        network = ParserNetwork(lexicon)
+    network.load_state_dict(load_file(WEIGHTS / "parser.safetensors"))
+    return SentenceParser(lexicon, network.eval())
+
+
+def parse(sentences: Iterable[str]) -> list[SceneGraph]:
+    """The scene graph of each English sentence."""
+    if isinstance(sentences, str):
+        raise FewcapError("give a list of sentences, even for one")
+    return shipped_parser().parse(list(sentences))
