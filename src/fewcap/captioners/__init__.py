@@ -1,0 +1,6 @@
+"""Captioners by name. All share one protocol and one set of decoders."""
+
+from fewcap.captioners.aoanet import AoANet
+from fewcap.captioners.base import Captioner
+
+CAPTIONERS: dict[str, type[Captioner]] = {"aoanet": AoANet}

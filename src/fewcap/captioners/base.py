@@ -1,0 +1,120 @@
+"""The protocol that every captioner follows.
+
+Axes: B batch, R regions, D backbone width, V vocabulary.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fewcap.config import require
+from fewcap.text.vocabulary import END, Caption
+
+State = tuple[Tensor, ...]  # every tensor has the batch as its first axis
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaptionerConfig:
+    width: int = 192
+    layers: int = 1
+    heads: int = 4
+    dropout: float = 0.3
+    grid: int = 3  # it sees the pooled vector and grid x grid cells
+
+    def __post_init__(self) -> None:
+        require(self, "at least 1", lambda value: value >= 1, "width", "layers", "heads")
+        require(self, "a multiple of heads", lambda value: value % self.heads == 0, "width")
+        require(self, "from 0 to below 1", lambda value: 0 <= value < 1, "dropout")
+        require(self, "from 1 to 7", lambda value: 1 <= value <= 7, "grid")
+
+
+class Predictions(NamedTuple):
+    """One row for each token of a batch of captions."""
+
+    logits: Tensor  # [tokens, V]
+    targets: Tensor  # [tokens]
+    captions: Tensor  # [tokens], which caption of the batch
+    positions: Tensor  # [tokens], where in its caption
+
+
+class Captioner(nn.Module, ABC):
+    """An architecture supplies `encode`, `start`, `step` and `logits`; training and decoding use no more."""
+
+    region_mean: Tensor
+    region_scale: Tensor
+
+    def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
+        super().__init__()
+        self.config, self.feature_width, self.vocabulary_size = config, feature_width, vocabulary_size
+        self.register_buffer("region_mean", torch.zeros(1 + config.grid**2, feature_width))
+        self.register_buffer("region_scale", torch.ones(1 + config.grid**2, 1))
+
+    @abstractmethod
+    def encode(self, regions: Tensor) -> State:
+        """What decoding needs to know of standardised regions [B, R, D]. Steps do not change it."""
+
+    @abstractmethod
+    def start(self, memory: State) -> State:
+        """The decoder's state before the first word."""
+
+    @abstractmethod
+    def step(self, memory: State, state: State, tokens: Tensor) -> tuple[Tensor, State]:
+        """Read the previous tokens [B]; give an output for `logits`, and the next state."""
+
+    @abstractmethod
+    def logits(self, outputs: Tensor) -> Tensor:
+        """[rows, V] for outputs of `step`, from one step or from many."""
+
+    def reorder(self, state: State, rows: Tensor | slice) -> State:
+        """Select, repeat or drop rows of a state or a memory."""
+        return tuple(tensor[rows] for tensor in state)
+
+    def calibrate(self, regions: Tensor) -> None:
+        """Measure the backbone's mean and spread on some training images."""
+        self.region_mean.copy_(regions.mean(0))
+        spread = (regions - regions.mean(0)).square().mean((0, 2)).sqrt()
+        self.region_scale.copy_(torch.where(spread > 1e-4, spread, 1)[:, None])
+
+    def look(self, regions: Tensor) -> State:
+        """The memory of backbone features [B, R, D], from any device."""
+        return self.encode((regions.to(self.region_mean.device) - self.region_mean) / self.region_scale)
+
+    def teacher_force(self, memory: State, captions: Sequence[Caption]) -> Predictions:
+        """Predict each token of each caption from the tokens before it. No step is spent on padding."""
+        device = self.region_mean.device
+        packed = nn.utils.rnn.pack_sequence([torch.tensor(c) for c in captions], enforce_sorted=False).to(
+            device
+        )
+        assert packed.sorted_indices is not None
+        sizes = packed.batch_sizes.tolist()
+        memory = self.reorder(memory, packed.sorted_indices)
+        state, tokens = self.start(memory), torch.full((len(captions),), END, device=device)
+        outputs = []
+        for targets in packed.data.split(sizes):
+            if len(targets) < len(tokens):
+                live = slice(len(targets))
+                memory, state, tokens = self.reorder(memory, live), self.reorder(state, live), tokens[live]
+            output, state = self.step(memory, state, tokens)
+            outputs.append(output)
+            tokens = targets
+        return Predictions(
+            self.logits(torch.cat(outputs)),
+            packed.data,
+            torch.cat([packed.sorted_indices[:size] for size in sizes]),
+            torch.arange(len(sizes)).repeat_interleave(packed.batch_sizes).to(device),
+        )
+
+
+@contextmanager
+def without_dropout(module: nn.Module) -> Iterator[None]:
+    was_training = module.training
+    module.eval()
+    try:
+        yield
+    finally:
+        module.train(was_training)

@@ -1,0 +1,85 @@
+"""What the training loop asks of a method."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from fewcap.captioners.base import Captioner
+from fewcap.captioners.decoding import DecodingConfig
+from fewcap.config import require
+from fewcap.graphs.matcher import GraphMatcher
+from fewcap.methods.losses import cross_entropy
+from fewcap.text.vocabulary import Caption, Vocabulary
+from fewcap.vision.cache import Features
+
+CHUNK = 64  # images decoded at once when a round begins
+
+
+@dataclass(frozen=True, kw_only=True)
+class WgmConfig:
+    estimator: Literal["best-of-n", "reinforce"] = "best-of-n"
+    inter: float = 1.0  # the paper's λ1
+    intra: float = 0.5  # the paper's λ2
+    samples: int = 12  # for each image, shared among its views
+    top_k: int = 8  # best-of-n samples from this many likeliest words; 0 for all
+    likelihood: float = 0.3  # best-of-n's weight on a sample's mean negative log-probability
+    shuffle_graphs: bool = False  # a control: each image is given another's graph
+
+    def __post_init__(self) -> None:
+        require(self, "0 or more", lambda value: value >= 0, "inter", "intra", "top_k", "likelihood")
+        require(self, "at least 2", lambda value: value >= 2, "samples")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """All that a method may use. It holds no caption."""
+
+    undescribed: Features
+    vocabulary: Vocabulary
+    matcher: GraphMatcher
+    decoding: DecodingConfig
+    label_smoothing: float
+    wgm: WgmConfig
+    seed: int
+
+
+class Method:
+    """Supervised training, where undescribed images add nothing; and the base of the methods where they do.
+
+    A method keeps nothing from one round to the next, so a run can resume at any round.
+    """
+
+    uses_undescribed: ClassVar[bool] = False
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    def begin_round(self, teacher: Captioner, images: Sequence[int]) -> None:
+        """Prepare for a round over these undescribed images."""
+
+    def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Tensor]:
+        """The named, weighted terms that a batch of the round's images adds to the caption loss."""
+        return {}
+
+    def diagnostics(self) -> dict[str, float]:
+        """Figures about the round so far, for the run's history."""
+        return {}
+
+    def imitate(self, captioner: Captioner, images: Sequence[int], targets: dict[int, Caption]) -> Tensor:
+        """XE toward each image's target, from one of its views."""
+        regions = any_view(self.context.undescribed, images, captioner)
+        return cross_entropy(captioner, regions, [targets[i] for i in images], self.context.label_smoothing)
+
+
+def any_view(features: Features, images: Sequence[int], captioner: Captioner) -> Tensor:
+    """The regions of a view of each image, drawn at random."""
+    return features.regions(
+        images, captioner.config.grid, torch.randint(features.views, (len(images),)).tolist()
+    )
+
+
+def chunks(images: Sequence[int], size: int = CHUNK) -> list[Sequence[int]]:
+    return [images[start : start + size] for start in range(0, len(images), size)]

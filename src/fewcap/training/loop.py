@@ -1,0 +1,129 @@
+"""The one training loop: stages of rounds, each round ending with a held-out score and a checkpoint."""
+
+import math
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fewcap.captioners.base import Captioner
+from fewcap.methods.base import Method, any_view, chunks
+from fewcap.methods.losses import cross_entropy, self_critical
+from fewcap.metrics.cider import CiderD
+from fewcap.progress import log, progress
+from fewcap.text.vocabulary import Caption
+from fewcap.training.schedule import Schedule, Stage
+from fewcap.training.state import TrainingState
+from fewcap.vision.cache import Features
+
+MIN_STEPS = 10
+RAMP_STEPS = 20  # over which the rate rises when a stage begins
+
+
+def reseed(seed: int, *purpose: object) -> None:
+    """Give one piece of work its own random numbers, so that it does not matter what ran before."""
+    torch.manual_seed(zlib.crc32(repr((seed, *purpose)).encode()))
+
+
+@dataclass
+class Trainer:
+    schedule: Schedule
+    method: Method
+    described: Features
+    captions: Sequence[Sequence[Caption]]  # of each described image, at full length
+    evaluate: Callable[[Captioner], float]  # held-out CIDEr-D
+
+    def fit(self, state: TrainingState, checkpoint: Path) -> None:
+        """Train on from wherever `state` is. The best captioner ends up in `state.best`."""
+        for stage in self.schedule.stages:
+            while not self._is_over(stage, done := [r for r in state.history if r["stage"] == stage.name]):
+                if not done:
+                    state.restart_from_best()
+                started = time.monotonic()
+                record = {
+                    "stage": stage.name,
+                    "round": len(done) + 1,
+                    **self.run_round(state, stage, len(done)),
+                }
+                score = self.evaluate(state.averaged)
+                is_best = all(score > earlier["CIDEr-D"] for earlier in state.history)
+                if is_best:
+                    state.best.load_state_dict(state.averaged.state_dict())
+                state.history.append(
+                    {**record, "CIDEr-D": score, "seconds": round(time.monotonic() - started, 1)}
+                )
+                state.save(checkpoint)
+                news = " (best so far)" if is_best else ""
+                log.info("%s, round %d: held-out CIDEr-D %.1f%s", stage.name, len(done) + 1, score, news)
+
+    def run_round(self, state: TrainingState, stage: Stage, number: int) -> dict[str, Any]:
+        """Train for one round, and give its mean losses and the method's diagnostics."""
+        schedule, context = self.schedule, self.method.context
+        reseed(context.seed, stage.name, number)
+        # The number of steps does not depend on the method, so all methods get as many.
+        size = max(len(self._pairs), len(context.undescribed) if stage.undescribed else 0)
+        steps = min(max(math.ceil(size / schedule.batch_size), MIN_STEPS), schedule.max_steps)
+        pairs = self._batches(len(self._pairs), steps)
+        extra: list[Sequence[int]] = []
+        if stage.undescribed and self.method.uses_undescribed and len(context.undescribed):
+            extra = self._batches(len(context.undescribed), steps)
+
+        means: dict[str, float] = defaultdict(float)
+        with progress(f"{stage.name}, round {number + 1}", steps) as advance:
+            if extra:
+                self.method.begin_round(state.averaged, sorted({image for batch in extra for image in batch}))
+            state.student.train()
+            for step in range(steps):
+                parts = {"caption": self._caption_loss(state.student, stage, pairs[step])}
+                if extra:
+                    parts.update(self.method.losses(state.student, extra[step]))
+                taken = number * steps + step + 1
+                rate = stage.rate * schedule.rate_decay**number * min(1, taken / RAMP_STEPS)
+                state.optimizer.param_groups[0]["lr"] = rate
+                state.optimizer.zero_grad()
+                torch.stack(list(parts.values())).sum().backward()
+                torch.nn.utils.clip_grad_norm_(state.student.parameters(), 1.0)
+                state.optimizer.step()
+                state.update_average(min(schedule.averaging, taken / (taken + 4)))
+                for name, part in parts.items():
+                    means[name] += part.item() / steps
+                advance(1)
+        return {"losses": dict(means), **(self.method.diagnostics() if extra else {})}
+
+    def _is_over(self, stage: Stage, done: list[dict[str, Any]]) -> bool:
+        scores = [record["CIDEr-D"] for record in done]
+        since_best = scores[::-1].index(max(scores)) if scores else 0
+        return len(done) >= stage.rounds or since_best >= self.schedule.patience
+
+    def _batches(self, count: int, steps: int) -> list[Sequence[int]]:
+        """Batches of numbers below `count`, each number coming once before any comes again."""
+        wanted = steps * self.schedule.batch_size
+        order = torch.cat([torch.randperm(count) for _ in range(math.ceil(wanted / count))])
+        return chunks(order[:wanted].tolist(), self.schedule.batch_size)
+
+    def _caption_loss(self, captioner: Captioner, stage: Stage, batch: Sequence[int]) -> Tensor:
+        limit, samples = self.method.context.decoding.max_length, self.schedule.rl_samples
+        if stage.rewarded:  # each image brings several samples, so fewer images fill the batch
+            batch = batch[: math.ceil(2 * len(batch) / samples)]
+        images = [self._pairs[pair][0] for pair in batch]
+        regions = any_view(self.described, images, captioner)
+        if stage.rewarded:
+            return self_critical(captioner, regions, images, self._reward, samples, limit)
+        captions = [self._pairs[pair][1][:limit] for pair in batch]
+        return cross_entropy(captioner, regions, captions, self.schedule.label_smoothing)
+
+    @cached_property
+    def _pairs(self) -> list[tuple[int, Caption]]:
+        return [(image, caption) for image, group in enumerate(self.captions) for caption in group]
+
+    @cached_property
+    def _reward(self) -> CiderD:
+        """On token ids, where the end counts as a word: a caption gains nothing by stopping at "with a"."""
+        return CiderD(self.captions)

@@ -1,0 +1,55 @@
+"""The stages of training, and how long each may last. Every method follows the same schedule."""
+
+from dataclasses import dataclass
+
+from fewcap.config import require
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    rounds: int  # at most
+    rate: float
+    undescribed: bool  # whether the method's terms are on
+    rewarded: bool  # whether the caption loss is self-critical, not XE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    warm_up_rounds: int = 12
+    xe_rounds: int = 12
+    rl_rounds: int = 3
+    patience: int = 4  # rounds without a better held-out score that end a stage
+    batch_size: int = 32
+    max_steps: int = 120  # in a round, which is otherwise one pass over its images
+    rate: float = 2e-3
+    rl_rate: float = 1e-4
+    rate_decay: float = 0.93  # for each round of a stage
+    weight_decay: float = 0.1
+    label_smoothing: float = 0.1
+    averaging: float = 0.98  # decay of the moving average of the weights, which is what is scored and kept
+    rl_samples: int = 5
+
+    def __post_init__(self) -> None:
+        require(
+            self,
+            "at least 1",
+            lambda v: v >= 1,
+            "warm_up_rounds",
+            "patience",
+            "batch_size",
+            "max_steps",
+            "rl_samples",
+        )
+        require(self, "0 or more", lambda v: v >= 0, "xe_rounds", "rl_rounds", "weight_decay")
+        require(self, "above 0 and at most 1", lambda v: 0 < v <= 1, "rate", "rl_rate", "rate_decay")
+        require(self, "from 0 to below 1", lambda v: 0 <= v < 1, "label_smoothing", "averaging")
+
+    @property
+    def stages(self) -> list[Stage]:
+        """The warm-up comes first because an untrained captioner's samples have no graphs to judge."""
+        return [
+            Stage("warm-up", self.warm_up_rounds, self.rate, undescribed=False, rewarded=False),
+            Stage("XE", self.xe_rounds, self.rate, undescribed=True, rewarded=False),
+            Stage("RL", self.rl_rounds, self.rl_rate, undescribed=True, rewarded=True),
+        ]

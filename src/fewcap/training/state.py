@@ -1,0 +1,58 @@
+"""Everything that changes during training, and the checkpoint file that holds it between rounds."""
+
+import copy
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from fewcap.captioners.base import Captioner
+from fewcap.errors import FewcapError
+from fewcap.storage import parse_versioned, prefixed, section, write_atomically
+
+FORMAT_VERSION = 1
+
+
+class TrainingState:
+    def __init__(self, captioner: Captioner, weight_decay: float) -> None:
+        self.student = captioner
+        self.averaged, self.best = (copy.deepcopy(captioner).eval().requires_grad_(False) for _ in range(2))
+        self.optimizer = torch.optim.AdamW(
+            captioner.parameters(), betas=(0.9, 0.98), weight_decay=weight_decay, fused=True
+        )
+        self.history: list[dict[str, Any]] = []  # a record for each finished round
+
+    def restart_from_best(self) -> None:
+        for captioner in (self.student, self.averaged):
+            captioner.load_state_dict(self.best.state_dict())
+        self.optimizer.state.clear()
+
+    @torch.no_grad()
+    def update_average(self, decay: float) -> None:
+        for averaged, current in zip(self.averaged.parameters(), self.student.parameters(), strict=True):
+            averaged.lerp_(current, 1 - decay)
+
+    def save(self, path: Path) -> None:
+        tensors = {}
+        for name in ("student", "averaged", "best"):
+            tensors.update(prefixed(name, getattr(self, name).state_dict()))
+        for name, parameter in self.student.named_parameters():
+            tensors.update(prefixed(f"optimizer.{name}", self.optimizer.state.get(parameter, {})))
+        described = json.dumps({"format_version": FORMAT_VERSION, "history": self.history})
+        write_atomically(path, save(tensors, metadata={"fewcap": described}))
+
+    def load(self, path: Path) -> None:
+        try:
+            with safe_open(path, "pt", device=str(self.student.region_mean.device)) as file:
+                described = parse_versioned((file.metadata() or {}).get("fewcap", ""), path, FORMAT_VERSION)
+                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        except SafetensorError:
+            raise FewcapError(f"{path}: damaged; delete it to train from the start") from None
+        for name in ("student", "averaged", "best"):
+            getattr(self, name).load_state_dict(section(tensors, name))
+        for name, parameter in self.student.named_parameters():
+            self.optimizer.state[parameter] = section(tensors, f"optimizer.{name}")
+        self.history = described["history"]
