@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from fewcap.graphs.scene_graph import SceneGraph
-from fewcap.graphs.sentence.lexicon import PREPOSITIONS
 from fewcap.graphs.sentence.network import Tag
 from fewcap.graphs.sentence.parser import clauses
+from fewcap.text.function_words import PREPOSITIONS
 from fewcap.text.inflection import singular, verb_base
 
 Span = tuple[int, int]  # first token, head token
@@ -58,24 +58,18 @@ def learn_aliases(rows: list[tuple[str, SceneGraph]]) -> dict[str, list[str]]:
     return aliases
 
 
-def align(
-    text: str, graph: SceneGraph, aliases: dict[str, list[str]], verbs: Container[str]
-) -> Example | None:
+def align(text: str, graph: SceneGraph, aliases: dict[str, list[str]], verbs: Container[str]) -> Example | None:
     """The graph as tags and edges over the text's tokens, or None if an object is not in the text."""
     tokens = tokens_of(text)
     example = Example(tokens, [Tag.OTHER] * len(tokens))
     places: dict[str, list[int]] = {}
     for name in sorted(graph.objects, key=len, reverse=True):
-        places[name] = [
-            span[1] for span in _spans(name, tokens, aliases) if _claim(example, span, Tag.OBJECT, name)
-        ]
+        places[name] = [span[1] for span in _spans(name, tokens, aliases) if _claim(example, span, Tag.OBJECT, name)]
         if not places[name]:
             return None
 
     for owner, name in sorted(graph.attributes, key=lambda pair: -len(pair[1])):
-        options = sorted(
-            product(_spans(name, tokens, aliases), places[owner]), key=lambda o: _gap(o[0][1], o[1])
-        )
+        options = sorted(product(_spans(name, tokens, aliases), places[owner]), key=lambda o: _gap(o[0][1], o[1]))
         for span, head in options:
             edge = Edge(span[1], head)
             if edge not in example.edges and _claim(example, span, Tag.ATTRIBUTE, name):

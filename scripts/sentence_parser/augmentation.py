@@ -10,8 +10,9 @@ from dataclasses import replace
 
 from alignment import Edge, Example
 
-from fewcap.graphs.sentence.lexicon import PREPOSITIONS, Lexicon
+from fewcap.graphs.sentence.lexicon import Lexicon
 from fewcap.graphs.sentence.network import Tag
+from fewcap.text.function_words import PREPOSITIONS
 from fewcap.text.inflection import singular, third_person
 
 Piece = tuple[int, int] | str  # (example number, token position), or a new word with no tag
@@ -105,9 +106,7 @@ class Augmenter:
         """End with a verb that takes no object, which FACTUAL writes as an attribute."""
         if any(isinstance(edge.verb, int) for edge in example.edges) or {"is", "are"} & set(example.tokens):
             return example
-        action = Example(
-            ["", self.random.choice(self.rare_gerunds)], [Tag.OBJECT, Tag.ATTRIBUTE], [Edge(1, 0)]
-        )
+        action = Example(["", self.random.choice(self.rare_gerunds)], [Tag.OBJECT, Tag.ATTRIBUTE], [Edge(1, 0)])
         return _weave([example, action], [*_part(0, example), (1, 1)], {(1, 0): (0, _heads(example)[0])})
 
     def _inflect(self, example: Example) -> Example:

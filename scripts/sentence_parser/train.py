@@ -47,9 +47,7 @@ def build_lexicon(examples: list[Example], verbs: Counter[str]) -> Lexicon:
 
     return Lexicon(
         words=common(words, 2),
-        verbs=[
-            verb for verb in common(verbs, 1) if verb and (len(verb) < 6 or not verb.endswith(("ing", "ed")))
-        ],
+        verbs=[verb for verb in common(verbs, 1) if verb and (len(verb) < 6 or not verb.endswith(("ing", "ed")))],
         implied_verbs=common(implied, 25),
         prepositions=common(prepositions, 5),
         object_names=renamed(Tag.OBJECT),
@@ -85,9 +83,7 @@ def loss(network: ParserNetwork, lexicon: Lexicon, batch: list[Example], forget:
             is_relation = example.tags[edge.source] == Tag.OBJECT
             labels[row, edge.source, edge.target] = label if is_relation else (1, IGNORE, IGNORE)
     pairs = candidate_pairs(tags)
-    wanted = [
-        labels.get(pair, (0, IGNORE, IGNORE)) for pair in zip(*(p.tolist() for p in pairs), strict=True)
-    ]
+    wanted = [labels.get(pair, (0, IGNORE, IGNORE)) for pair in zip(*(p.tolist() for p in pairs), strict=True)]
     edges, verbs, wanted_prepositions = torch.tensor(wanted, dtype=torch.long).reshape(-1, 3).T
     links = network.link(states, *pairs)
     return (
@@ -131,9 +127,7 @@ def train(folder: Path, epochs: int, seed: int) -> None:
             optimizer.step()
         f1 = score(SentenceParser(lexicon, network.eval()), folder / "dev.csv")
         print(f"epoch {epoch + 1}: dev F1 {f1:.2f}", flush=True)
-    save_file(
-        {name: value.half() for name, value in network.state_dict().items()}, WEIGHTS / "parser.safetensors"
-    )
+    save_file({name: value.half() for name, value in network.state_dict().items()}, WEIGHTS / "parser.safetensors")
     (WEIGHTS / "lexicon.json").write_text(json.dumps(asdict(lexicon)) + "\n", encoding="utf-8")
 
 

@@ -77,9 +77,7 @@ def load(model: PathLike, *, backbone: PathLike | None = None) -> Model:
 
 def _run(images: Path, split: Split, settings: Settings, out: Path, data: str) -> None:
     counts = {name: len(getattr(split, name)) for name in ("described", "undescribed", "held_out", "test")}
-    log.info(
-        "%d described images to learn from, %d undescribed, %d held out and %d to test on", *counts.values()
-    )
+    log.info("%d described images to learn from, %d undescribed, %d held out and %d to test on", *counts.values())
     if METHODS[settings.method].uses_undescribed and not split.undescribed:
         log.warning("Every image is described, so training will be supervised")
     cache = FeatureCache(Backbone(settings.backbone, device=best_device()))
@@ -90,9 +88,7 @@ def _run(images: Path, split: Split, settings: Settings, out: Path, data: str) -
         log.info("Resuming after %d rounds", len(job.state.history))
     job.trainer.fit(job.state, out / run.CHECKPOINT)
     best = job.state.best
-    ModelParts(
-        settings.captioner, best, job.vocabulary, settings.decoding, job.matcher, cache.backbone.id
-    ).save(out)
+    ModelParts(settings.captioner, best, job.vocabulary, settings.decoding, job.matcher, cache.backbone.id).save(out)
 
     def write_captions(items: list[Item], file: str) -> dict[str, str]:
         features = cache.images([images / item.name for item in items])

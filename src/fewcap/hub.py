@@ -5,9 +5,7 @@ from pathlib import Path
 from fewcap.errors import FewcapError
 
 
-def find_folder(
-    name: str, kind: str, patterns: list[str], revision: str | None = None
-) -> tuple[Path, str | None]:
+def find_folder(name: str, kind: str, patterns: list[str], revision: str | None = None) -> tuple[Path, str | None]:
     """The local folder, and the Hub commit if `name` is a Hub name. A cached copy needs no network."""
     path = Path(name).expanduser()
     if path.is_dir():

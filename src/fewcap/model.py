@@ -71,18 +71,14 @@ class ModelParts:
         try:
             vocabulary = Vocabulary(**saved["vocabulary"])
             architecture = choose("captioner", saved["captioner"], CAPTIONERS)
-            captioner = architecture(
-                CaptionerConfig(**saved["model"]), saved["feature_width"], len(vocabulary)
-            )
+            captioner = architecture(CaptionerConfig(**saved["model"]), saved["feature_width"], len(vocabulary))
             captioner.load_state_dict(load_file(folder / CAPTIONER_WEIGHTS))
             graphs = load_file(folder / GRAPH_WEIGHTS)
             matcher = GraphMatcher.restore(saved["nodes"], graphs, GraphConfig(**saved["graphs"]))
             decoding, backbone = DecodingConfig(**saved["decoding"]), BackboneId(**saved["backbone"])
         except (KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise FewcapError(f"{name}: the model is damaged ({str(error).splitlines()[0]})") from None
-        return cls(
-            saved["captioner"], captioner.to(best_device()).eval(), vocabulary, decoding, matcher, backbone
-        )
+        return cls(saved["captioner"], captioner.to(best_device()).eval(), vocabulary, decoding, matcher, backbone)
 
 
 class Model:
@@ -93,12 +89,11 @@ class Model:
 
     def caption(self, images: Iterable[AnyImage]) -> list[str]:
         """A caption for each image, given as a path or as a PIL image."""
-        parts, captions = self._parts, []
+        parts = self._parts
+        captions: list[str] = []
         for features in self._embed(_sources(images), "Captioning"):
             regions = pool_cells(features, parts.captioner.config.grid)
-            captions += map(
-                parts.vocabulary.decode, beam_search(parts.captioner, regions, parts.decoding).captions
-            )
+            captions += map(parts.vocabulary.decode, beam_search(parts.captioner, regions, parts.decoding).captions)
         return captions
 
     def match(self, images: Iterable[AnyImage], captions: Sequence[str]) -> list[float]:
@@ -126,9 +121,7 @@ class Model:
         backbone = self._backbone
         with progress(label, len(sources)) as advance:
             for rows in chunks(range(len(sources)), batch_size(backbone)):
-                yield backbone.embed_pixels(
-                    [backbone.pixels(open_image(sources[row])) for row in rows]
-                ).float()
+                yield backbone.embed_pixels([backbone.pixels(open_image(sources[row])) for row in rows]).float()
                 advance(len(rows))
 
 

@@ -27,9 +27,7 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     started = said = time.monotonic()
     done = 0
-    with Progress(
-        *columns, console=console, transient=True, disable=not visible, redirect_stdout=False
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, disable=not visible, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=total)
 
         def advance(count: int) -> None:

@@ -46,9 +46,7 @@ def parse_versioned(data: bytes | str, source: Path, newest: int) -> dict[str, A
     except (ValueError, KeyError, TypeError):
         raise FewcapError(f"{source}: damaged, or not written by fewcap") from None
     if too_new:
-        raise FewcapError(
-            f"{source}: written by a newer fewcap, in format {content['format_version']}; upgrade"
-        )
+        raise FewcapError(f"{source}: written by a newer fewcap, in format {content['format_version']}; upgrade")
     return dict(content)
 
 

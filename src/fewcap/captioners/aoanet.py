@@ -42,9 +42,7 @@ class AoANet(Captioner):
         width = config.width
         self.dropout = nn.Dropout(config.dropout)
         self.region_embedding = nn.Linear(feature_width, width)
-        self.refiner = nn.Sequential(
-            *(RefinerLayer(config) for _ in range(config.layers)), nn.LayerNorm(width)
-        )
+        self.refiner = nn.Sequential(*(RefinerLayer(config) for _ in range(config.layers)), nn.LayerNorm(width))
         self.keys_and_values = nn.Linear(width, 2 * width)
         self.word_embedding = nn.Embedding(vocabulary_size, width)
         self.lstm = nn.LSTMCell(2 * width, width)

@@ -20,10 +20,10 @@ State = tuple[Tensor, ...]  # every tensor has the batch as its first axis
 
 @dataclass(frozen=True, kw_only=True)
 class CaptionerConfig:
-    width: int = 192
+    width: int = 128
     layers: int = 1
     heads: int = 4
-    dropout: float = 0.3
+    dropout: float = 0.2
     grid: int = 3  # it sees the pooled vector and grid x grid cells
 
     def __post_init__(self) -> None:
@@ -47,12 +47,14 @@ class Captioner(nn.Module, ABC):
 
     region_mean: Tensor
     region_scale: Tensor
+    is_content: Tensor  # [V], 1 for a word that decoding should be slow to repeat
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__()
         self.config, self.feature_width, self.vocabulary_size = config, feature_width, vocabulary_size
         self.register_buffer("region_mean", torch.zeros(1 + config.grid**2, feature_width))
         self.register_buffer("region_scale", torch.ones(1 + config.grid**2, 1))
+        self.register_buffer("is_content", torch.zeros(vocabulary_size))
 
     @abstractmethod
     def encode(self, regions: Tensor) -> State:
@@ -74,8 +76,9 @@ class Captioner(nn.Module, ABC):
         """Select, repeat or drop rows of a state or a memory."""
         return tuple(tensor[rows] for tensor in state)
 
-    def calibrate(self, regions: Tensor) -> None:
-        """Measure the backbone's mean and spread on some training images."""
+    def calibrate(self, regions: Tensor, is_content: Sequence[bool]) -> None:
+        """Measure the backbone's mean and spread on some training images, and note the content words."""
+        self.is_content.copy_(torch.tensor(is_content))
         self.region_mean.copy_(regions.mean(0))
         spread = (regions - regions.mean(0)).square().mean((0, 2)).sqrt()
         self.region_scale.copy_(torch.where(spread > 1e-4, spread, 1)[:, None])
@@ -87,15 +90,17 @@ class Captioner(nn.Module, ABC):
     def teacher_force(self, memory: State, captions: Sequence[Caption]) -> Predictions:
         """Predict each token of each caption from the tokens before it. No step is spent on padding."""
         device = self.region_mean.device
-        packed = nn.utils.rnn.pack_sequence([torch.tensor(c) for c in captions], enforce_sorted=False).to(
-            device
-        )
+        packed = nn.utils.rnn.pack_sequence([torch.tensor(caption) for caption in captions], enforce_sorted=False)
         assert packed.sorted_indices is not None
-        sizes = packed.batch_sizes.tolist()
-        memory = self.reorder(memory, packed.sorted_indices)
+        longest_first, words, sizes = (
+            packed.sorted_indices.to(device),
+            packed.data.to(device),
+            packed.batch_sizes.tolist(),
+        )
+        memory = self.reorder(memory, longest_first)
         state, tokens = self.start(memory), torch.full((len(captions),), END, device=device)
         outputs = []
-        for targets in packed.data.split(sizes):
+        for targets in words.split(sizes):
             if len(targets) < len(tokens):
                 live = slice(len(targets))
                 memory, state, tokens = self.reorder(memory, live), self.reorder(state, live), tokens[live]
@@ -104,8 +109,8 @@ class Captioner(nn.Module, ABC):
             tokens = targets
         return Predictions(
             self.logits(torch.cat(outputs)),
-            packed.data,
-            torch.cat([packed.sorted_indices[:size] for size in sizes]),
+            words,
+            torch.cat([longest_first[:size] for size in sizes]),
             torch.arange(len(sizes)).repeat_interleave(packed.batch_sizes).to(device),
         )
 

@@ -17,11 +17,16 @@ class DecodingConfig:
     beams: int = 3
     max_length: int = 24  # tokens, counting the end
     length_penalty: float = 0.0  # beams are compared by log-probability / length ** length_penalty
+    repeat_cost: float = 3.0  # taken from the log-probability of a content word that was said already
 
     def __post_init__(self) -> None:
         require(self, "at least 1", lambda value: value >= 1, "beams")
         require(self, "at least 2", lambda value: value >= 2, "max_length")
-        require(self, "0 or more", lambda value: value >= 0, "length_penalty")
+        require(self, "0 or more", lambda value: value >= 0, "length_penalty", "repeat_cost")
+
+
+# Reweighs next-word probabilities [rows, V], given each row's image [rows] and its words so far [rows, T].
+Steer = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Decoded(NamedTuple):
@@ -38,25 +43,44 @@ def policy(logits: Tensor, positions: Tensor | int) -> Tensor:
 
 
 def greedy(captioner: Captioner, regions: Tensor, max_length: int) -> Decoded:
-    return _unroll(captioner, regions, 1, max_length, lambda scores: scores.argmax(1))
+    return _unroll(captioner, regions, 1, max_length, lambda scores, *_: scores.argmax(1))
 
 
-def sample(captioner: Captioner, regions: Tensor, count: int, max_length: int, top_k: int = 0) -> Decoded:
-    """`count` captions for the first image, then for the second, and so on. `top_k` 0 means every word."""
+def sample(
+    captioner: Captioner,
+    regions: Tensor,
+    count: int,
+    max_length: int,
+    *,
+    top_k: int = 0,
+    temperature: float = 1.0,
+    repeat_cost: float = 0.0,
+    steer: Steer | None = None,
+) -> Decoded:
+    """`count` captions for the first image, then for the second, and so on.
 
-    def draw(scores: Tensor) -> Tensor:
-        if not 0 < top_k < scores.shape[1]:
-            return scores.exp().multinomial(1)[:, 0]
-        best, tokens = scores.topk(top_k)
-        return tokens.gather(1, best.softmax(1).multinomial(1))[:, 0]
+    With no options they are drawn from `policy`. With any, the log-probabilities returned are still its own.
+    """
+
+    def draw(scores: Tensor, rows: Tensor, said: Tensor) -> Tensor:
+        weights = _charge_repeats(captioner, scores, said, repeat_cost).softmax(1)
+        if steer:
+            weights = steer(weights, rows // count, said)
+        tokens = None
+        if 0 < top_k < weights.shape[1]:
+            weights, tokens = weights.topk(top_k)
+        drawn = ((weights / weights.amax(1, keepdim=True)) ** (1 / temperature)).multinomial(1)
+        return (drawn if tokens is None else tokens.gather(1, drawn))[:, 0]
 
     return _unroll(captioner, regions, count, max_length, draw)
 
 
+def _charge_repeats(captioner: Captioner, scores: Tensor, said: Tensor, cost: float) -> Tensor:
+    return scores.scatter_add(1, said, -cost * captioner.is_content[said]) if cost else scores
+
+
 @torch.no_grad()
-def _unroll(
-    captioner: Captioner, regions: Tensor, count: int, max_length: int, pick: Callable[[Tensor], Tensor]
-) -> Decoded:
+def _unroll(captioner: Captioner, regions: Tensor, count: int, max_length: int, pick: Callable[..., Tensor]) -> Decoded:
     with without_dropout(captioner):
         memory = captioner.look(regions)
         live = torch.arange(len(regions) * count, device=memory[0].device)
@@ -69,7 +93,7 @@ def _unroll(
         for position in range(max_length):
             output, state = captioner.step(memory, state, tokens)
             scores = policy(captioner.logits(output), position)
-            tokens = pick(scores)
+            tokens = pick(scores, live, written[live, :position])
             written[live, position] = tokens
             totals[live] += scores.gather(1, tokens[:, None])[:, 0]
             going = (tokens != END).nonzero()[:, 0]
@@ -105,9 +129,9 @@ def beam_search(captioner: Captioner, regions: Tensor, config: DecodingConfig) -
 
         for position in range(limit):
             output, state = captioner.step(memory, state, tokens)
-            scores = totals[:, :, None] + policy(captioner.logits(output), position).unflatten(
-                0, totals.shape
-            )
+            scores = policy(captioner.logits(output), position)
+            scores = _charge_repeats(captioner, scores, prefixes[:, :position], config.repeat_cost)
+            scores = totals[:, :, None] + scores.unflatten(0, totals.shape)
             first_row = torch.arange(len(live), device=device) * width
             ended, beam = scores[:, :, END].max(1)
             contends = ended >= scores.flatten(1).topk(width).values[:, -1]

@@ -35,9 +35,7 @@ def load_collection(folder: Path, caption_file: Path) -> list[Item]:
             continue
         item = items.setdefault(name, Item(name, split=entry.split))
         if item.split != entry.split:
-            raise FewcapError(
-                f"{caption_file}: {name} is in both the {item.split} and the {entry.split} split"
-            )
+            raise FewcapError(f"{caption_file}: {name} is in both the {item.split} and the {entry.split} split")
         for caption in entry.captions:
             if ptb.words(caption):
                 item.captions.append(caption)
@@ -49,9 +47,7 @@ def load_collection(folder: Path, caption_file: Path) -> list[Item]:
         reason = f"{folder} lacks {some(absent)}" if absent else "no caption has a word in it"
         raise FewcapError(f"{caption_file}: no usable row; {reason}")
     if absent:
-        log.warning(
-            "%s names %d images that %s lacks; skipped: %s", caption_file, len(absent), folder, some(absent)
-        )
+        log.warning("%s names %d images that %s lacks; skipped: %s", caption_file, len(absent), folder, some(absent))
     if wordless:
         log.warning(
             "%s has %d captions with no word in them; skipped: %s",

@@ -37,9 +37,7 @@ def make_split(items: list[Item], described: int | float | None, use_validation:
 
     held_out = [item for item in items if item.split == "validation" and item.captions and use_validation]
     if len(held_out) == 1:
-        raise FewcapError(
-            "the validation split has one image, and CIDEr-D needs two; try --validation described"
-        )
+        raise FewcapError("the validation split has one image, and CIDEr-D needs two; try --validation described")
     count = 0 if held_out else min(max(round(HELD_OUT_SHARE * len(captioned)), MIN_HELD_OUT), MAX_HELD_OUT)
     if len(captioned) <= count:
         raise FewcapError(f"training needs at least {count + 1} described images, and has {len(captioned)}")

@@ -10,11 +10,9 @@ from enum import IntEnum
 from functools import lru_cache
 
 from fewcap.graphs.scene_graph import SceneGraph
-from fewcap.graphs.sentence.lexicon import PREPOSITIONS
 from fewcap.graphs.sentence.parser import shipped_parser
+from fewcap.text.function_words import FUNCTION_WORDS, PREPOSITIONS
 from fewcap.text.inflection import singular
-
-FILLERS = PREPOSITIONS | {"a", "an", "the", "and", "is", "are", "'s", ","}
 
 
 class Kind(IntEnum):
@@ -44,7 +42,7 @@ def to_concepts(scene: SceneGraph) -> ConceptGraph:
     compounds = [(name, word) for name in scene.objects for word in name.split()[:-1]]
     for owner, phrase in [*compounds, *scene.attributes]:
         for word in phrase.split():
-            if word not in FILLERS:
+            if word not in FUNCTION_WORDS:
                 graph.nodes.setdefault(node := _quality(word), Kind.ATTRIBUTE)
                 graph.link(node, heads[owner])
     for subject, relation, target in scene.relations:
@@ -53,6 +51,15 @@ def to_concepts(scene: SceneGraph) -> ConceptGraph:
         graph.link(heads[subject], node)
         graph.link(node, heads[target])
     return graph
+
+
+def node_names(word: str) -> list[str]:
+    """The nodes that a word may give, depending on its part in a sentence; likeliest first."""
+    if word in FUNCTION_WORDS:
+        return []
+    lexicon = shipped_parser().lexicon
+    renamed = [names[word] for names in (lexicon.object_names, lexicon.attribute_names) if word in names]
+    return [*map(singular, renamed), _quality(word), singular(word), lexicon.verb(word)]
 
 
 @lru_cache(maxsize=1 << 16)

@@ -22,7 +22,9 @@ FIT_STEPS, FIT_BATCH = 500, 4096
 MAX_EXAMPLES = 1500  # described images kept as evidence
 BATCH = 256
 SHARPNESS = (2.0, 4.0)  # of the softmax over standardised similarities to captions and to images
-RIDGE = 1.0
+RIDGE = 0.7
+SHRINKAGE = 0.004  # of the covariance that whitens the nodes
+MAX_SCORE = 15.0  # standard deviations; bounds an image that is unlike the whole collection
 FLOOR = 0.003  # added to a frequency before its logarithm
 
 
@@ -37,7 +39,7 @@ class ImageParser:
     mentions: Tensor  # [C, N], True where the caption holds the node
     owners: Tensor  # [C], each caption's example
     centre: Tensor  # [D], the collection's mean image
-    score_spread: Tensor  # [N], of each node's zero-shot score across the collection
+    probes: Tensor  # [probes, N, D]: each gives a zero-shot score of unit spread across the collection
     hidden: Tensor  # [F + 1, HIDDEN]; the last row is the bias
     output: Tensor  # [HIDDEN + 1]
 
@@ -62,7 +64,7 @@ class ImageParser:
             mentions=mentions,
             owners=torch.tensor([owner for owner, _ in captions]),
             centre=collection.mean(0),
-            score_spread=(collection @ space.embeddings.T).std(0, correction=0).clamp_min(1e-6),
+            probes=_probes(space.embeddings, collection),
             hidden=torch.empty(0),
             output=torch.empty(0),
         )
@@ -73,7 +75,11 @@ class ImageParser:
 
     def probabilities(self, images: Tensor) -> Tensor:
         """[B, N]: for each node, the share of the image's captions that should hold it."""
-        return _network(self._evidence(F.normalize(images, dim=1)), self.hidden, self.output).sigmoid()
+        return _network(self._evidence(F.normalize(images, dim=1)), self.hidden, self.output).sigmoid() + 1e-9
+
+    def lift(self, images: Tensor) -> Tensor:
+        """[B, N]: the log of how much likelier each node is in this image than in the described ones."""
+        return (self.probabilities(images) / self._shares.mean(0).clamp_min(1e-4)).log()
 
     def parse(self, images: Tensor, size: int) -> list[NodeGraph]:
         """The `size` likeliest nodes of each image, joined as the described captions join them."""
@@ -88,10 +94,7 @@ class ImageParser:
 
     def _evidence(self, images: Tensor, own: Tensor | None = None) -> Tensor:
         """[B, N, F] for unit-length embeddings. `own` numbers the example that each is, and must not see."""
-        is_own = (
-            torch.arange(len(self.examples))
-            == (torch.full((len(images),), -1) if own is None else own)[:, None]
-        )
+        is_own = torch.arange(len(self.examples)) == (torch.full((len(images),), -1) if own is None else own)[:, None]
         centred = images - self.centre
         direction = F.normalize(centred, dim=1)
         prior = F.normalize((~is_own).float(), p=1, dim=1) @ self._shares
@@ -100,7 +103,8 @@ class ImageParser:
             (direction @ self._directions.T, is_own, self._shares),
             (centred @ self._caption_vectors.T, is_own[:, self.owners], self.mentions.float()),
         ):
-            spread = similarity.std(1, keepdim=True, correction=0).clamp_min(1e-6)
+            visible = similarity.masked_fill(hidden, torch.nan)
+            spread = (visible - visible.nanmean(1, keepdim=True)).square().nanmean(1, keepdim=True).sqrt() + 1e-6
             for sharpness in SHARPNESS:
                 weights = (sharpness * similarity / spread).masked_fill(hidden, -torch.inf).softmax(1)
                 frequencies.append(weights.nan_to_num() @ held)
@@ -110,9 +114,11 @@ class ImageParser:
             regressed = (direction @ self._directions.T + 1) @ coefficients
         else:  # ridge regression's exact leave-one-out prediction
             regressed = self._shares[own] - coefficients[own] / leverage[own, None]
+        scores = (centred @ self.probes.mT).clamp(-MAX_SCORE, MAX_SCORE)
         columns = [
             20 * images @ self.node_embeddings.T,
-            centred @ self.node_embeddings.T / self.score_spread,
+            *scores,
+            (scores[1] - scores[1].amax(1, keepdim=True)) / 2,
             5 * regressed,
             *((frequency + FLOOR).log() / 2 + 2 for frequency in frequencies),
         ]
@@ -122,9 +128,7 @@ class ImageParser:
     @cached_property
     def _shares(self) -> Tensor:
         """[E, N]: the share of each example's captions that hold each node."""
-        counts = torch.zeros(len(self.examples), len(self.kinds)).index_add(
-            0, self.owners, self.mentions.float()
-        )
+        counts = torch.zeros(len(self.examples), len(self.kinds)).index_add(0, self.owners, self.mentions.float())
         return counts / self.owners.bincount()[:, None]
 
     @cached_property
@@ -134,9 +138,7 @@ class ImageParser:
     @cached_property
     def _caption_vectors(self) -> Tensor:
         """[C, D]: the sum of a caption's nodes stands in for its embedding, which would cost a text pass."""
-        return F.normalize(
-            self.mentions.float() @ (self.node_embeddings - self.node_embeddings.mean(0)), dim=1
-        )
+        return F.normalize(self.mentions.float() @ (self.node_embeddings - self.node_embeddings.mean(0)), dim=1)
 
     @cached_property
     def _ridge(self) -> tuple[Tensor, Tensor]:
@@ -147,6 +149,15 @@ class ImageParser:
     @cached_property
     def _edge_set(self) -> set[tuple[int, int]]:
         return {(source, target) for source, target in self.edges.tolist()}
+
+
+def _probes(nodes: Tensor, collection: Tensor) -> Tensor:
+    """The nodes' embeddings as they are, centred, and whitened, which sets a word apart from its like."""
+    centred = nodes - nodes.mean(0)
+    covariance = centred.T @ centred / len(nodes)
+    whitened = torch.linalg.solve(covariance + SHRINKAGE * torch.eye(len(covariance)), centred.T).T
+    probes = (nodes, centred, whitened)
+    return torch.stack([p / (p @ collection.T).std(1, keepdim=True, correction=0).clamp_min(1e-6) for p in probes])
 
 
 def _network(evidence: Tensor, hidden: Tensor, output: Tensor) -> Tensor:

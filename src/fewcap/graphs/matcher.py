@@ -41,9 +41,7 @@ class GraphMatcher:
         return embed_graphs(self.image_parser.parse(pooled, self.config.image_nodes), self.space, self.config)
 
     def sentences(self, texts: Sequence[str]) -> Clouds:
-        return embed_graphs(
-            [self.space.locate(graph) for graph in concept_graphs(texts)], self.space, self.config
-        )
+        return embed_graphs([self.space.locate(graph) for graph in concept_graphs(texts)], self.space, self.config)
 
     def distances(self, pooled: Tensor, texts: Sequence[str], embed: EmbedTexts) -> list[float]:
         """W between each image and its text, which may hold words that no described caption does."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.graphs.concepts import ConceptGraph
+from fewcap.graphs.concepts import ConceptGraph, node_names
 
 MAX_NODES = 2000
 DIMENSIONS = 96
@@ -40,9 +40,7 @@ class NodeSpace:
     def fit(cls, described: Sequence[Sequence[ConceptGraph]], embed: EmbedTexts) -> "NodeSpace":
         """From the graphs of each described image's captions."""
         captions = Counter(name for graphs in described for graph in graphs for name in graph.nodes)
-        images = Counter(
-            name for graphs in described for name in {n for graph in graphs for n in graph.nodes}
-        )
+        images = Counter(name for graphs in described for name in {n for graph in graphs for n in graph.nodes})
         least = 2 if sum(count > 1 for count in captions.values()) >= 20 else 1
         ranked = sorted(captions, key=lambda name: (-captions[name], name))
         names = [name for name in ranked[:MAX_NODES] if captions[name] >= least]
@@ -72,6 +70,10 @@ class NodeSpace:
             embeddings=torch.cat([self.embeddings, _embed(new, embed)]),
             rarity=torch.cat([self.rarity, self.rarity.max().expand(len(new))]),
         )
+
+    def named_by(self, word: str) -> int:
+        """The node that a word names, or -1."""
+        return next((self.numbers[name] for name in node_names(word.lower()) if name in self.numbers), -1)
 
     def locate(self, graph: ConceptGraph) -> NodeGraph:
         """A sentence's graph in this space, without the nodes that the space lacks."""

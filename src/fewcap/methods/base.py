@@ -11,7 +11,7 @@ from fewcap.captioners.base import Captioner
 from fewcap.captioners.decoding import DecodingConfig
 from fewcap.config import require
 from fewcap.graphs.matcher import GraphMatcher
-from fewcap.methods.losses import cross_entropy
+from fewcap.methods.losses import Targets, Term
 from fewcap.text.vocabulary import Caption, Vocabulary
 from fewcap.vision.cache import Features
 
@@ -24,12 +24,15 @@ class WgmConfig:
     inter: float = 1.0  # the paper's λ1
     intra: float = 0.5  # the paper's λ2
     samples: int = 12  # for each image, shared among its views
-    top_k: int = 8  # best-of-n samples from this many likeliest words; 0 for all
+    guidance: float = 1.0  # how strongly the image's graph steers best-of-n's samples
+    top_k: int = 4  # best-of-n samples from this many likeliest words; 0 for all
+    temperature: float = 0.7  # of best-of-n's samples
     likelihood: float = 0.3  # best-of-n's weight on a sample's mean negative log-probability
     shuffle_graphs: bool = False  # a control: each image is given another's graph
 
     def __post_init__(self) -> None:
-        require(self, "0 or more", lambda value: value >= 0, "inter", "intra", "top_k", "likelihood")
+        require(self, "0 or more", lambda value: value >= 0, "inter", "intra", "guidance", "top_k", "likelihood")
+        require(self, "above 0", lambda value: value > 0, "temperature")
         require(self, "at least 2", lambda value: value >= 2, "samples")
 
 
@@ -41,7 +44,6 @@ class Context:
     vocabulary: Vocabulary
     matcher: GraphMatcher
     decoding: DecodingConfig
-    label_smoothing: float
     wgm: WgmConfig
     seed: int
 
@@ -60,7 +62,7 @@ class Method:
     def begin_round(self, teacher: Captioner, images: Sequence[int]) -> None:
         """Prepare for a round over these undescribed images."""
 
-    def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Tensor]:
+    def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         """The named, weighted terms that a batch of the round's images adds to the caption loss."""
         return {}
 
@@ -68,17 +70,14 @@ class Method:
         """Figures about the round so far, for the run's history."""
         return {}
 
-    def imitate(self, captioner: Captioner, images: Sequence[int], targets: dict[int, Caption]) -> Tensor:
+    def imitate(self, captioner: Captioner, images: Sequence[int], targets: dict[int, Caption]) -> Targets:
         """XE toward each image's target, from one of its views."""
-        regions = any_view(self.context.undescribed, images, captioner)
-        return cross_entropy(captioner, regions, [targets[i] for i in images], self.context.label_smoothing)
+        return Targets(any_view(self.context.undescribed, images, captioner), [targets[i] for i in images])
 
 
 def any_view(features: Features, images: Sequence[int], captioner: Captioner) -> Tensor:
     """The regions of a view of each image, drawn at random."""
-    return features.regions(
-        images, captioner.config.grid, torch.randint(features.views, (len(images),)).tolist()
-    )
+    return features.regions(images, captioner.config.grid, torch.randint(features.views, (len(images),)).tolist())
 
 
 def chunks(images: Sequence[int], size: int = CHUNK) -> list[Sequence[int]]:

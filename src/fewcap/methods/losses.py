@@ -1,6 +1,7 @@
 """The two ways in which a caption trains a captioner: as a target, or as a rewarded action."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,12 +13,29 @@ from fewcap.metrics.cider import CiderD
 from fewcap.text.vocabulary import Caption
 
 
-def cross_entropy(
-    captioner: Captioner, regions: Tensor, captions: Sequence[Caption], smoothing: float
-) -> Tensor:
-    """XE, as a mean over tokens."""
-    predicted = captioner.teacher_force(captioner.look(regions), captions)
-    return F.cross_entropy(predicted.logits, predicted.targets, label_smoothing=smoothing)
+class Targets(NamedTuple):
+    """An XE loss that is yet to be computed."""
+
+    regions: Tensor  # [B, R, D]
+    captions: Sequence[Caption]
+
+
+Term = Tensor | Targets
+
+
+def compute_terms(captioner: Captioner, terms: Mapping[str, Term], smoothing: float) -> dict[str, Tensor]:
+    """Each term's value. All `Targets` share one pass through the captioner, and each gives its mean XE."""
+    values = {name: term for name, term in terms.items() if isinstance(term, Tensor)}
+    if targets := {name: term for name, term in terms.items() if isinstance(term, Targets)}:
+        memory = captioner.look(torch.cat([term.regions for term in targets.values()]))
+        predicted = captioner.teacher_force(memory, [c for term in targets.values() for c in term.captions])
+        losses = F.cross_entropy(predicted.logits, predicted.targets, label_smoothing=smoothing, reduction="none")
+        start = 0
+        for name, term in targets.items():
+            stop = start + len(term.captions)
+            values[name] = losses[(start <= predicted.captions) & (predicted.captions < stop)].mean()
+            start = stop
+    return {name: values[name] for name in terms}
 
 
 def log_likelihoods(captioner: Captioner, regions: Tensor, captions: Sequence[Caption]) -> Tensor:
@@ -46,7 +64,5 @@ def self_critical(
     """RL: each sample's advantage is its CIDEr-D less the greedy caption's."""
     baselines = list(map(reward.score, images, greedy(captioner, regions, max_length).captions))
     captions = sample(captioner, regions, samples, max_length).captions
-    advantages = [
-        reward.score(images[n // samples], c) - baselines[n // samples] for n, c in enumerate(captions)
-    ]
+    advantages = [reward.score(images[n // samples], c) - baselines[n // samples] for n, c in enumerate(captions)]
     return policy_gradient(log_likelihoods(captioner, regions, captions), torch.tensor(advantages), captions)

@@ -1,12 +1,11 @@
-"""Self-training: the captioner's own beam captions become its targets."""
+"""Self-training: the captioner's own beam captions, as it was when the stage began, are its targets."""
 
 from collections.abc import Sequence
-
-from torch import Tensor
 
 from fewcap.captioners.base import Captioner
 from fewcap.captioners.decoding import beam_search
 from fewcap.methods.base import Method, chunks
+from fewcap.methods.losses import Term
 from fewcap.text.vocabulary import Caption
 
 
@@ -17,9 +16,7 @@ class SelfTraining(Method):
         self.targets: dict[int, Caption] = {}
         for chunk in chunks(images):
             regions = self.context.undescribed.regions(chunk, teacher.config.grid)
-            self.targets.update(
-                zip(chunk, beam_search(teacher, regions, self.context.decoding).captions, strict=True)
-            )
+            self.targets.update(zip(chunk, beam_search(teacher, regions, self.context.decoding).captions, strict=True))
 
-    def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Tensor]:
+    def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         return {"own captions": self.imitate(captioner, images, self.targets)}

@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,7 +19,8 @@ from fewcap.captioners.base import Captioner
 from fewcap.captioners.decoding import sample
 from fewcap.graphs.distance import Clouds, wasserstein
 from fewcap.methods.base import Context, Method, chunks
-from fewcap.methods.losses import log_likelihoods, policy_gradient
+from fewcap.methods.guidance import Guide
+from fewcap.methods.losses import Term, log_likelihoods, policy_gradient
 from fewcap.text.vocabulary import END, Caption
 
 
@@ -39,10 +40,9 @@ class Wgm(Method):
         self.weights = {"inter": self.config.inter, "intra": self.config.intra}
         self.graph_source = torch.arange(len(context.undescribed))
         if self.config.shuffle_graphs:
-            order = torch.randperm(
-                len(self.graph_source), generator=torch.Generator().manual_seed(context.seed)
-            )
+            order = torch.randperm(len(self.graph_source), generator=torch.Generator().manual_seed(context.seed))
             self.graph_source[order] = order.roll(1)
+        self.guide = Guide(context.matcher, context.vocabulary)
         self.targets: dict[int, Caption] = {}
         self.figures: dict[str, list[float]] = defaultdict(list)
 
@@ -53,37 +53,47 @@ class Wgm(Method):
             for chunk in chunks(images):
                 self.targets.update(zip(chunk, self._best_of_n(teacher, chunk), strict=True))
 
-    def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Tensor]:
+    def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         if self.config.estimator == "best-of-n":
             return {"best of n": self.imitate(captioner, images, self.targets)}
-        drawn = self.draw(captioner, images, top_k=0)
+        drawn = self.draw(captioner, images)
         likelihoods = log_likelihoods(captioner, drawn.regions, drawn.captions)
-        losses = {}
+        losses: dict[str, Term] = {}
         for name, distance in drawn.distances.items():
             others = (distance.sum(2, keepdim=True) - distance) / (distance.shape[2] - 1)
-            losses[name] = self.weights[name] * policy_gradient(
-                likelihoods, others - distance, drawn.captions
-            )
+            losses[name] = self.weights[name] * policy_gradient(likelihoods, others - distance, drawn.captions)
         return losses
 
     def diagnostics(self) -> dict[str, float]:
         return {name: fmean(values) for name, values in self.figures.items()}
 
-    def draw(self, captioner: Captioner, images: Sequence[int], top_k: int) -> Candidates:
-        """Sample captions of every view of each image, and measure them."""
-        context = self.context
+    def draw(self, captioner: Captioner, images: Sequence[int], propose: bool = False) -> Candidates:
+        """Sample captions of every view of each image, and measure them.
+
+        With `propose` they are likely, guided candidates for best-of-N; without, the captioner's own draws.
+        """
+        context, config = self.context, self.config
         views = context.undescribed.views
         shape = (len(images), views, max(2, math.ceil(self.config.samples / views)))
         each = [image for image in images for _ in range(views)]
         regions = context.undescribed.regions(each, captioner.config.grid, list(range(views)) * len(images))
-        captions, totals = sample(captioner, regions, shape[2], context.decoding.max_length, top_k)
+        pooled = context.undescribed.pooled(self.graph_source[list(images)].tolist())
+        options: dict[str, Any] = {}
+        if propose:
+            options = {
+                "top_k": config.top_k,
+                "temperature": config.temperature,
+                "repeat_cost": context.decoding.repeat_cost,
+            }
+            if config.guidance and config.inter:
+                device = captioner.region_mean.device
+                options["steer"] = self.guide.steer(pooled.repeat_interleave(views, dim=0), config.guidance, device)
+        captions, totals = sample(captioner, regions, shape[2], context.decoding.max_length, **options)
         clouds = context.matcher.sentences([context.vocabulary.decode(caption) for caption in captions])
 
         distances = {}
         if self.config.inter:
-            graphs = context.matcher.images(
-                context.undescribed.pooled(self.graph_source[list(images)].tolist())
-            )
+            graphs = context.matcher.images(pooled)
             owners = torch.arange(len(images)).repeat_interleave(views * shape[2])
             distances["inter"] = self._measure(graphs.select(owners), clouds).view(shape)
         if self.config.intra and views > 1:
@@ -94,7 +104,7 @@ class Wgm(Method):
         return Candidates(regions, captions, surprise.view(shape), distances)
 
     def _best_of_n(self, teacher: Captioner, images: Sequence[int]) -> list[Caption]:
-        drawn = self.draw(teacher, images, self.config.top_k)
+        drawn = self.draw(teacher, images, propose=True)
         cost = self.config.likelihood * drawn.surprise
         for name, distance in drawn.distances.items():
             cost = cost + self.weights[name] * distance

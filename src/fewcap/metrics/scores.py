@@ -9,7 +9,7 @@ from fewcap.metrics.bleu import bleu
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.rouge import rouge_l
 from fewcap.progress import log, some
-from fewcap.text.ptb import tokenize
+from fewcap.text.ptb import tokenize_all
 
 
 def score(
@@ -26,14 +26,14 @@ def score(
     if several := [key for key, caption in candidates.items() if len(_listed(caption)) != 1]:
         raise FewcapError(f"each image needs exactly one candidate, unlike {some(several)}")
     if unscored := [key for key in references if key not in candidates]:
-        log.warning(
-            "%d images have references but no candidate, and are left out: %s", len(unscored), some(unscored)
-        )
+        log.warning("%d images have references but no candidate, and are left out: %s", len(unscored), some(unscored))
     if len(candidates) == 1:
         log.warning("CIDEr-D is always 0 for a single image: it weighs words by their rarity among images")
 
-    ours = [tokenize(_listed(caption)[0]) for caption in candidates.values()]
-    theirs = [[tokenize(text) for text in _listed(references[key])] for key in candidates]
+    ours = tokenize_all([_listed(caption)[0] for caption in candidates.values()])
+    groups = [_listed(references[key]) for key in candidates]
+    tokenized = iter(tokenize_all([text for group in groups for text in group]))
+    theirs = [[next(tokenized) for _ in group] for group in groups]
     scores = {f"BLEU-{n}": value for n, value in enumerate(bleu(ours, theirs), start=1)}
     scores["ROUGE-L"] = fmean(map(rouge_l, ours, theirs))
     scores["CIDEr-D"] = CiderD(theirs).mean(ours)

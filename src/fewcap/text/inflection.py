@@ -5,7 +5,7 @@ from collections.abc import Container
 
 
 def _pairs(text: str) -> dict[str, str]:
-    return {form: base for form, base in (pair.split(">") for pair in text.split())}
+    return dict(pair.split(">") for pair in text.split())
 
 
 _PLURALS = _pairs(

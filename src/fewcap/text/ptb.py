@@ -1,6 +1,7 @@
 """Penn Treebank tokenising, as the COCO caption scorers apply it, without Java."""
 
 import re
+from collections.abc import Sequence
 
 _ABBREVIATIONS = "mr|mrs|ms|dr|prof|st|mt|jr|sr|vs|etc|inc|corp|co|ltd|ave|blvd|rd|ft|bros"
 _CLITIC = r"'(?:s|re|ve|ll|d|m)\b"
@@ -9,6 +10,7 @@ _TOKEN = re.compile(
     rf"""
       (?:[a-z]\.){{2,}}(?!\w)                       # u.s.a.
     | (?:{_ABBREVIATIONS})\.(?!\w)
+    | {_WORD}\.(?=[,;:])                            # a full stop that cannot end the sentence
     | [a-z]\.(?=\s+\S)                              # an initial
     | \d+(?:[.,:]\d+)+(?:-{_WORD})*                 # 3.5, 1,000, 10:30
     | can(?=not\b) | gon(?=na\b) | wan(?=na\b) | got(?=ta\b)
@@ -42,6 +44,16 @@ def split(text: str) -> list[str]:
 def tokenize(text: str) -> list[str]:
     """The tokens that the scorers compare: no punctuation, except brackets under their Treebank names."""
     return [_BRACKETS.get(token, token) for token in split(text) if not _DROPPED.fullmatch(token)]
+
+
+def tokenize_all(texts: Sequence[str]) -> list[list[str]]:
+    """Tokenise the captions of a file, unless it has been done: a second pass would change a few tokens.
+
+    It has been done if no caption has a capital, and tokenising changes at most one in a thousand.
+    """
+    tokenized, spaced = [tokenize(text) for text in texts], [text.split() for text in texts]
+    changed = sum(first != second for first, second in zip(tokenized, spaced, strict=True))
+    return spaced if 1000 * changed <= len(texts) and all(text == text.lower() for text in texts) else tokenized
 
 
 def words(text: str) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fewcap.text import ptb
+from fewcap.text.function_words import FUNCTION_WORDS
 
 END = 0  # ends a caption, and is the decoder's first input
 UNKNOWN = 1  # stands for a rare word in training, and is never generated
@@ -44,6 +45,11 @@ class Vocabulary:
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {word.lower(): number for number, word in enumerate(self.words, start=FIRST_WORD)}
+
+    @property
+    def is_content(self) -> list[bool]:
+        """For each token id, whether it is a word and not a function word."""
+        return [False] * FIRST_WORD + [word.lower() not in FUNCTION_WORDS for word in self.words]
 
     def encode(self, text: str, max_length: int | None = None) -> Caption:
         return ([self._ids.get(word, UNKNOWN) for word in ptb.words(text)] + [END])[:max_length]

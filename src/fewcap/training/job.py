@@ -53,7 +53,9 @@ def prepare(images: Path, split: Split, settings: Settings, cache: FeatureCache)
     reseed(settings.seed, "captioner")
     vocabulary = Vocabulary.build([text for group in texts for text in group], settings.min_word_count)
     captioner = CAPTIONERS[settings.captioner](settings.model, cache.backbone.width, len(vocabulary))
-    captioner.calibrate(described.regions(_some_of(described, CALIBRATION_IMAGES), settings.model.grid))
+    captioner.calibrate(
+        described.regions(_some_of(described, CALIBRATION_IMAGES), settings.model.grid), vocabulary.is_content
+    )
     scorer = CiderD([[tokenize(text) for text in item.captions] for item in split.held_out])
 
     def evaluate(candidate: Captioner) -> float:
@@ -65,7 +67,6 @@ def prepare(images: Path, split: Split, settings: Settings, cache: FeatureCache)
         vocabulary=vocabulary,
         matcher=matcher,
         decoding=settings.decoding,
-        label_smoothing=settings.schedule.label_smoothing,
         wgm=settings.wgm,
         seed=settings.seed,
     )
@@ -79,11 +80,7 @@ def caption_features(
     captioner: Captioner, vocabulary: Vocabulary, features: Features, decoding: DecodingConfig
 ) -> list[str]:
     batches = (features.regions(chunk, captioner.config.grid) for chunk in chunks(range(len(features))))
-    return [
-        vocabulary.decode(c)
-        for regions in batches
-        for c in beam_search(captioner, regions, decoding).captions
-    ]
+    return [vocabulary.decode(c) for regions in batches for c in beam_search(captioner, regions, decoding).captions]
 
 
 def _some_of(features: Features, count: int) -> list[int]:

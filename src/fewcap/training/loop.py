@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from fewcap.captioners.base import Captioner
 from fewcap.methods.base import Method, any_view, chunks
-from fewcap.methods.losses import cross_entropy, self_critical
+from fewcap.methods.losses import Targets, Term, compute_terms, self_critical
 from fewcap.metrics.cider import CiderD
 from fewcap.progress import log, progress
 from fewcap.text.vocabulary import Caption
@@ -56,9 +55,7 @@ class Trainer:
                 is_best = all(score > earlier["CIDEr-D"] for earlier in state.history)
                 if is_best:
                     state.best.load_state_dict(state.averaged.state_dict())
-                state.history.append(
-                    {**record, "CIDEr-D": score, "seconds": round(time.monotonic() - started, 1)}
-                )
+                state.history.append({**record, "CIDEr-D": score, "seconds": round(time.monotonic() - started, 1)})
                 state.save(checkpoint)
                 news = " (best so far)" if is_best else ""
                 log.info("%s, round %d: held-out CIDEr-D %.1f%s", stage.name, len(done) + 1, score, news)
@@ -70,20 +67,23 @@ class Trainer:
         # The number of steps does not depend on the method, so all methods get as many.
         size = max(len(self._pairs), len(context.undescribed) if stage.undescribed else 0)
         steps = min(max(math.ceil(size / schedule.batch_size), MIN_STEPS), schedule.max_steps)
-        pairs = self._batches(len(self._pairs), steps)
+        pairs = self._batches(len(self._pairs), steps * stage.passes)
         extra: list[Sequence[int]] = []
         if stage.undescribed and self.method.uses_undescribed and len(context.undescribed):
-            extra = self._batches(len(context.undescribed), steps)
+            seen = torch.randperm(len(context.undescribed))[: steps * schedule.batch_size].tolist()
+            extra = [[seen[n] for n in batch] for batch in self._batches(len(seen), steps * stage.passes)]
+        steps *= stage.passes
 
         means: dict[str, float] = defaultdict(float)
         with progress(f"{stage.name}, round {number + 1}", steps) as advance:
             if extra:
-                self.method.begin_round(state.averaged, sorted({image for batch in extra for image in batch}))
+                self.method.begin_round(state.teacher, sorted({image for batch in extra for image in batch}))
             state.student.train()
             for step in range(steps):
-                parts = {"caption": self._caption_loss(state.student, stage, pairs[step])}
+                terms = {"caption": self._caption_loss(state.student, stage, pairs[step])}
                 if extra:
-                    parts.update(self.method.losses(state.student, extra[step]))
+                    terms.update(self.method.losses(state.student, extra[step]))
+                parts = compute_terms(state.student, terms, schedule.label_smoothing)
                 taken = number * steps + step + 1
                 rate = stage.rate * schedule.rate_decay**number * min(1, taken / RAMP_STEPS)
                 state.optimizer.param_groups[0]["lr"] = rate
@@ -99,7 +99,7 @@ class Trainer:
 
     def _is_over(self, stage: Stage, done: list[dict[str, Any]]) -> bool:
         scores = [record["CIDEr-D"] for record in done]
-        since_best = scores[::-1].index(max(scores)) if scores else 0
+        since_best = len(scores) - 1 - scores.index(max(scores)) if scores else 0
         return len(done) >= stage.rounds or since_best >= self.schedule.patience
 
     def _batches(self, count: int, steps: int) -> list[Sequence[int]]:
@@ -108,7 +108,7 @@ class Trainer:
         order = torch.cat([torch.randperm(count) for _ in range(math.ceil(wanted / count))])
         return chunks(order[:wanted].tolist(), self.schedule.batch_size)
 
-    def _caption_loss(self, captioner: Captioner, stage: Stage, batch: Sequence[int]) -> Tensor:
+    def _caption_loss(self, captioner: Captioner, stage: Stage, batch: Sequence[int]) -> Term:
         limit, samples = self.method.context.decoding.max_length, self.schedule.rl_samples
         if stage.rewarded:  # each image brings several samples, so fewer images fill the batch
             batch = batch[: math.ceil(2 * len(batch) / samples)]
@@ -116,8 +116,7 @@ class Trainer:
         regions = any_view(self.described, images, captioner)
         if stage.rewarded:
             return self_critical(captioner, regions, images, self._reward, samples, limit)
-        captions = [self._pairs[pair][1][:limit] for pair in batch]
-        return cross_entropy(captioner, regions, captions, self.schedule.label_smoothing)
+        return Targets(regions, [self._pairs[pair][1][:limit] for pair in batch])
 
     @cached_property
     def _pairs(self) -> list[tuple[int, Caption]]:

@@ -31,9 +31,7 @@ CAPTIONS, HELD_OUT_CAPTIONS, TEST_CAPTIONS = (
 def data_digest(images: Path, split: Split) -> str:
     """Changes with any image, visible caption or assignment to a split."""
     parts = [split.described, split.undescribed, split.held_out, split.test, split.unseen]
-    listed = [
-        [(item.name, content_digest(images / item.name), item.captions) for item in part] for part in parts
-    ]
+    listed = [[(item.name, content_digest(images / item.name), item.captions) for item in part] for part in parts]
     return hashlib.sha256(json.dumps(listed).encode()).hexdigest()
 
 
@@ -56,9 +54,7 @@ def claim(folder: Path, settings: Settings, data: str, outputs: list[str]) -> It
             changed = _differences(asdict(override(Settings(), earlier["settings"])), asdict(settings))
             if changed or earlier["data"] != data:
                 what = f"settings ({some(changed)})" if changed else "images or captions"
-                raise FewcapError(
-                    f"{folder}: holds a run with other {what}; choose another --out, or delete it"
-                )
+                raise FewcapError(f"{folder}: holds a run with other {what}; choose another --out, or delete it")
         yield
 
 

@@ -9,6 +9,7 @@ from fewcap.config import require
 class Stage:
     name: str
     rounds: int  # at most
+    passes: int  # in a round
     rate: float
     undescribed: bool  # whether the method's terms are on
     rewarded: bool  # whether the caption loss is self-critical, not XE
@@ -17,12 +18,13 @@ class Stage:
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
     warm_up_rounds: int = 12
-    xe_rounds: int = 12
-    rl_rounds: int = 3
-    patience: int = 4  # rounds without a better held-out score that end a stage
+    xe_rounds: int = 5
+    rl_rounds: int = 2
+    patience: int = 3  # rounds without a better held-out score that end a stage
     batch_size: int = 32
-    max_steps: int = 120  # in a round, which is otherwise one pass over its images
-    rate: float = 2e-3
+    passes: int = 3  # over the images in a round of the XE stage; other rounds make one
+    max_steps: int = 120  # in a pass
+    rate: float = 4e-3
     rl_rate: float = 1e-4
     rate_decay: float = 0.93  # for each round of a stage
     weight_decay: float = 0.1
@@ -37,6 +39,7 @@ class Schedule:
             lambda v: v >= 1,
             "warm_up_rounds",
             "patience",
+            "passes",
             "batch_size",
             "max_steps",
             "rl_samples",
@@ -49,7 +52,7 @@ class Schedule:
     def stages(self) -> list[Stage]:
         """The warm-up comes first because an untrained captioner's samples have no graphs to judge."""
         return [
-            Stage("warm-up", self.warm_up_rounds, self.rate, undescribed=False, rewarded=False),
-            Stage("XE", self.xe_rounds, self.rate, undescribed=True, rewarded=False),
-            Stage("RL", self.rl_rounds, self.rl_rate, undescribed=True, rewarded=True),
+            Stage("warm-up", self.warm_up_rounds, 1, self.rate, undescribed=False, rewarded=False),
+            Stage("XE", self.xe_rounds, self.passes, self.rate, undescribed=True, rewarded=False),
+            Stage("RL", self.rl_rounds, 1, self.rl_rate, undescribed=True, rewarded=True),
         ]

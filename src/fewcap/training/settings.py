@@ -58,6 +58,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "xe_rounds": 2,
             "rl_rounds": 1,
             "max_steps": 10,
+            "passes": 1,
             "batch_size": 16,
             "rate": 0.01,
             "averaging": 0.5,
@@ -73,13 +74,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "min_word_count": 6,
         "model": {"width": 1024, "layers": 6, "heads": 8, "grid": 7, "dropout": 0.5},
-        "decoding": {"max_length": 17},
+        "decoding": {"max_length": 17, "repeat_cost": 0.0},
         "schedule": {
             "warm_up_rounds": 25,
             "xe_rounds": 25,
             "rl_rounds": 15,
             "patience": 6,
             "max_steps": 12_000,
+            "passes": 1,
             "batch_size": 10,
             "rate": 2e-4,
             "rl_rate": 2e-5,
@@ -89,7 +91,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "weight_decay": 0.0,
         },
         "graphs": {"image_nodes": 6, "neighbours": 1.0, "mass": "uniform"},
-        "wgm": {"inter": 1.0, "intra": 1.0},
+        "wgm": {"inter": 1.0, "intra": 1.0, "guidance": 0.0, "top_k": 8, "temperature": 1.0},
     },
 }
 

@@ -15,18 +15,24 @@ from fewcap.storage import parse_versioned, prefixed, section, write_atomically
 
 FORMAT_VERSION = 1
 
+# The student takes the gradient steps, and the moving average of its weights is scored. The teacher stays as the
+# stage began: a captioner that goes on proposing its own targets drifts into ungrammatical lists of nodes.
+CAPTIONERS = "student", "averaged", "best", "teacher"
+
 
 class TrainingState:
     def __init__(self, captioner: Captioner, weight_decay: float) -> None:
         self.student = captioner
-        self.averaged, self.best = (copy.deepcopy(captioner).eval().requires_grad_(False) for _ in range(2))
+        self.averaged, self.best, self.teacher = (
+            copy.deepcopy(captioner).eval().requires_grad_(False) for _ in range(3)
+        )
         self.optimizer = torch.optim.AdamW(
             captioner.parameters(), betas=(0.9, 0.98), weight_decay=weight_decay, fused=True
         )
         self.history: list[dict[str, Any]] = []  # a record for each finished round
 
     def restart_from_best(self) -> None:
-        for captioner in (self.student, self.averaged):
+        for captioner in (self.student, self.averaged, self.teacher):
             captioner.load_state_dict(self.best.state_dict())
         self.optimizer.state.clear()
 
@@ -37,7 +43,7 @@ class TrainingState:
 
     def save(self, path: Path) -> None:
         tensors = {}
-        for name in ("student", "averaged", "best"):
+        for name in CAPTIONERS:
             tensors.update(prefixed(name, getattr(self, name).state_dict()))
         for name, parameter in self.student.named_parameters():
             tensors.update(prefixed(f"optimizer.{name}", self.optimizer.state.get(parameter, {})))
@@ -51,7 +57,7 @@ class TrainingState:
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         except SafetensorError:
             raise FewcapError(f"{path}: damaged; delete it to train from the start") from None
-        for name in ("student", "averaged", "best"):
+        for name in CAPTIONERS:
             getattr(self, name).load_state_dict(section(tensors, name))
         for name, parameter in self.student.named_parameters():
             self.optimizer.state[parameter] = section(tensors, f"optimizer.{name}")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 COOLING = 0.4
-COOL_AT_ERROR = 1e-4
+COOL_AT = 0.1  # of the tolerance: mass that is misplaced when epsilon falls is ever harder to move
 
 
 def solve_annealed(
@@ -27,9 +27,7 @@ def solve_annealed(
         plan = a[:, :, None] * logits.exp()
         error = (plan.sum(1) - b).abs().sum(1)
         plans[live], errors[live] = plan, torch.where(heat > epsilon, torch.inf, error)
-        cooler = torch.where(
-            error <= max(COOL_AT_ERROR, tolerance), (heat * COOLING).clamp_min(epsilon), heat
-        )
+        cooler = torch.where(error <= COOL_AT * tolerance, (heat * COOLING).clamp_min(epsilon), heat)
         cost = torch.where(real, b.log()[:, None] - logits, 0) * (heat / cooler)[:, None, None]
         going = ~(errors[live] <= tolerance)
         if not going.any():

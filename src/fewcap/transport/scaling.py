@@ -21,15 +21,16 @@ def solve_by_scaling(
         if n == 0 or m == 0:
             continue
         least, most = np.inf, -np.inf
-        for i in rows:
-            for j in columns:
-                least, most = min(least, cost[k, i, j]), max(most, cost[k, i, j])
+        for i in range(n):
+            for j in range(m):
+                kernel[i, j] = cost[k, rows[i], columns[j]]
+                least, most = min(least, kernel[i, j]), max(most, kernel[i, j])
         if (most - least) / epsilon > MAX_EXPONENT:
             errors[k] = np.inf
             continue
         for i in range(n):
             for j in range(m):
-                kernel[i, j] = np.exp((least - cost[k, rows[i], columns[j]]) / epsilon)
+                kernel[i, j] = np.exp((least - kernel[i, j]) / epsilon)
 
         for j in range(m):
             received[j] = 1.0

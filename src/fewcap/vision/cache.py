@@ -55,9 +55,7 @@ class Features:
 class FeatureCache:
     def __init__(self, backbone: Backbone) -> None:
         self.backbone = backbone
-        folder = (
-            cache_root() / f"features-v{FORMAT_VERSION}" / f"{backbone.id.fingerprint}-{backbone.precision}"
-        )
+        folder = cache_root() / f"features-v{FORMAT_VERSION}" / f"{backbone.id.fingerprint}-{backbone.precision}"
         self._images = ArrayStore(folder / "images", (1 + GRID**2, backbone.width))
         self._texts = ArrayStore(folder / "texts", (backbone.width,))
 

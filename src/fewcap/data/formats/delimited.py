@@ -16,10 +16,8 @@ def read_delimited(text: str) -> CaptionFile:
     start, delimiter, header = _find_header(lines)
     # A tab-separated file is often written with no quoting, so a caption there may begin with a quote.
     for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
-        reader = csv.reader(
-            lines[start:], delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
-        )
-        rows = []
+        reader = csv.reader(lines[start:], delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+        rows: list[tuple[int, list[str]]] = []
         try:
             rows.extend((start + reader.line_num, row) for row in reader)
             break
@@ -37,9 +35,7 @@ def read_delimited(text: str) -> CaptionFile:
     for line, row in rows:
         cells = [cell.strip() for cell in row]
         if any(cells[len(header) :]):
-            raise FewcapError(
-                f"line {line} has more cells than the header; quote a caption that holds {delimiter!r}"
-            )
+            raise FewcapError(f"line {line} has more cells than the header; quote a caption that holds {delimiter!r}")
         if any(cells) and cells[: len(header)] != header:
             entries.append(
                 entry_from_record(dict(zip(fields, cells + [""] * len(fields), strict=False)), f"line {line}")
@@ -51,9 +47,7 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
     """The number of lines up to and including the header, its delimiter and its names."""
     for number, line in enumerate(lines[:MAX_TITLE_LINES], start=1):
         for delimiter in DELIMITERS:
-            cells = next(
-                csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True)
-            )
+            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
             names = [cell.strip() for cell in cells]
             if image_field(names) and caption_fields(names):
                 while not plain(names[-1]):

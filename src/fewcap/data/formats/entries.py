@@ -12,8 +12,10 @@ import charset_normalizer
 from fewcap.errors import FewcapError
 
 # Field names, best first, as `plain` spells them.
-IMAGE_FIELDS = "filename", "imagefilename", "imagepath", "imagefile", "imagename", "image", "filepath", "file", "path", "photo", "img", "imageid", "id"  # fmt: skip
-CAPTION_FIELDS = "caption", "description", "text", "sentence", "alttext", "comment"
+IMAGE_FIELDS = (
+    "filename imagefilename imagepath imagefile imagename image filepath file path photo img imageid id".split()
+)
+CAPTION_FIELDS = "caption description text sentence alttext comment".split()
 SPLITS = {
     **dict.fromkeys(("", "train", "training", "restval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),

@@ -29,14 +29,14 @@ def read_json(text: str) -> CaptionFile:
 
 
 def _coco(document: dict[str, Any]) -> CaptionFile:
-    captions = defaultdict(list)
+    captions: dict[str, list[str]] = defaultdict(list)
     for where, annotation in _objects(document, "annotations"):
         captions[as_name(annotation.get("image_id"), where)] += as_captions(annotation.get("caption"), where)
     names = {
         as_name(image.get("id"), where): as_name(image.get("file_name", image.get("id")), where)
         for where, image in _objects(document, "images")
     }
-    return CaptionFile([Entry(names.get(key, key), captions[key], id=key) for key in names | captions])
+    return CaptionFile([Entry(names.get(key) or key, captions[key], id=key) for key in names | captions])
 
 
 def _karpathy(where: str, image: dict[str, Any]) -> Entry:

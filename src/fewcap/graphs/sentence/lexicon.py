@@ -9,14 +9,6 @@ from fewcap.text.inflection import verb_base
 UNKNOWN = 1  # word id; 0 is padding
 AFFIX_BUCKETS = 4096
 
-# Words that begin a relation with no verb in it.
-PREPOSITIONS = frozenset(
-    "about above across after against ahead along alongside amid among around as at atop away before behind "
-    "below beneath beside between beyond by close down during far for from in inside into near nearby next "
-    "of off on onto opposite out outside over past side through throughout to toward towards under "
-    "underneath up upon with within without".split()
-)
-
 
 @dataclass(frozen=True)
 class Lexicon:

@@ -52,9 +52,7 @@ class ParserNetwork(nn.Module):
 
     def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         """States [B, T, 2H] and tag logits [B, T, tags] for ids [B, T, 1 + affixes], with no padding."""
-        embedded = self.words(ids[..., 0]) + self.affixes(ids[..., 1:].flatten(0, 1)).unflatten(
-            0, ids.shape[:2]
-        )
+        embedded = self.words(ids[..., 0]) + self.affixes(ids[..., 1:].flatten(0, 1)).unflatten(0, ids.shape[:2])
         states = self.dropout(self.reader(self.dropout(embedded))[0])
         return states, self.tagger(states)
 

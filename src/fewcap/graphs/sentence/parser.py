@@ -51,9 +51,7 @@ class SentenceParser:
         # An attribute always describes something: it takes its likeliest object, however unsure.
         slot = row * tags.shape[1] + source
         best = torch.full((tags.numel(),), -torch.inf).scatter_reduce(0, slot, links.edge, "amax")
-        keep = (links.edge > EDGE_THRESHOLD) | (
-            (tags[row, source] == Tag.ATTRIBUTE) & (links.edge == best[slot])
-        )
+        keep = (links.edge > EDGE_THRESHOLD) | ((tags[row, source] == Tag.ATTRIBUTE) & (links.edge == best[slot]))
         found = torch.stack([row, source, target, links.verb.argmax(1), links.preposition.argmax(1)], dim=1)
         edges = defaultdict(list)
         for number, *edge in found[keep].tolist():

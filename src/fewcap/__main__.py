@@ -1,0 +1,3 @@
+from fewcap.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""`fewcap demo`: the main job, on scenes that it draws itself."""

@@ -1,0 +1,75 @@
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import settings
+
+import fewcap
+from fewcap.cli.main import main
+from fewcap.demo.scenes import write_scenes
+from fewcap.progress import log
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+FIXTURES = Path(__file__).parent / "fixtures"
+BACKBONE = FIXTURES / "backbone"
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the outside data sets in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEWCAP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """30 described, 30 undescribed and 10 test scenes."""
+    folder = tmp_path_factory.mktemp("scenes")
+    truth = write_scenes(folder / "images", folder / "captions.jsonl", 30, 30, 10)
+    return SimpleNamespace(images=folder / "images", captions=folder / "captions.jsonl", truth=truth)
+
+
+def quick_train(images, captions, out, **options):
+    return fewcap.train(images, captions, out, preset="debug", backbone=BACKBONE, **options)
+
+
+@pytest.fixture(scope="session")
+def run(scenes, tmp_path_factory):
+    """A finished run on `scenes`."""
+    out = tmp_path_factory.mktemp("run")
+    quick_train(scenes.images, scenes.captions, out)
+    return out
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fewcap", *map(str, arguments)])
+        monkeypatch.setattr(log, "handlers", [])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=printed.out, err=printed.err)
+
+    return call

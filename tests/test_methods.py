@@ -1,0 +1,152 @@
+"""Each term, with no caption loss beside it, must move a captioner the right way."""
+
+import copy
+import random
+from dataclasses import replace
+from statistics import fmean
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from test_graphs import embed, world
+
+from fewcap.captioners.aoanet import AoANet
+from fewcap.captioners.base import CaptionerConfig
+from fewcap.captioners.decoding import DecodingConfig, beam_search, sample
+from fewcap.graphs.distance import GraphConfig
+from fewcap.graphs.matcher import GraphMatcher
+from fewcap.methods.base import Context, WgmConfig
+from fewcap.methods.losses import Targets, compute_terms, self_critical
+from fewcap.methods.self_training import SelfTraining
+from fewcap.methods.wgm import Wgm
+from fewcap.metrics.cider import CiderD
+from fewcap.text.vocabulary import Vocabulary
+from fewcap.vision.cache import Features
+
+IMAGES = list(range(32))
+
+
+@pytest.fixture(scope="module")
+def start():
+    """A captioner that knows the form of a caption, but learned it from captions of the wrong images."""
+    torch.manual_seed(0)
+    _, described, captions = world(60, seed=0)
+    _, undescribed, hidden = world(len(IMAGES), seed=1)
+    views = undescribed[:, None, None] + 0.3 * torch.randn(len(IMAGES), 3, 2, 48)
+    vocabulary = Vocabulary.build(captions, 1)
+    context = Context(
+        undescribed=Features(views.flatten(0, 1).numpy(), np.arange(3 * len(IMAGES)).reshape(-1, 3)),
+        vocabulary=vocabulary,
+        matcher=GraphMatcher.fit(described, [[c] for c in captions], undescribed, embed, GraphConfig(image_nodes=4)),
+        decoding=DecodingConfig(max_length=9),
+        wgm=WgmConfig(inter=1, intra=1),
+        seed=0,
+    )
+    captioner = AoANet(CaptionerConfig(width=32, heads=2, grid=1, dropout=0.0), 48, len(vocabulary))
+    regions = described[:, None].expand(-1, 2, -1)
+    captioner.calibrate(regions, vocabulary.is_content)
+    targets, draw = [vocabulary.encode(text) for text in captions], random.Random(0)
+    descend(captioner, 60, 0.01, lambda: cross_entropy(captioner, regions, draw.sample(targets, 60)))
+    return SimpleNamespace(captioner=captioner, context=context, hidden=hidden)
+
+
+def cross_entropy(captioner, regions, captions):
+    return compute_terms(captioner, {"xe": Targets(regions, captions)}, 0.0)["xe"]
+
+
+def descend(captioner, steps, rate, loss):
+    optimizer = torch.optim.Adam(captioner.parameters(), rate)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+
+
+def train_on_terms(start, **settings):
+    captioner = copy.deepcopy(start.captioner)
+    method = Wgm(
+        replace(start.context, wgm=WgmConfig(likelihood=0.0, guidance=0.0, top_k=0, temperature=1.0, **settings))
+    )
+    steps = iter(range(40))
+
+    def loss():
+        if next(steps) % 10 == 0:
+            method.begin_round(captioner, IMAGES)
+        return sum(compute_terms(captioner, method.losses(captioner, IMAGES), 0.0).values())
+
+    descend(captioner, 40, 0.004, loss)
+    return captioner
+
+
+def distance(start, captioner, term):
+    return Wgm(start.context).draw(captioner, IMAGES).distances[term].mean().item()
+
+
+@pytest.mark.parametrize("estimator", ["best-of-n", "reinforce"])
+@pytest.mark.parametrize(("term", "other"), [("inter", "intra"), ("intra", "inter")])
+def test_each_term_alone_changes_the_captioner_and_lowers_its_own_distance(start, estimator, term, other):
+    trained = train_on_terms(start, estimator=estimator, **{term: 1.0, other: 0.0})
+    assert not torch.equal(trained.output.weight, start.captioner.output.weight)
+    assert distance(start, trained, term) < 0.7 * distance(start, start.captioner, term)
+
+
+def test_with_shuffled_graphs_inter_teaches_nothing_about_the_images(start):
+    trained = train_on_terms(start, intra=0.0, shuffle_graphs=True)
+    assert distance(start, trained, "inter") > 0.9 * distance(start, start.captioner, "inter")
+
+
+def test_best_of_n_picks_captions_that_agree_with_the_other_views(start):
+    """Imitating any one sample would lower L_intra in the end, so check the choice itself."""
+    method = Wgm(replace(start.context, wgm=WgmConfig(inter=0.0, intra=1.0, likelihood=0.0, top_k=0)))
+    torch.manual_seed(1)
+    method.begin_round(start.captioner, [0])
+    torch.manual_seed(1)
+    captions = method.draw(start.captioner, [0], propose=True).captions
+    clouds = start.context.matcher.sentences([start.context.vocabulary.decode(c) for c in captions])
+    disagreement = [
+        fmean(method._measure(clouds.select([i]), clouds.select([j])).item() for j in range(12) if j // 4 != i // 4)
+        for i in range(12)
+    ]
+    assert method.targets[0] == captions[np.argmin(disagreement)]
+
+
+def test_guidance_makes_samples_name_what_the_image_holds(start):
+    methods = (Wgm(replace(start.context, wgm=WgmConfig(guidance=strength))) for strength in (0, 1))
+    plain, guided = (m.draw(start.captioner, IMAGES, propose=True).distances["inter"].mean() for m in methods)
+    assert guided < 0.5 * plain
+
+
+def test_targets_that_share_a_pass_get_the_losses_that_they_get_alone(start):
+    regions, captions = torch.randn(5, 2, 48), [[2, 0], [3, 4, 5, 0], [6, 0], [2, 3, 4, 5, 6, 0], [7]]
+    terms = {"first": Targets(regions[:2], captions[:2]), "second": Targets(regions[2:], captions[2:])}
+    for name, value in compute_terms(start.captioner, terms, 0.0).items():
+        torch.testing.assert_close(value, cross_entropy(start.captioner, *terms[name]))
+
+
+def test_self_training_targets_its_own_beams(start):
+    method = SelfTraining(start.context)
+    method.begin_round(start.captioner, IMAGES)
+    regions = start.context.undescribed.regions(IMAGES, 1)
+    assert list(method.targets.values()) == beam_search(start.captioner, regions, start.context.decoding).captions
+
+
+def test_self_critical_training_raises_the_reward(start):
+    captioner, regions = copy.deepcopy(start.captioner), start.context.undescribed.regions(IMAGES, 1)
+    reward = CiderD([[start.context.vocabulary.encode(text)] for text in start.hidden])
+
+    def mean_reward():
+        return fmean(reward.score(n // 8, c) for n, c in enumerate(sample(captioner, regions, 8, 9).captions))
+
+    before = mean_reward()
+    descend(captioner, 40, 0.004, lambda: self_critical(captioner, regions, IMAGES, reward, 5, 9))
+    assert mean_reward() > 1.5 * before
+
+
+def test_samples_equal_to_the_greedy_caption_give_no_gradient(start):
+    captioner, regions = copy.deepcopy(start.captioner), start.context.undescribed.regions([0, 1], 1)
+    targets = [start.context.vocabulary.encode(text) for text in start.hidden[:2]]
+    descend(captioner, 80, 0.02, lambda: cross_entropy(captioner, regions, targets))
+    captioner.zero_grad()
+    self_critical(captioner, regions, [0, 1], CiderD([[t] for t in targets]), 2, 9).backward()
+    assert not any(parameter.grad.any() for parameter in captioner.parameters())

@@ -1,0 +1,69 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fewcap import SceneGraph, parse
+from fewcap.graphs.concepts import Kind, to_concepts
+from fewcap.graphs.sentence.parser import WEIGHTS
+
+SCRIPT = Path(__file__).parents[1] / "scripts" / "sentence_parser" / "train.py"
+
+
+@pytest.mark.parametrize(
+    ("text", "facts"),
+    [
+        ("a brown dog on a sofa", {("dog", "brown"), ("dog", "on", "sofa")}),
+        ("A dog chases a cat.", {("dog", "chase", "cat")}),
+        ("A CAT CHASES A DOG", {("cat", "chase", "dog")}),
+        ("the bench is in front of a tall tree", {("bench", "in front of", "tree"), ("tree", "tall")}),
+        ("two black and white cows", {("cows", "2"), ("cows", "black"), ("cows", "white")}),
+        (
+            "a man rides a horse while a girl holds a kite",
+            {("man", "ride", "horse"), ("girl", "hold", "kite")},
+        ),
+        ("A boy sits on a wall. The sky is blue.", {("boy", "sit on", "wall"), ("sky", "blue")}),
+        ("a wug is glorping a blicket", {("wug", "glorp", "blicket")}),
+        ("a rusty astrolabe under a quonset", {("astrolabe", "rusty"), ("astrolabe", "under", "quonset")}),
+    ],
+)
+def test_graphs(text, facts):
+    (graph,) = parse([text])
+    assert {*graph.attributes, *graph.relations} == facts
+
+
+def test_no_words_give_an_empty_graph():
+    assert parse(["", " ... ", ","]) == [SceneGraph()] * 3
+
+
+WORDS = st.lists(st.sampled_from("a dog red on two holding man's , . and is hat".split()), max_size=90).map(" ".join)
+
+
+@given(st.lists(st.text() | WORDS, max_size=4))
+def test_any_text_gives_a_sound_graph_whatever_its_batch(texts):
+    graphs = parse(texts)
+    assert graphs == [parse([text])[0] for text in texts]
+    for graph in graphs:
+        ends = {owner for owner, _ in graph.attributes} | {name for r in graph.relations for name in r[::2]}
+        assert ends <= set(graph.objects)
+        assert all(to_concepts(graph).nodes)
+
+
+def test_concepts_are_base_words_with_the_papers_edges():
+    scene = SceneGraph(("dogs", "tennis balls"), (("dogs", "running"),), (("dogs", "play with", "tennis balls"),))
+    graph = to_concepts(scene)
+    kinds = {"dog": 0, "ball": 0, "tennis": Kind.ATTRIBUTE, "run": Kind.ATTRIBUTE, "play": Kind.RELATION}
+    assert graph.nodes == kinds
+    assert graph.edges == {("tennis", "ball"), ("run", "dog"), ("dog", "play"), ("play", "ball")}
+
+
+def test_the_weights_are_under_ten_megabytes():
+    assert 0 < sum(file.stat().st_size for file in WEIGHTS.iterdir()) < 10e6
+
+
+def test_f1_on_factuals_dev_set(shared):
+    command = [sys.executable, SCRIPT, shared / "factual", "--score", "dev"]
+    assert float(subprocess.check_output(command, text=True).split()[-1]) > 88

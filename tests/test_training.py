@@ -1,0 +1,164 @@
+import json
+import shutil
+
+import pytest
+from conftest import quick_train
+from PIL import Image
+
+import fewcap
+from fewcap import FewcapError
+from fewcap.data.collection import load_collection
+from fewcap.data.splits import make_split
+from fewcap.training.loop import Trainer
+from fewcap.training.settings import PRESETS, resolve
+from fewcap.training.state import TrainingState
+
+LEARNED = ["model.safetensors", "graphs.safetensors", "model.json", "captions.jsonl"]
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def metrics(folder):
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def same_files(first, second):
+    return [(first / name).read_bytes() == (second / name).read_bytes() for name in LEARNED]
+
+
+def test_a_run_captions_the_undescribed_images_and_keeps_its_best_model(run, scenes):
+    assert [line["image"] for line in lines(run / "captions.jsonl")] == list(scenes.truth)[30:60]
+    found = metrics(run)
+    assert found["images"] == {"described": 24, "undescribed": 30, "held_out": 6, "test": 10}
+    assert found["held_out"]["CIDEr-D"] == pytest.approx(max(r["CIDEr-D"] for r in found["history"]))
+    last = {record["stage"]: record for record in found["history"]}
+    assert list(last) == ["warm-up", "XE", "RL"] and list(last["warm-up"]["losses"]) == ["caption"]
+    for stage in ("XE", "RL"):
+        assert last[stage]["W inter"] > 0 and last[stage]["W intra"] > 0 and last[stage]["losses"]["best of n"] > 0
+
+
+def test_a_moved_model_gives_the_runs_captions_for_paths_and_pil_images(run, scenes, tmp_path):
+    model = fewcap.load(shutil.copytree(run, tmp_path / "moved"))
+    written = lines(run / "captions.jsonl")
+    paths = [scenes.images / line["image"] for line in written]
+    assert model.caption(paths) == [line["caption"] for line in written]
+    assert model.caption([Image.open(paths[0]), str(paths[1])]) == [line["caption"] for line in written[:2]]
+    assert len({line["caption"] for line in written}) > 1
+
+
+@pytest.mark.parametrize(
+    ("options", "terms"),
+    [
+        ({"method": "supervised"}, {"caption"}),
+        ({"method": "self-training"}, {"caption", "own captions"}),
+        ({"config": {"wgm": {"estimator": "reinforce"}}}, {"caption", "inter", "intra"}),
+    ],
+)
+def test_methods_share_a_warm_up_and_then_differ(run, scenes, tmp_path, options, terms):
+    quick_train(scenes.images, scenes.captions, tmp_path, **options)
+    ours, wgm = metrics(tmp_path)["history"], metrics(run)["history"]
+    assert [r["losses"] for r in ours[:3]] == [r["losses"] for r in wgm[:3]]
+    assert set(ours[3]["losses"]) == set(ours[-1]["losses"]) == terms
+
+
+def test_hidden_and_test_captions_reach_nothing(scenes, tmp_path):
+    items = load_collection(scenes.images, scenes.captions)
+    split = make_split(items, 15, True, 0)
+    shown = {item.name for item in split.described + split.held_out}
+    rows = [r if r["image"] in shown else {**r, "captions": ["zebras juggle lava"] * 4} for r in lines(scenes.captions)]
+    (tmp_path / "nonsense.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    quick_train(scenes.images, scenes.captions, tmp_path / "a", described=15)
+    quick_train(scenes.images, tmp_path / "nonsense.jsonl", tmp_path / "b", described=15)
+    assert all(same_files(tmp_path / "a", tmp_path / "b"))
+    assert metrics(tmp_path / "a")["test"] != metrics(tmp_path / "b")["test"]
+
+
+def test_held_out_captions_reach_neither_the_vocabulary_nor_the_graphs(run, scenes, tmp_path):
+    held_out = {line["image"] for line in lines(run / "held_out_captions.jsonl")}
+    rows = [{**r, "captions": ["zebras juggle"] * 3} if r["image"] in held_out else r for r in lines(scenes.captions)]
+    (tmp_path / "changed.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    quick_train(scenes.images, tmp_path / "changed.jsonl", tmp_path / "run")
+    assert same_files(run, tmp_path / "run")[1:3] == [True, True]
+
+
+@pytest.mark.parametrize("rounds", [2, 3, 4, 6])
+def test_an_interrupted_run_resumes_to_the_same_model(run, scenes, tmp_path, monkeypatch, rounds):
+    save, run_round, trained = TrainingState.save, Trainer.run_round, []
+
+    def save_and_stop(state, path):
+        save(state, path)
+        if len(state.history) == rounds:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(TrainingState, "save", save_and_stop)
+    monkeypatch.setattr(Trainer, "run_round", lambda *arguments: trained.append(1) or run_round(*arguments))
+    with pytest.raises(KeyboardInterrupt):
+        quick_train(scenes.images, scenes.captions, tmp_path)
+    quick_train(scenes.images, scenes.captions, tmp_path)
+    assert all(same_files(run, tmp_path)) and len(trained) == 6
+
+
+def test_a_stage_stops_when_the_held_out_score_stalls(scenes, tmp_path, monkeypatch):
+    scores, fit = iter([1, 5, 4, 3, 2, 6, 6, 6, 1, 1, 1]), Trainer.fit
+    weights = []
+
+    def scripted(trainer, state, checkpoint):
+        trainer.evaluate = lambda captioner: weights.append(captioner.output.bias.tolist()) or next(scores)
+        fit(trainer, state, checkpoint)
+
+    monkeypatch.setattr(Trainer, "fit", scripted)
+    schedule = {"patience": 2, "warm_up_rounds": 9, "xe_rounds": 9, "rl_rounds": 9, "max_steps": 1}
+    model = quick_train(scenes.images, scenes.captions, tmp_path, method="supervised", config={"schedule": schedule})
+    assert [r["stage"] for r in metrics(tmp_path)["history"]] == ["warm-up"] * 4 + ["XE"] * 4 + ["RL"] * 3
+    assert model._parts.captioner.output.bias.tolist() == weights[5]
+
+
+def test_a_folder_is_never_taken_from_another_run_or_from_the_user(run, scenes, tmp_path):
+    with pytest.raises(FewcapError, match=r"other settings \(seed\)"):
+        quick_train(scenes.images, scenes.captions, run, seed=1)
+    (tmp_path / "captions.jsonl").write_text(scenes.captions.read_text().replace("red", "scarlet"))
+    with pytest.raises(FewcapError, match="other images or captions"):
+        quick_train(scenes.images, tmp_path / "captions.jsonl", run)
+    with pytest.raises(FewcapError, match=r"would replace captions\.jsonl"):
+        quick_train(scenes.images, tmp_path / "captions.jsonl", tmp_path)
+
+
+def test_three_described_images_and_no_others_are_enough(scenes, tmp_path):
+    (tmp_path / "images").mkdir()
+    for name in list(scenes.truth)[:3]:
+        shutil.copy(scenes.images / name, tmp_path / "images")
+    model = quick_train(tmp_path / "images", scenes.captions, tmp_path / "run")
+    image = [scenes.images / "040.png"]
+    assert lines(tmp_path / "run" / "captions.jsonl") == []
+    assert model.caption(image)[0] and 0 <= model.match(image, ["a red star"])[0] < 4
+
+
+def test_flags_override_the_config_file_which_overrides_the_preset(tmp_path):
+    (tmp_path / "c.toml").write_text('seed = 3\nmethod = "supervised"\n[model]\nheads = 3\n')
+    settings = resolve("debug", tmp_path / "c.toml", {"seed": 4, "method": None})
+    assert (settings.seed, settings.method, settings.model.heads, settings.model.width) == (
+        4,
+        "supervised",
+        3,
+        48,
+    )
+    assert len({resolve(name, None, {}) for name in PRESETS}) == len(PRESETS)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"wgm": {"lambda": 1}}, r"unknown setting in \[wgm\] 'lambda'"),
+        ({"views": "2"}, "views must be of type int"),
+        ({"graphs": {"mass": "heavy"}}, "choose from weighted, uniform"),
+        ({"graphs": {"epsilon": float("nan")}}, "epsilon"),
+        ({"model": {"width": 50}}, "multiple of heads"),
+        ({"model": 3}, "table"),
+        ({"described": 1.5}, "share"),
+    ],
+)
+def test_bad_settings_are_named(config, message):
+    with pytest.raises(FewcapError, match=message):
+        resolve("cpu", config, {})

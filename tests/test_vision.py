@@ -1,0 +1,131 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import tiny_backbone
+import torch
+import transformers
+from conftest import BACKBONE
+from PIL import Image
+from torch.testing import assert_close
+
+from fewcap import FewcapError
+from fewcap.data.images import open_image
+from fewcap.vision.backbone import Backbone
+from fewcap.vision.cache import FeatureCache
+from fewcap.vision.store import ArrayStore
+from fewcap.vision.views import weak_view
+
+
+def noise(seed, height=70, width=90):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, 3), dtype=np.uint8)
+
+
+@pytest.mark.parametrize(("family", "processor"), [("siglip", "SiglipImageProcessor"), ("clip", "CLIPImageProcessor")])
+def test_embeddings_equal_those_of_transformers_own_pipeline(tmp_path, family, processor):
+    tiny_backbone.write(tmp_path, family)
+    image, texts = Image.fromarray(noise(0)), ["a dog", "a photo of a cat"]
+    processor = getattr(transformers, f"{processor}Pil").from_pretrained(tmp_path)
+    ids = transformers.AutoTokenizer.from_pretrained(tmp_path)(texts, padding="max_length", max_length=32)
+    with torch.no_grad():
+        wanted = transformers.AutoModel.from_pretrained(tmp_path)(
+            input_ids=torch.tensor(ids["input_ids"]), **processor(image, return_tensors="pt")
+        )
+    backbone = Backbone(str(tmp_path))
+    features = backbone.embed_pixels([backbone.pixels(image)]).float()
+    assert features.shape == (1, 50, backbone.width)
+    for ours, theirs in (
+        (features[:, 0], wanted.image_embeds),
+        (backbone.embed_texts(texts), wanted.text_embeds),
+    ):
+        assert_close(torch.nn.functional.normalize(ours.float()), theirs, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("view", [1, 2, 3])
+def test_a_view_is_the_image_shifted_and_odd_ones_are_mirrored(view):
+    pixels = noise(1, 64, 64)
+    seen = weak_view(pixels, view)
+    assert np.array_equal(seen, weak_view(pixels.copy(), view)) and seen.shape == pixels.shape
+    middle = (seen[:, ::-1] if view % 2 else seen)[8:56, 8:56]
+    shifts = [(y, x) for y in range(17) for x in range(17) if np.array_equal(middle, pixels[y : y + 48, x : x + 48])]
+    assert len(shifts) == 1 and shifts != [(8, 8)]
+
+
+@pytest.fixture
+def counted(tmp_path, monkeypatch):
+    """Ten image files, an empty cache, and a list of the sizes of the batches that reach a backbone."""
+    monkeypatch.setenv("FEWCAP_CACHE", str(tmp_path / "cache"))
+    paths = [tmp_path / f"{n}.png" for n in range(10)]
+    for n, path in enumerate(paths):
+        Image.fromarray(noise(n)).save(path)
+    calls, embed = [], Backbone.embed_pixels
+    monkeypatch.setattr(Backbone, "embed_pixels", lambda self, pixels: calls.append(len(pixels)) or embed(self, pixels))
+    return paths, calls
+
+
+def cache(folder=BACKBONE):
+    return FeatureCache(Backbone(str(folder)))
+
+
+def test_the_cache_is_keyed_by_content_view_backbone_and_precision(counted, tmp_path, monkeypatch):
+    paths, calls = counted
+    first = cache().images(paths[:2])
+    again = cache().images([shutil.copy(paths[1], tmp_path / "renamed.png"), paths[0]], weak_views=2)
+    assert calls == [2, 4]
+    assert torch.equal(again.regions([1, 0], 3), first.regions([0, 1], 3))
+    assert not torch.equal(again.regions([0], 3, 1), again.regions([0], 3, 2))
+
+    Image.fromarray(noise(99)).save(paths[0])
+    moved = shutil.copytree(BACKBONE, tmp_path / "moved")
+    cache(moved).images(paths[:2])
+    assert calls[2:] == [1]
+    tiny_backbone.write(tmp_path / "other", "clip")
+    cache(tmp_path / "other").images(paths[:2])
+    monkeypatch.setattr(Backbone, "precision", "other")
+    cache().images(paths[:2])
+    assert calls[3:] == [2, 2]
+
+
+def test_extraction_resumes_after_a_failure(counted):
+    paths, calls = counted
+    whole = paths[9].read_bytes()
+    paths[9].write_bytes(whole[:200])
+    with pytest.raises(FewcapError, match=r"9\.png"):
+        cache().images(paths)
+    paths[9].write_bytes(whole)
+    features = cache().images(paths)
+    assert calls == [8, 2] and isinstance(features.array, np.memmap)
+
+
+def test_a_torn_or_damaged_store_loses_only_the_rows_hit(tmp_path):
+    store, arrays = ArrayStore(tmp_path, (4,)), np.arange(16).reshape(4, 4)
+    store.append(list("abcd"), arrays)
+    (tmp_path / "index.bin").write_bytes((tmp_path / "index.bin").read_bytes()[:-3])
+    (tmp_path / "rows.bin").write_bytes(b"\xff" + (tmp_path / "rows.bin").read_bytes()[1:])
+    assert store.find(list("abcd")).tolist() == [-1, 1, 2, -1]
+    store.append(list("ad"), arrays[[0, 3]])
+    assert np.array_equal(store.array()[store.find(list("abcd"))], arrays)
+
+
+def test_two_writers_share_a_store(tmp_path):
+    def write(start):
+        store = ArrayStore(tmp_path, (2,))
+        for n in range(start, 60, 2):
+            store.append([str(n)], np.full((1, 2), n))
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write, (0, 1)))
+    store = ArrayStore(tmp_path, (2,))
+    assert store.array()[store.find([str(n) for n in range(60)]), 0].tolist() == list(range(60))
+
+
+def test_images_open_upright_and_in_rgb(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("L", (4, 2), 100).save(tmp_path / "turned.jpg", exif=exif)
+    Image.fromarray(np.full((2, 2), 0x8000, np.uint16)).save(tmp_path / "deep.png")
+    Image.new("RGBA", (2, 2), (0, 0, 0, 0)).save(tmp_path / "clear.png")
+    turned, deep, clear = (open_image(tmp_path / name) for name in ("turned.jpg", "deep.png", "clear.png"))
+    assert turned.size == (2, 4)
+    assert [image.getpixel((0, 0)) for image in (turned, deep, clear)] == [(100,) * 3, (128,) * 3, (255,) * 3]
