@@ -41,7 +41,9 @@ class AoANet(Captioner):
         super().__init__(config, feature_width, vocabulary_size)
         width = config.width
         self.dropout = nn.Dropout(config.dropout)
-        self.region_embedding = nn.Linear(feature_width, width)
+        # The pooled vector lies in another space than the cells, and says more than any of them.
+        self.pooled_embedding = nn.Linear(feature_width, width)
+        self.cell_embedding = nn.Linear(feature_width, width)
         self.refiner = nn.Sequential(*(RefinerLayer(config) for _ in range(config.layers)), nn.LayerNorm(width))
         self.keys_and_values = nn.Linear(width, 2 * width)
         self.word_embedding = nn.Embedding(vocabulary_size, width)
@@ -51,22 +53,20 @@ class AoANet(Captioner):
         self.output = nn.Linear(width, vocabulary_size)
 
     def encode(self, regions: Tensor) -> State:
-        refined = self.refiner(self.dropout(self.region_embedding(regions).relu()))
+        embedded = [self.pooled_embedding(regions[:, :1]), self.cell_embedding(regions[:, 1:]).relu()]
+        refined = self.refiner(self.dropout(torch.cat(embedded, dim=1)))
         keys, values = self.keys_and_values(refined).unflatten(2, (2, self.config.heads, -1)).unbind(2)
-        return (
-            refined.mean(1),
-            keys.contiguous(),
-            values.contiguous(),
-        )  # [B, W], twice [B, R, heads, W / heads]
+        whole = (refined[:, 0] + refined.mean(1)) / 2
+        return whole, keys.contiguous(), values.contiguous()  # [B, W], and twice [B, R, heads, W / heads]
 
     def start(self, memory: State) -> State:
         zeros = torch.zeros_like(memory[0])
         return zeros, zeros, zeros  # the LSTM's hidden state and cell, and the context
 
     def step(self, memory: State, state: State, tokens: Tensor) -> tuple[Tensor, State]:
-        mean, keys, values = memory
+        whole, keys, values = memory
         hidden, cell, context = state
-        inputs = torch.cat([self.dropout(self.word_embedding(tokens)), mean + context], dim=1)
+        inputs = torch.cat([self.dropout(self.word_embedding(tokens)), whole + context], dim=1)
         hidden, cell = self.lstm(inputs, (hidden, cell))
         query = self.query(hidden).view(len(tokens), 1, *keys.shape[2:]) * keys.shape[3] ** -0.5
         weights = (query * keys).sum(3, keepdim=True).softmax(1)

@@ -16,7 +16,7 @@ from fewcap.text.vocabulary import END, UNKNOWN, Caption
 class DecodingConfig:
     beams: int = 3
     max_length: int = 24  # tokens, counting the end
-    length_penalty: float = 0.0  # beams are compared by log-probability / length ** length_penalty
+    length_penalty: float = 1.0  # beams are compared by log-probability / length ** length_penalty
     repeat_cost: float = 3.0  # taken from the log-probability of a content word that was said already
 
     def __post_init__(self) -> None:

@@ -18,8 +18,8 @@ TOLERANCE = 1e-3  # of the marginals; enough to rank captions
 
 @dataclass(frozen=True, kw_only=True)
 class GraphConfig:
-    image_nodes: int = 12
-    neighbours: float = 0.0  # weight of the neighbours in Eq. 4; the paper's is 1
+    image_nodes: int = 16
+    neighbours: float = 0.3  # weight of the neighbours in Eq. 4; the paper's is 1
     mass: Literal["weighted", "uniform"] = "weighted"
     epsilon: float = 0.1
 

@@ -15,19 +15,19 @@ from fewcap.methods.losses import Targets, Term
 from fewcap.text.vocabulary import Caption, Vocabulary
 from fewcap.vision.cache import Features
 
-CHUNK = 64  # images decoded at once when a round begins
+CHUNK = 128  # images decoded at once when a round begins
 
 
 @dataclass(frozen=True, kw_only=True)
 class WgmConfig:
     estimator: Literal["best-of-n", "reinforce"] = "best-of-n"
     inter: float = 1.0  # the paper's λ1
-    intra: float = 0.5  # the paper's λ2
+    intra: float = 0.25  # the paper's λ2
     samples: int = 12  # for each image, shared among its views
     guidance: float = 1.0  # how strongly the image's graph steers best-of-n's samples
     top_k: int = 4  # best-of-n samples from this many likeliest words; 0 for all
     temperature: float = 0.7  # of best-of-n's samples
-    likelihood: float = 0.3  # best-of-n's weight on a sample's mean negative log-probability
+    likelihood: float = 0.4  # best-of-n's weight on a sample's mean negative log-probability
     shuffle_graphs: bool = False  # a control: each image is given another's graph
 
     def __post_init__(self) -> None:

@@ -18,8 +18,8 @@ class Stage:
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
     warm_up_rounds: int = 12
-    xe_rounds: int = 5
-    rl_rounds: int = 2
+    xe_rounds: int = 3
+    rl_rounds: int = 1
     patience: int = 3  # rounds without a better held-out score that end a stage
     batch_size: int = 32
     passes: int = 3  # over the images in a round of the XE stage; other rounds make one

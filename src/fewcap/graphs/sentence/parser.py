@@ -18,7 +18,7 @@ from fewcap.text import ptb
 WEIGHTS = Path(__file__).parent / "weights"
 TOKENS_PER_BATCH = 2048
 MAX_CLAUSE = 64  # tokens; pairs grow with its square, so longer sentences are read in pieces
-EDGE_THRESHOLD = -0.4  # a logit, chosen on FACTUAL's dev set
+EDGE_THRESHOLD = -0.4  # a logit; a probability of 0.4
 
 Clause = tuple[str, ...]
 
