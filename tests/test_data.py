@@ -43,6 +43,7 @@ FILES = {
     "coco.json": json.dumps(COCO).encode(),
     "karpathy.json": json.dumps(KARPATHY).encode(),
     "mapping.json": json.dumps({"a.jpg": [FIRST, SECOND], "sub/b.png": THIRD}).encode(),
+    "mac.jsonl": "\r".join(map(json.dumps, LINES)).encode(),
     "lines.jsonl": "\r\n\r\n".join(map(json.dumps, LINES)).encode("utf-8-sig"),
 }
 
@@ -64,6 +65,11 @@ def load(tmp_path):
 @pytest.mark.parametrize("name", FILES)
 def test_every_format_gives_the_same_collection(load, name):
     assert load(name, FILES[name]) == WANTED
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("A dog€ 😀", "utf-8"), ("A “dog” at 5°", "cp1252")])
+def test_a_few_unusual_characters_are_not_misread(load, text, encoding):
+    assert load("c.csv", f"image,caption\na.jpg,{text}\n".encode(encoding))[0].captions == [text]
 
 
 def test_a_karpathy_file_is_a_complete_index(load, caplog):

@@ -1,5 +1,6 @@
 """The commands. Each is a thin layer over the library, which it imports only when it runs."""
 
+import io
 import json
 import logging
 import os
@@ -164,6 +165,8 @@ def _count_or_share(text: str) -> int | float:
 def main() -> None:
     log.addHandler(output.Notices())
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # JSON is UTF-8 in any locale
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:

@@ -22,7 +22,7 @@ from fewcap.training.schedule import Schedule, Stage
 from fewcap.training.state import TrainingState
 from fewcap.vision.cache import Features
 
-MIN_STEPS = 10
+MIN_STEPS = 30  # in a pass; with fewer, a small collection's warm-up would end before it could write a sentence
 RAMP_STEPS = 20  # over which the rate rises when a stage begins
 
 

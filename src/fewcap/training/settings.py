@@ -67,14 +67,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "cpu": {},
     "gpu": {
-        "model": {"width": 512, "layers": 2, "heads": 8, "grid": 7, "dropout": 0.4},
-        "schedule": {"xe_rounds": 30, "rl_rounds": 8, "patience": 6, "max_steps": 1000, "rate": 8e-4},
+        "model": {"width": 256, "layers": 2, "heads": 8, "grid": 7, "dropout": 0.3},
+        "schedule": {"warm_up_rounds": 20, "xe_rounds": 12, "rl_rounds": 4, "max_steps": 1000, "rate": 2e-3},
         "wgm": {"samples": 24},
     },
     "paper": {
         "min_word_count": 6,
         "model": {"width": 1024, "layers": 6, "heads": 8, "grid": 7, "dropout": 0.5},
-        "decoding": {"max_length": 17, "repeat_cost": 0.0},
+        "decoding": {"max_length": 17, "repeat_cost": 0.0, "length_penalty": 0.0},
         "schedule": {
             "warm_up_rounds": 25,
             "xe_rounds": 25,

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn import functional as F
 
 from fewcap.data.images import content_digest
-from fewcap.errors import FewcapError, choose
+from fewcap.errors import FewcapError
 from fewcap.hub import find_folder
 
 DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
@@ -50,9 +52,14 @@ class Backbone:
         described = [self._folder / "config.json", self._folder / "preprocessor_config.json"]
         weights = sorted(self._folder.glob("*.safetensors")) or [self._folder / "model.safetensors"]
         digests = "".join(content_digest(path) for path in described + weights)
-        self._config, self._preprocessing = (json.loads(path.read_bytes()) for path in described)
+        try:
+            self._config, self._preprocessing = (json.loads(path.read_bytes()) for path in described)
+        except ValueError as error:
+            raise FewcapError(f"{name}: the backbone's configuration is not valid JSON ({error})") from None
         self._family = self._config.get("model_type", "")
-        self._towers = choose(f"kind of backbone in {name}:", self._family, TOWERS)
+        if self._family not in TOWERS:
+            raise FewcapError(f"{name}: a backbone must be a SigLIP or CLIP model, not {self._family!r}")
+        self._towers = TOWERS[self._family]
         self.id = BackboneId(
             name if revision else str(self._folder.resolve()),
             revision,
@@ -124,29 +131,39 @@ class Backbone:
     def _tokenizer(self) -> Any:
         from transformers import AutoTokenizer
 
-        return AutoTokenizer.from_pretrained(self._folder)
+        with _quietly():
+            return AutoTokenizer.from_pretrained(self._folder)
 
     def _load(self, class_name: str) -> Any:
         import transformers
-        from transformers.utils import logging
 
-        # Loading one tower would list all of the other's weights as unexpected.
-        verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
+        options = {"projection_dim": self.width} if self._family == "clip" else {}
         try:
-            options = {"projection_dim": self.width} if self._family == "clip" else {}
-            with torch.random.fork_rng([]):  # a run must not depend on what the cache already held
+            with _quietly(), torch.random.fork_rng([]):  # a run must not depend on what the cache already held
                 tower, report = getattr(transformers, class_name).from_pretrained(
                     self._folder, dtype=torch.float32, output_loading_info=True, **options
                 )
-        finally:
-            logging.set_verbosity(verbosity)
-            if bars:
-                logging.enable_progress_bar()
+        except (OSError, RuntimeError, SafetensorError) as error:
+            raise FewcapError(f"{self.id.name}: cannot load this backbone ({str(error).splitlines()[0]})") from None
         if missing := sorted(report["missing_keys"]):
             raise FewcapError(f"{self.id.name}: the backbone lacks {len(missing)} weights, as {missing[0]}")
         return tower.to(self.device).eval().requires_grad_(False)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Loading one tower, `transformers` would list all of the other's weights as unexpected."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
 def pool_cells(features: Tensor, grid: int) -> Tensor:

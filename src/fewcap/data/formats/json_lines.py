@@ -1,5 +1,6 @@
 """JSON Lines: an object on each line, with an image and a caption or a list of captions."""
 
+import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,9 +9,9 @@ from fewcap.data.formats.entries import CaptionFile, entry_from_record, load_jso
 
 def records(text: str) -> Iterator[tuple[str, Any]]:
     """Each line's place, for messages, and its value."""
-    for number, line in enumerate(text.split("\n"), start=1):  # a caption may hold other line separators
+    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
         if line.strip():
-            yield f"line {number}", load_json(line, number)
+            yield f"line {number}", load_json(line.strip(), number)
 
 
 def read_json_lines(text: str) -> CaptionFile:
