@@ -135,6 +135,12 @@ def test_three_described_images_and_no_others_are_enough(scenes, tmp_path):
     assert model.caption(image)[0] and 0 <= model.match(image, ["a red star"])[0] < 4
 
 
+def test_captions_past_the_length_limit_get_a_warning(scenes, tmp_path, caplog):
+    config = {"decoding": {"max_length": 8}, "schedule": {"max_steps": 1}}
+    quick_train(scenes.images, scenes.captions, tmp_path, config=config)
+    assert "48 of 72 captions have over 7 words" in caplog.text
+
+
 def test_flags_override_the_config_file_which_overrides_the_preset(tmp_path):
     (tmp_path / "c.toml").write_text('seed = 3\nmethod = "supervised"\n[model]\nheads = 3\n')
     settings = resolve("debug", tmp_path / "c.toml", {"seed": 4, "method": None})

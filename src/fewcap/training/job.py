@@ -14,8 +14,9 @@ from fewcap.graphs.matcher import GraphMatcher
 from fewcap.methods import METHODS
 from fewcap.methods.base import Context, chunks
 from fewcap.metrics.cider import CiderD
+from fewcap.progress import log
 from fewcap.text.ptb import tokenize
-from fewcap.text.vocabulary import Vocabulary
+from fewcap.text.vocabulary import Caption, Vocabulary
 from fewcap.training.loop import Trainer, reseed
 from fewcap.training.settings import Settings
 from fewcap.training.state import TrainingState
@@ -71,6 +72,7 @@ def prepare(images: Path, split: Split, settings: Settings, cache: FeatureCache)
         seed=settings.seed,
     )
     captions = [[vocabulary.encode(text) for text in group] for group in texts]
+    _warn_of_long_captions([caption for group in captions for caption in group], settings.decoding.max_length)
     trainer = Trainer(settings.schedule, method(context), described, captions, evaluate)
     state = TrainingState(captioner.to(cache.backbone.device), settings.schedule.weight_decay)
     return Job(trainer, state, vocabulary, matcher)
@@ -81,6 +83,13 @@ def caption_features(
 ) -> list[str]:
     batches = (features.regions(chunk, captioner.config.grid) for chunk in chunks(range(len(features))))
     return [vocabulary.decode(c) for regions in batches for c in beam_search(captioner, regions, decoding).captions]
+
+
+def _warn_of_long_captions(captions: list[Caption], limit: int) -> None:
+    cut = sum(len(caption) > limit for caption in captions)
+    if 10 * cut > len(captions):
+        advice = "so new captions may stop short; raise decoding.max_length in a --config file"
+        log.warning("%d of %d captions have over %d words and are cut, %s", cut, len(captions), limit - 1, advice)
 
 
 def _some_of(features: Features, count: int) -> list[int]:
