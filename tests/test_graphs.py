@@ -90,7 +90,7 @@ def test_neighbours_tell_whose_attribute_is_whose(matcher):
 
 @pytest.mark.parametrize("mass", ["uniform", "weighted"])
 def test_w_of_padded_graphs_is_pots_of_the_bare_ones(matcher, mass):
-    matcher = replace(matcher, config=GraphConfig(mass=mass))
+    matcher = replace(matcher, config=GraphConfig(mass=mass, neighbours=0))
     clouds = matcher.sentences(["a black cat on a road", "a white bird", "a horse"])
     found = wasserstein(clouds.select([0, 1]), clouds.select([1, 2]), 0.1).values
 

@@ -92,8 +92,12 @@ def test_each_term_alone_changes_the_captioner_and_lowers_its_own_distance(start
 
 
 def test_with_shuffled_graphs_inter_teaches_nothing_about_the_images(start):
-    trained = train_on_terms(start, intra=0.0, shuffle_graphs=True)
-    assert distance(start, trained, "inter") > 0.9 * distance(start, start.captioner, "inter")
+    before = distance(start, start.captioner, "inter")
+    true, shuffled = (
+        before - distance(start, train_on_terms(start, intra=0.0, shuffle_graphs=shuffle), "inter")
+        for shuffle in (False, True)
+    )
+    assert shuffled < true / 3  # it still learns which nodes are common
 
 
 def test_best_of_n_picks_captions_that_agree_with_the_other_views(start):

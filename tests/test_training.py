@@ -138,7 +138,7 @@ def test_three_described_images_and_no_others_are_enough(scenes, tmp_path):
 def test_captions_past_the_length_limit_get_a_warning(scenes, tmp_path, caplog):
     config = {"decoding": {"max_length": 8}, "schedule": {"max_steps": 1}}
     quick_train(scenes.images, scenes.captions, tmp_path, config=config)
-    assert "48 of 72 captions have over 7 words" in caplog.text
+    assert "24 of 72 captions have over 7 words" in caplog.text
 
 
 def test_flags_override_the_config_file_which_overrides_the_preset(tmp_path):

@@ -38,8 +38,11 @@ def print_run(folder: Path) -> None:
         if part in metrics:
             scores = ", ".join(f"{name} {metrics[part][name]:.1f}" for name in ("CIDEr-D", "BLEU-4", "ROUGE-L"))
             print(f"{label} score, on {counts[part]} images: {scores}")
-    rough = f"With only {counts['held_out']} images it is rough. " if counts["held_out"] < FEW_HELD_OUT else ""
-    print(f"The held-out images chose the model, so their score is a little high. {rough}".strip())
+    print("The held-out images chose the model, so their score is optimistic.")
+    if counts["held_out"] < FEW_HELD_OUT:
+        print(
+            f"On only {counts['held_out']} images CIDEr-D is rough, and can be far above what a large set would give."
+        )
     print(f"Captions for the undescribed images: {folder / CAPTIONS}")
     print(f"Model: {folder}")
 
