@@ -50,7 +50,7 @@ class Augmenter:
     def __init__(self, examples: list[Example], lexicon: Lexicon, seed: int) -> None:
         self.examples, self.lexicon, self.random = examples, lexicon, random.Random(seed)
         self.by_subject: dict[str, list[Example]] = defaultdict(list)
-        self.gerunds: list[str] = []
+        gerunds: set[str] = set()
         for example in examples:
             subject = _heads(example)[0]
             follows = example.tokens[subject + 1 : subject + 2]
@@ -61,8 +61,8 @@ class Augmenter:
             ):
                 self.by_subject[example.tokens[subject]].append(example)
             said = (example.tokens[edge.verb] for edge in example.edges if isinstance(edge.verb, int))
-            self.gerunds += [word for word in said if word.endswith("ing")]
-        self.rare_gerunds = sorted(set(self.gerunds))
+            gerunds.update(word for word in said if word.endswith("ing"))
+        self.rare_gerunds = sorted(gerunds)
 
     def sentence(self) -> Example:
         example = self._clause()

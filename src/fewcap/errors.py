@@ -1,6 +1,8 @@
 """The error that a user's mistake raises."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -8,6 +10,16 @@ T = TypeVar("T")
 
 class FewcapError(ValueError):
     """A problem with the input or the settings. The message is one line, and names the cause."""
+
+
+@contextmanager
+def naming(path: Path, *also: type[Exception]) -> Iterator[None]:
+    """Put a file's name before the message of a `FewcapError`, or of an error of the kinds in `also`."""
+    kinds: tuple[type[Exception], ...] = (FewcapError, *also)
+    try:
+        yield
+    except kinds as error:
+        raise FewcapError(f"{path}: {error}") from None
 
 
 def choose(kind: str, name: str, table: Mapping[str, T]) -> T:

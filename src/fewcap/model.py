@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from fewcap.batching import chunks
 from fewcap.captioners import CAPTIONERS
 from fewcap.captioners.base import Captioner, CaptionerConfig
 from fewcap.captioners.decoding import DecodingConfig, beam_search
@@ -20,7 +21,6 @@ from fewcap.errors import FewcapError, choose
 from fewcap.graphs.distance import GraphConfig
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.hub import find_folder
-from fewcap.methods.base import chunks
 from fewcap.progress import progress
 from fewcap.storage import parse_versioned, write_atomically, write_json
 from fewcap.text.vocabulary import Vocabulary

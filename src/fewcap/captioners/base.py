@@ -51,7 +51,7 @@ class Captioner(nn.Module, ABC):
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__()
-        self.config, self.feature_width, self.vocabulary_size = config, feature_width, vocabulary_size
+        self.config, self.feature_width = config, feature_width
         self.register_buffer("region_mean", torch.zeros(1 + config.grid**2, feature_width))
         self.register_buffer("region_scale", torch.ones(1 + config.grid**2, 1))
         self.register_buffer("is_content", torch.zeros(vocabulary_size))

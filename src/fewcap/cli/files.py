@@ -8,7 +8,7 @@ from fewcap.data.formats import json_lines, read_captions
 from fewcap.data.formats.entries import read_text
 from fewcap.data.images import find_images
 from fewcap.data.names import NameIndex
-from fewcap.errors import FewcapError
+from fewcap.errors import FewcapError, naming
 
 
 def named_images(paths: list[Path]) -> dict[str, Path]:
@@ -55,7 +55,7 @@ def read_pairs(pairs: Path, folder: Path) -> tuple[list[dict[str, Any]], list[Pa
     """The lines of a file of image-caption pairs, and each one's image."""
     index, text = NameIndex(find_images(folder)), read_text(pairs)
     records, paths = [], []
-    try:
+    with naming(pairs):
         for where, record in json_lines.records(text):
             if not isinstance(record, dict) or any(type(record.get(key)) is not str for key in ("image", "caption")):
                 raise FewcapError(f'{where} needs an "image" and a "caption", both text')
@@ -63,8 +63,6 @@ def read_pairs(pairs: Path, folder: Path) -> tuple[list[dict[str, Any]], list[Pa
                 raise FewcapError(f"{where} names {record['image']}, which is not in {folder}")
             records.append(record)
             paths.append(folder / name)
-    except FewcapError as error:
-        raise FewcapError(f"{pairs}: {error}") from None
     if not records:
         raise FewcapError(f"{pairs}: no usable row")
     return records, paths

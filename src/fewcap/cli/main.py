@@ -15,7 +15,7 @@ from typer import Argument, Option
 
 import fewcap
 from fewcap.cli import files, output
-from fewcap.errors import FewcapError
+from fewcap.errors import FewcapError, naming
 from fewcap.progress import log
 from fewcap.storage import json_line, write_json_lines
 
@@ -119,10 +119,8 @@ def score(
 ) -> None:
     """Score captions against references: BLEU-1 to 4, ROUGE-L and CIDEr-D, times 100."""
     paired = files.paired_captions(candidates, references)
-    try:
+    with naming(candidates):
         scores = fewcap.score(*paired)
-    except FewcapError as error:
-        raise FewcapError(f"{candidates}: {error}") from None
     print(json.dumps(scores) if as_json else "\n".join(f"{name:8} {value:7.2f}" for name, value in scores.items()))
 
 

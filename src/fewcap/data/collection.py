@@ -6,7 +6,7 @@ from pathlib import Path
 from fewcap.data.formats import read_captions
 from fewcap.data.images import find_images
 from fewcap.data.names import NameIndex
-from fewcap.errors import FewcapError
+from fewcap.errors import FewcapError, naming
 from fewcap.progress import log, some
 from fewcap.text import ptb
 
@@ -26,10 +26,8 @@ def load_collection(folder: Path, caption_file: Path) -> list[Item]:
     items: dict[str, Item] = {}
     absent, wordless = [], []
     for entry in listed.entries:
-        try:
+        with naming(caption_file):
             name = index.find(entry.image)
-        except FewcapError as error:
-            raise FewcapError(f"{caption_file}: {error}") from None
         if name is None:
             absent.append(entry.image)
             continue

@@ -1,7 +1,7 @@
 """Both parsers and the distance, fitted together to one collection."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
@@ -45,8 +45,10 @@ class GraphMatcher:
 
     def distances(self, pooled: Tensor, texts: Sequence[str], embed: EmbedTexts) -> list[float]:
         """W between each image and its text, which may hold words that no described caption does."""
-        wider = replace(self, space=self.space.extended(concept_graphs(texts), embed))
-        return wasserstein(self.images(pooled), wider.sentences(texts), self.config.epsilon).values.tolist()
+        graphs = concept_graphs(texts)
+        space = self.space.extended(graphs, embed)
+        sentences = embed_graphs([space.locate(graph) for graph in graphs], space, self.config)
+        return wasserstein(self.images(pooled), sentences, self.config.epsilon).values.tolist()
 
     def tensors(self) -> dict[str, Tensor]:
         """What a saved model keeps, besides the nodes' names and the config."""

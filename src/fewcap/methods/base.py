@@ -15,7 +15,7 @@ from fewcap.methods.losses import Targets, Term
 from fewcap.text.vocabulary import Caption, Vocabulary
 from fewcap.vision.cache import Features
 
-CHUNK = 128  # images decoded at once when a round begins
+CHUNK = 128  # images decoded at once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +78,3 @@ class Method:
 def any_view(features: Features, images: Sequence[int], captioner: Captioner) -> Tensor:
     """The regions of a view of each image, drawn at random."""
     return features.regions(images, captioner.config.grid, torch.randint(features.views, (len(images),)).tolist())
-
-
-def chunks(images: Sequence[int], size: int = CHUNK) -> list[Sequence[int]]:
-    return [images[start : start + size] for start in range(0, len(images), size)]

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from fewcap.batching import chunks
 from fewcap.captioners.base import Captioner
 from fewcap.captioners.decoding import beam_search
-from fewcap.methods.base import Method, chunks
+from fewcap.methods.base import CHUNK, Method
 from fewcap.methods.losses import Term
 from fewcap.text.vocabulary import Caption
 
@@ -14,7 +15,7 @@ class SelfTraining(Method):
 
     def begin_round(self, teacher: Captioner, images: Sequence[int]) -> None:
         self.targets: dict[int, Caption] = {}
-        for chunk in chunks(images):
+        for chunk in chunks(images, CHUNK):
             regions = self.context.undescribed.regions(chunk, teacher.config.grid)
             self.targets.update(zip(chunk, beam_search(teacher, regions, self.context.decoding).captions, strict=True))
 

@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from fewcap.batching import chunks
 from fewcap.captioners.base import Captioner
 from fewcap.captioners.decoding import sample
 from fewcap.graphs.distance import Clouds, wasserstein
-from fewcap.methods.base import Context, Method, chunks
+from fewcap.methods.base import CHUNK, Context, Method
 from fewcap.methods.guidance import Guide
 from fewcap.methods.losses import Term, log_likelihoods, policy_gradient
 from fewcap.text.vocabulary import END, Caption
@@ -50,7 +51,7 @@ class Wgm(Method):
         self.targets.clear()
         self.figures.clear()
         if self.config.estimator == "best-of-n":
-            for chunk in chunks(images):
+            for chunk in chunks(images, CHUNK):
                 self.targets.update(zip(chunk, self._best_of_n(teacher, chunk), strict=True))
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:

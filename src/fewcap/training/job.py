@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from fewcap.batching import chunks
 from fewcap.captioners import CAPTIONERS
 from fewcap.captioners.base import Captioner
 from fewcap.captioners.decoding import DecodingConfig, beam_search
@@ -12,7 +13,7 @@ from fewcap.data.collection import Item
 from fewcap.data.splits import Split
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.methods import METHODS
-from fewcap.methods.base import Context, chunks
+from fewcap.methods.base import CHUNK, Context
 from fewcap.metrics.cider import CiderD
 from fewcap.progress import log
 from fewcap.text.ptb import tokenize
@@ -81,7 +82,7 @@ def prepare(images: Path, split: Split, settings: Settings, cache: FeatureCache)
 def caption_features(
     captioner: Captioner, vocabulary: Vocabulary, features: Features, decoding: DecodingConfig
 ) -> list[str]:
-    batches = (features.regions(chunk, captioner.config.grid) for chunk in chunks(range(len(features))))
+    batches = (features.regions(chunk, captioner.config.grid) for chunk in chunks(range(len(features)), CHUNK))
     return [vocabulary.decode(c) for regions in batches for c in beam_search(captioner, regions, decoding).captions]
 
 

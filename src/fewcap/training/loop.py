@@ -12,8 +12,9 @@ from typing import Any
 
 import torch
 
+from fewcap.batching import chunks
 from fewcap.captioners.base import Captioner
-from fewcap.methods.base import Method, any_view, chunks
+from fewcap.methods.base import Method, any_view
 from fewcap.methods.losses import Targets, Term, compute_terms, self_critical
 from fewcap.metrics.cider import CiderD
 from fewcap.progress import log, progress

@@ -11,7 +11,7 @@ from fewcap.captioners.base import CaptionerConfig
 from fewcap.captioners.decoding import DecodingConfig
 from fewcap.config import override, require
 from fewcap.data.formats.entries import load_json, read_text
-from fewcap.errors import FewcapError, choose
+from fewcap.errors import FewcapError, choose, naming
 from fewcap.graphs.distance import GraphConfig
 from fewcap.methods import METHODS
 from fewcap.methods.base import WgmConfig
@@ -101,13 +101,11 @@ def resolve(preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping
     settings = override(Settings(), choose("preset", preset, PRESETS))
     if isinstance(config, Path):
         text = read_text(config)
-        try:
+        with naming(config, tomllib.TOMLDecodeError):
             changes = load_json(text) if config.suffix.lower() == ".json" else tomllib.loads(text)
             if not isinstance(changes, dict):
                 raise FewcapError("it must hold a table of settings")
             settings = override(settings, changes)
-        except (FewcapError, tomllib.TOMLDecodeError) as error:
-            raise FewcapError(f"{config}: {error}") from None
     elif config:
         settings = override(settings, config)
     return override(settings, {name: value for name, value in flags.items() if value is not None})

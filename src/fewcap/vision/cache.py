@@ -11,6 +11,7 @@ import torch
 from platformdirs import user_cache_path
 from torch import Tensor
 
+from fewcap.batching import chunks
 from fewcap.data.images import content_digest, open_image
 from fewcap.progress import progress
 from fewcap.vision.backbone import GRID, Backbone, pool_cells
@@ -68,7 +69,7 @@ class FeatureCache:
         def pixels(image: int) -> np.ndarray:
             return self.backbone.pixels(open_image(paths[image]))
 
-        def compute(positions: list[int]) -> Tensor:
+        def compute(positions: Sequence[int]) -> Tensor:
             return self.backbone.embed_pixels([weak_view(pixels(p // views), p % views) for p in positions])
 
         rows = self._fill(self._images, keys, compute, label).reshape(len(paths), views)
@@ -77,21 +78,19 @@ class FeatureCache:
     def texts(self, texts: Sequence[str]) -> Tensor:
         """[texts, D] text embeddings."""
 
-        def compute(positions: list[int]) -> Tensor:
+        def compute(positions: Sequence[int]) -> Tensor:
             return self.backbone.embed_texts([texts[position] for position in positions])
 
         rows = self._fill(self._texts, texts, compute, "Embedding words")
         return torch.from_numpy(self._texts.array()[rows]).float()
 
     def _fill(
-        self, store: ArrayStore, keys: Sequence[str], compute: Callable[[list[int]], Tensor], label: str
+        self, store: ArrayStore, keys: Sequence[str], compute: Callable[[Sequence[int]], Tensor], label: str
     ) -> np.ndarray:
         rows = dict(zip(keys, store.find(keys).tolist(), strict=True))
         missing = list({key: position for position, key in enumerate(keys) if rows[key] < 0}.values())
-        size = batch_size(self.backbone)
         with progress(label, len(missing)) as advance:
-            for start in range(0, len(missing), size):
-                positions = missing[start : start + size]
+            for positions in chunks(missing, batch_size(self.backbone)):
                 batch = [keys[position] for position in positions]
                 rows.update(zip(batch, store.append(batch, compute(positions).numpy()).tolist(), strict=True))
                 advance(len(positions))

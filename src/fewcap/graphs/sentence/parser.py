@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from fewcap.batching import chunks
 from fewcap.errors import FewcapError
 from fewcap.graphs.scene_graph import SceneGraph
 from fewcap.graphs.sentence.lexicon import Lexicon
@@ -35,14 +36,12 @@ class SentenceParser:
             by_length[len(clause)].append(clause)
         graphs: dict[Clause, SceneGraph] = {}
         for length, group in by_length.items():
-            size = TOKENS_PER_BATCH // length
-            for start in range(0, len(group), size):
-                batch = group[start : start + size]
+            for batch in chunks(group, TOKENS_PER_BATCH // length):
                 graphs.update(zip(batch, self._parse_batch(batch), strict=True))
         return [_merge([graphs[clause] for clause in pieces[text]]) for text in sentences]
 
     @torch.inference_mode()
-    def _parse_batch(self, batch: list[Clause]) -> list[SceneGraph]:
+    def _parse_batch(self, batch: Sequence[Clause]) -> list[SceneGraph]:
         states, logits = self.network(torch.tensor([self.lexicon.encode(list(clause)) for clause in batch]))
         tags = logits.argmax(-1)
         row, source, target = candidate_pairs(tags)
