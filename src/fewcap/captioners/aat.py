@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.base import Captioner, CaptionerConfig, State
+from fewcap.captioners.base import CaptionerConfig, State
 from fewcap.captioners.inputs import Inputs
-from fewcap.captioners.layers import RegionEmbedding, blocking, perceptron, whole_image
+from fewcap.captioners.layers import blocking, perceptron, whole_image
+from fewcap.captioners.standard import Standard
 from fewcap.captioners.transformer import Attention
 
 MAX_STEPS, DOUBT, TIME_COST = 4, 1e-4, 1e-4
@@ -20,20 +21,16 @@ def halt(confidence: Tensor) -> tuple[Tensor, Tensor]:
     return F.normalize(confidence * doubt * taken, p=1, dim=1), (costs * taken).sum(1)
 
 
-class AAT(Captioner):
+class AAT(Standard):
     """For each word, a second LSTM looks at the image from none to four times."""
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_width, vocabulary_size)
         width = config.width
-        self.dropout = nn.Dropout(config.dropout)
-        self.region_embedding = RegionEmbedding(feature_width, width, config.dropout)
-        self.word_embedding = nn.Embedding(vocabulary_size, width)
         self.reader, self.looker = nn.LSTMCell(2 * width, width), nn.LSTMCell(2 * width, width)
         self.reader_norm, self.looker_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.confidence = perceptron(width, width, 1)
         self.query, self.attention = nn.Linear(2 * width, width), Attention(config)
-        self.output = nn.Linear(width, vocabulary_size)
 
     def encode(self, inputs: Inputs) -> State:
         regions = self.region_embedding(inputs.features)
@@ -60,9 +57,6 @@ class AAT(Captioner):
         weights, cost = halt(confidence)
         hidden, cell = (weights[:, None] @ torch.stack(states, dim=1))[:, 0].chunk(2, dim=1)
         return torch.cat([hidden, cost[:, None]], dim=1), (read, read_cell, hidden, cell)
-
-    def logits(self, outputs: Tensor) -> Tensor:
-        return self.output(self.dropout(outputs[:, :-1]))
 
     def effort(self, outputs: Tensor) -> Tensor:
         return TIME_COST * outputs[:, -1]

@@ -13,14 +13,15 @@ from torch.nn import functional as F
 from fewcap.captioners.base import CaptionerConfig, Predictions, State
 from fewcap.captioners.inputs import Inputs
 from fewcap.captioners.labels import singulars
-from fewcap.captioners.layers import RegionEmbedding, blocking, padded, perceptron
+from fewcap.captioners.layers import blocking, padded, perceptron
 from fewcap.captioners.pairs import Pairs
 from fewcap.captioners.parallel import Parallel
+from fewcap.captioners.standard import Standard
 from fewcap.captioners.transformer import Decoder, Encoder
 from fewcap.text.vocabulary import END, Caption
 
 
-class Ancaption(Parallel):
+class Ancaption(Standard, Parallel):
     """An output is both captioners' states [W each], then the labels' tokens and the pointer's, anchor's and
     members' scores for them [L each]."""
 
@@ -31,15 +32,12 @@ class Ancaption(Parallel):
         super().__init__(config, feature_width, vocabulary_size)
         width = config.width
         self.register_buffer("singulars", torch.arange(vocabulary_size))
-        self.dropout = nn.Dropout(config.dropout)
-        self.region_embedding = RegionEmbedding(feature_width, width, config.dropout)
-        self.word_embedding = nn.Embedding(vocabulary_size, width)
         self.box_embedding, self.fusion = nn.Linear(5, width), Encoder(config)
         self.anchor_score, self.member_score = perceptron(width, width, 1), nn.Linear(width, 1)
         self.scanner = nn.GRU(width, width, batch_first=True)
         self.drafter, self.refiner = Decoder(config), Decoder(config)
         self.pointer_query, self.pointer_key = nn.Linear(width, width), nn.Linear(width, width)
-        self.draft_output, self.output = nn.Linear(width, vocabulary_size), nn.Linear(width, vocabulary_size)
+        self.draft_output = nn.Linear(width, vocabulary_size)
 
     def pretrain(self, pairs: Pairs, steps: int) -> None:
         self.singulars.copy_(singulars(pairs.vocabulary))

@@ -3,23 +3,20 @@
 import torch
 from torch import Tensor, nn
 
-from fewcap.captioners.base import Captioner, CaptionerConfig, State
+from fewcap.captioners.base import CaptionerConfig, State
 from fewcap.captioners.inputs import Inputs
-from fewcap.captioners.layers import AdditiveAttention, RegionEmbedding
+from fewcap.captioners.layers import AdditiveAttention
+from fewcap.captioners.standard import Standard
 
 
-class Att2in(Captioner):
+class Att2in(Standard):
     """An LSTM whose gates see only the words. The image enters its cell's candidate, through a maxout."""
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_width, vocabulary_size)
         width = config.width
-        self.dropout = nn.Dropout(config.dropout)
-        self.region_embedding = RegionEmbedding(feature_width, width, config.dropout)
-        self.word_embedding = nn.Embedding(vocabulary_size, width)
         self.attention = AdditiveAttention(width)
         self.from_words, self.from_image = nn.Linear(2 * width, 5 * width), nn.Linear(width, 2 * width)
-        self.output = nn.Linear(width, vocabulary_size)
 
     def encode(self, inputs: Inputs) -> State:
         regions = self.region_embedding(inputs.features)
@@ -41,6 +38,3 @@ class Att2in(Captioner):
         sums = self.from_words(torch.cat([self.dropout(self.word_embedding(tokens).relu()), hidden], dim=1))
         gates, pieces = sums.split(3 * self.config.width, dim=1)
         return gates.sigmoid().chunk(3, dim=1), torch.maximum(*(pieces + self.from_image(attended)).chunk(2, dim=1))
-
-    def logits(self, outputs: Tensor) -> Tensor:
-        return self.output(self.dropout(outputs))

@@ -1,24 +1,20 @@
 """ORT: Herdade et al., "Image Captioning: Transforming Objects into Words", NeurIPS 2019."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from fewcap.captioners.base import CaptionerConfig, State
 from fewcap.captioners.inputs import Inputs
-from fewcap.captioners.layers import RegionEmbedding
 from fewcap.captioners.parallel import Parallel
+from fewcap.captioners.standard import Standard
 from fewcap.captioners.transformer import Decoder, Encoder
 
 
-class ORT(Parallel):
+class ORT(Standard, Parallel):
     """A Transformer whose encoder's attention also weighs how each two boxes lie."""
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_width, vocabulary_size)
-        self.dropout = nn.Dropout(config.dropout)
-        self.region_embedding = RegionEmbedding(feature_width, config.width, config.dropout)
-        self.word_embedding = nn.Embedding(vocabulary_size, config.width)
         self.encoder, self.decoder = Encoder(config, geometric=True), Decoder(config)
-        self.output = nn.Linear(config.width, vocabulary_size)
 
     def encode(self, inputs: Inputs) -> State:
         regions = self.encoder(self.region_embedding(inputs.features), inputs.real, inputs.boxes)
@@ -30,6 +26,3 @@ class ORT(Parallel):
     def advance(self, memory: State, state: State, tokens: Tensor) -> tuple[Tensor, State]:
         outputs, past = self.decoder(self.dropout(self.word_embedding(tokens)), *state, *memory)
         return outputs, (past,)
-
-    def logits(self, outputs: Tensor) -> Tensor:
-        return self.output(self.dropout(outputs))

@@ -11,9 +11,10 @@ from torch.nn import functional as F
 
 from fewcap.captioners.base import CaptionerConfig, State, without_dropout
 from fewcap.captioners.inputs import Inputs
-from fewcap.captioners.layers import RegionEmbedding, blocking, padded, perceptron
+from fewcap.captioners.layers import blocking, padded, perceptron
 from fewcap.captioners.pairs import Pairs
 from fewcap.captioners.parallel import Parallel
+from fewcap.captioners.standard import Standard
 from fewcap.captioners.transformer import Attention, Decoder, Encoder, waves
 from fewcap.fitting import any_of, descend
 from fewcap.text.vocabulary import END
@@ -53,15 +54,11 @@ class AdaptiveLayer(nn.Module):
         return self.last_norm(x + self.dropout(self.feed_forward(x)))
 
 
-class RSTNet(Parallel):
+class RSTNet(Standard, Parallel):
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_width, vocabulary_size)
-        self.dropout = nn.Dropout(config.dropout)
-        self.region_embedding = RegionEmbedding(feature_width, config.width, config.dropout)
-        self.word_embedding = nn.Embedding(vocabulary_size, config.width)
         self.encoder, self.decoder = Encoder(config, geometric=True), Decoder(config)
         self.language, self.adaptive = LanguageModel(config, vocabulary_size), AdaptiveLayer(config)
-        self.output = nn.Linear(config.width, vocabulary_size)
 
     def pretrain(self, pairs: Pairs, steps: int) -> None:
         def loss() -> Tensor:
@@ -86,6 +83,3 @@ class RSTNet(Parallel):
             language, language_past = self.language(tokens, state[1])
         hidden, past = self.decoder(self.dropout(self.word_embedding(tokens)), state[0], remembered, real)
         return self.adaptive(hidden, language, for_adaptive, real), (past, language_past)
-
-    def logits(self, outputs: Tensor) -> Tensor:
-        return self.output(self.dropout(outputs))

@@ -3,23 +3,20 @@
 import torch
 from torch import Tensor, nn
 
-from fewcap.captioners.base import Captioner, CaptionerConfig, State
+from fewcap.captioners.base import CaptionerConfig, State
 from fewcap.captioners.inputs import Inputs
-from fewcap.captioners.layers import AdditiveAttention, RegionEmbedding, whole_image
+from fewcap.captioners.layers import AdditiveAttention, whole_image
+from fewcap.captioners.standard import Standard
 
 
-class UpDown(Captioner):
+class UpDown(Standard):
     """An output is the language LSTM's state, and then the attention on each region."""
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_width, vocabulary_size)
         width = config.width
-        self.dropout = nn.Dropout(config.dropout)
-        self.region_embedding = RegionEmbedding(feature_width, width, config.dropout)
-        self.word_embedding = nn.Embedding(vocabulary_size, width)
         self.attention_lstm, self.language_lstm = nn.LSTMCell(3 * width, width), nn.LSTMCell(2 * width, width)
         self.attention = AdditiveAttention(width)
-        self.output = nn.Linear(width, vocabulary_size)
 
     def encode(self, inputs: Inputs) -> State:
         regions = self.region_embedding(inputs.features)
@@ -35,6 +32,3 @@ class UpDown(Captioner):
         weights = self.attention(first[0], keys, real)
         second = self.language_lstm(torch.cat([(weights[:, None] @ regions)[:, 0], first[0]], dim=1), state[2:])
         return torch.cat([second[0], weights], dim=1), (*first, *second)
-
-    def logits(self, outputs: Tensor) -> Tensor:
-        return self.output(self.dropout(outputs[:, : self.config.width]))
