@@ -1,9 +1,9 @@
-"""Run one command again and again, killing it for real in each of its writes, until it finishes.
+"""Run one command again and again, killing it for real in each STRIDE-th of its writes, until it finishes.
 
-    python killed_runs.py LOG ARGUMENT...
+    python killed_runs.py LOG STRIDE ARGUMENT...
 
-The disk changes only in writes, so this resumes from every state that a kill can leave. Attempts are forked, which
-spares each the imports. LOG gets a line for each kill and each round of training.
+The disk changes only in writes, so a stride of 1 resumes from every state that a kill can leave. Attempts are forked,
+which spares each the imports. LOG gets a line for each kill and each round of training.
 """
 
 import os
@@ -18,7 +18,7 @@ from fewcap.cli.main import main
 from fewcap.training.loop import Trainer
 from fewcap.transport import sinkhorn
 
-log = Path(sys.argv.pop(1))
+log, stride = Path(sys.argv.pop(1)), int(sys.argv.pop(1))
 places = Path(sys.argv[sys.argv.index("--out") + 1]), Path(os.environ["FEWCAP_CACHE"])
 
 
@@ -57,4 +57,4 @@ while True:
     if (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
         sys.exit(code)
     note("kill\n")
-    writes = writes + 1 if finished_work() == before else 1
+    writes = writes + stride if finished_work() == before else stride

@@ -70,11 +70,15 @@ def stopped_before_the_refit(monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("config", [{}, pytest.param(AOANET, marks=pytest.mark.slow)], ids=["default", "aoanet"])
-def test_a_run_killed_in_every_write_ends_as_an_unbroken_one(job, tmp_path, config):
+@pytest.mark.parametrize(
+    ("config", "stride"),
+    [({}, 5), pytest.param({}, 1, marks=pytest.mark.slow), pytest.param(AOANET, 1, marks=pytest.mark.slow)],
+    ids=["some writes", "every write", "every write of aoanet's"],
+)
+def test_a_run_killed_in_its_writes_ends_as_an_unbroken_one(job, tmp_path, config, stride):
     (tmp_path / "config.json").write_text(json.dumps(config))
     wanted, script = job.unbroken(), Path(__file__).with_name("killed_runs.py")
-    command = [sys.executable, script, tmp_path / "log", *job.command("killed")]
+    command = [sys.executable, script, tmp_path / "log", str(stride), *job.command("killed")]
     subprocess.run(command, env=os.environ | ONE_THREAD, check=True, timeout=600)
     assert job.results("killed") == wanted
     left = [{path.name for path in (tmp_path / name).iterdir()} for name in ("killed", "unbroken")]
@@ -82,7 +86,9 @@ def test_a_run_killed_in_every_write_ends_as_an_unbroken_one(job, tmp_path, conf
 
     done = Counter((tmp_path / "log").read_text().split())
     rounds = 2 * len(json.loads((tmp_path / "killed/metrics.json").read_text())["history"])
-    assert done["kill"] > 15 and done["round"] <= 3 * rounds  # a round is done again only if a kill cut its save
+    assert (
+        done["kill"] > 15 / stride and done["round"] <= 3 * rounds
+    )  # a round is done again only if a kill cut its save
 
 
 def test_a_finished_step_is_never_done_again(job, cli, tmp_path, monkeypatch):
