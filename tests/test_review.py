@@ -157,3 +157,21 @@ def test_suggestions_leave_out_what_was_saved(cli, tmp_path):
     write_pictures(tmp_path, "a.jpg", "b.jpg")
     save_edit(tmp_path / NAME, "a.jpg", Edit("A dog."))
     assert cli("suggest", tmp_path, "--backbone", BACKBONE).out == "b.jpg\n"
+
+
+def test_caption_gives_what_was_saved_in_place_of_the_models_own(cli, run, tmp_path):
+    folder = write_pictures(tmp_path / "images", "a.jpg", "b.jpg", "c.jpg")
+    for name, edit in {"c.jpg": Edit("Mine."), "a.jpg": Edit("A draft.", True), "gone.jpg": Edit("Gone.")}.items():
+        save_edit(folder / NAME, name, edit)
+    own = [json.loads(line) for line in cli("caption", run, folder).out.splitlines()]
+    a, b, c = map(json.loads, cli("caption", run, folder, "--edits", folder / NAME).out.splitlines())
+    assert (a["caption"], c) == ("A draft.", {"image": "c.jpg", "caption": "Mine.", "confidence": 1})
+    assert b["caption"] == own[1]["caption"] and own[2]["caption"] != "Mine."
+    assert "names none of these images" in cli("caption", run, tmp_path, "--edits", folder / NAME).err
+    assert "no such file" in cli("caption", run, folder, "--edits", tmp_path / NAME).err
+
+
+def test_a_review_with_nothing_to_describe_says_why(cli, tmp_path):
+    write_pictures(tmp_path, "a.jpg")
+    (tmp_path / "a.txt").write_text("Mine.")
+    assert "every image has a caption" in cli("review", tmp_path, "--port", 0).err

@@ -3,6 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from fewcap.data.collection import has_words
+from fewcap.data.drafts import Draft
+from fewcap.data.edits import read_edits
 from fewcap.data.folders import list_folder
 from fewcap.data.formats import json_lines
 from fewcap.data.formats.entries import read_text
@@ -40,6 +43,16 @@ def sound_images(images: dict[str, Path]) -> dict[str, Path]:
         raise BadImage(images[problems[0].path], problems[0].reason)
     warn_of(problems)
     return {name: images[name] for name in thumbnails}
+
+
+def reviewed_captions(edits: Path, images: dict[str, Path]) -> dict[str, Draft]:
+    """What `review` saved for these images. A person has passed each, so its confidence is 1."""
+    if not edits.is_file():
+        raise FewcapError(f"{edits}: no such file")
+    saved = read_edits(edits)
+    if saved and saved.keys().isdisjoint(images):
+        raise FewcapError(f"{edits}: names none of these images; give the folder that was reviewed")
+    return {name: Draft(edit.caption, 1.0) for name, edit in saved.items() if has_words(edit.caption)}
 
 
 def check_drawing(path: Path) -> None:

@@ -248,13 +248,18 @@ def caption(
     regions: Annotated[
         str | None, Option(help="The model's detector, if it has moved, or other bottom-up features.")
     ] = None,
+    edits: Annotated[
+        Path | None, Option(metavar="FILE", help="What review saved, to give in place of the model's captions.")
+    ] = None,
 ) -> None:
     """Caption images with a trained model, a JSON line for each."""
     images = files.named_images(paths)
     writer = open_writer(out, images, ids)
+    drafts = files.reviewed_captions(edits, images) if edits else {}
     captioner = fewcap.load(model, backbone=backbone, regions=regions)
-    images = files.sound_images(writer.wanted)
-    writer.write(dict(zip(images, captioner.draft(images.values()) if images else [], strict=True)))
+    if others := files.sound_images({name: path for name, path in writer.wanted.items() if name not in drafts}):
+        drafts.update(zip(others, captioner.draft(others.values()), strict=True))
+    writer.write({name: drafts[name] for name in writer.wanted if name in drafts})
 
 
 @app.command()

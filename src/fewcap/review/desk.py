@@ -55,11 +55,13 @@ class Desk:
         if text and not has_words(text):
             raise FewcapError("a caption needs at least one word")
         drafts = [*offered, *self._offers(name)]
-        if (before := self._edits().get(name)) and before.accepted:
+        edits = self._edits()
+        if (before := edits.pop(name, None)) and before.accepted:
             drafts.append(before.caption)
-        accepted = _wording(text) in map(_wording, drafts)
-        save_edit(self.source.edits, name, Edit(text, accepted) if text else None)
-        return self._answer([name], self._edits())
+        if text:
+            edits[name] = Edit(text, accepted=_wording(text) in map(_wording, drafts))
+        save_edit(self.source.edits, name, edits.get(name))
+        return self._answer([name], edits)
 
     def _edits(self) -> dict[str, Edit]:
         """Read each time, since an editor or another review may have changed them."""

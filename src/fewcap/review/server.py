@@ -52,6 +52,9 @@ def serve(source: Source, drafts: dict[str, Draft], port: int, backbone: str | N
     captions = None if same_file(source.captions, source.edits) else source.captions
     found, saved = list_collection(source.folder, captions, source.columns), read_edits(source.edits)
     warn_of(found.problems)
+    if all(item.captions for item in found.items):
+        why = ". --described hides captions from training only" if drafts else ""
+        raise FewcapError(f"{captions or source.folder}: every image has a caption, so none is left to review{why}")
     desk = Desk(source, found.items, drafts)
     try:
         listener = socket.create_server((HOST, port))
