@@ -47,22 +47,17 @@ class Model(Publishable):
 
     def draft(self, images: Iterable[AnyImage]) -> list[Draft]:
         """`caption`, with each one's confidence and alternatives."""
-        parts, sources = self._parts, _sources(images)
-        drafts: list[Draft] = []
+        sources, drafts = _sources(images), list[Draft]()
         for batch in self._embed(sources, "Captioning"):
-            rows, found = np.arange(len(batch)), None
-            if self._regions:
-                found = Detections(np.stack(list(self._regions.find(sources[len(drafts) :][: len(batch)]))), rows)
-            features = Features(batch.numpy(), rows[:, None], found)
-            drafts += parts.writer.draft(parts.captioner, features, parts.graph_weight)
+            drafts += self._draft(batch, sources[len(drafts) : len(drafts) + len(batch)])
         return drafts
 
     def explain(self, image: AnyImage, caption: str | None = None) -> Explanation:
         """How a caption, by default the model's own, compares with the image."""
         [source], matcher = _sources([image]), self._parts.writer.matcher
-        caption = self.caption([source])[0] if caption is None else caption
-        check_limit(len(caption), MAX_CAPTION_CHARACTERS, "characters", "the caption")
+        check_limit(len(caption or ""), MAX_CAPTION_CHARACTERS, "characters", "the caption")
         [features] = self._embed([source], "Reading the image")
+        caption = self._draft(features, [source])[0].caption if caption is None else caption
         summary, embed = pool_cells(features.float(), 1), FeatureCache(self._backbone).texts
         return explain(matcher, summary, caption, embed, embedded(source, PICTURE_SIDE))
 
@@ -96,6 +91,11 @@ class Model(Publishable):
         if source and source.id.fingerprint != wanted.fingerprint:
             raise FewcapError(f"{name} does not give the kind of regions that this model was trained on")
         return source
+
+    def _draft(self, batch: Tensor, sources: Sequence[ImageSource]) -> list[Draft]:
+        parts, rows = self._parts, np.arange(len(batch))
+        found = Detections(np.stack(list(self._regions.find(sources))), rows) if self._regions else None
+        return parts.writer.draft(parts.captioner, Features(batch.numpy(), rows[:, None], found), parts.graph_weight)
 
     def _embed(self, sources: list[ImageSource], label: str) -> Iterator[Tensor]:
         """In batches. The backbone works ahead, on other threads, while one is being used."""

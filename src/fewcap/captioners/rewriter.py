@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.batching import chunks
+from fewcap.batching import by_chunks
 from fewcap.captioners.base import Captioner, CaptionerConfig, State
 from fewcap.captioners.coded import run_lstm
 from fewcap.captioners.decoding import DecodingConfig, beam_search
@@ -51,8 +51,7 @@ class Rewriter(Parallel):
         return rewriter
 
     def rewrite(self, sources: Sequence[Caption], decoding: DecodingConfig) -> list[Caption]:
-        found = (beam_search(self, _given(some), decoding).captions for some in chunks(sources, CHUNK))
-        return [caption for captions in found for caption in captions]
+        return by_chunks(lambda some: beam_search(self, _given(some), decoding).captions, CHUNK)(sources)
 
     def encode(self, inputs: Inputs) -> State:
         source, real = F.pad(inputs.labels, (1, 0), value=END), F.pad(inputs.labels != END, (1, 0), value=True)

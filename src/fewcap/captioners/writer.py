@@ -66,9 +66,10 @@ class Writer:
                 found.texts, order.tolist(), found.wording.isfinite().tolist(), strict=True
             )
         ]
-        surprise = _surprise(found.proposed).view_as(order).gather(1, order[:, :1])[:, 0]
-        reading = images.reading(rows) if self.graphs else None
-        sure = confidence([texts[0] for texts in ranked], surprise, self.graphs, reading)
+        distance = found.distance
+        if self.graphs and self.decoding.candidates == 1:  # with no choice to make, it has not been measured
+            distance = self.graphs.judge(images.reading(rows), [texts[0] for texts in ranked]).values[:, None]
+        sure = confidence(distance, _surprise(found.proposed).view_as(order)).gather(1, order[:, :1])[:, 0]
         return [
             Draft(texts[0], round(value, 3), tuple(dict.fromkeys(texts))[1 : 1 + ALTERNATIVES])
             for texts, value in zip(ranked, sure.tolist(), strict=True)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.fitting import descend
+from fewcap.fitting import descend, some_of
 from fewcap.graphs.distance import squared_distances
 from fewcap.graphs.image_parser import ImageParser
 from fewcap.graphs.matcher import GraphMatcher
@@ -35,7 +35,7 @@ class WgmPlus(Wgm):
             own = torch.randperm(len(examples))[:BATCH]
             logits = parser.logits(parser.evidence.gather(examples[own], own).evidence)
             anchor = F.binary_cross_entropy_with_logits(logits, parser.evidence.shares[own], reduction="sum")
-            images = torch.randperm(len(undescribed))[:BATCH].tolist()
+            images = some_of(len(undescribed), BATCH)
             views = [undescribed.summaries(images, view) for view in range(undescribed.views)]
             return anchor / len(own) + len(views) * distance_among_views(matcher, parser, views)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from fewcap import processes
 from fewcap.batching import chunks
 from fewcap.captioners.base import Captioner
-from fewcap.fitting import reseed
+from fewcap.fitting import reseed, some_of
 from fewcap.methods.base import Method
 from fewcap.methods.losses import compute_terms
 from fewcap.methods.schedule import Schedule, Stage
@@ -74,7 +74,7 @@ class Trainer:
         lessons = self._batches(self.method.lessons, steps * stage.passes)
         extra: list[Sequence[int]] = []
         if stage.undescribed and self.method.uses_undescribed and len(context.undescribed):
-            seen = torch.randperm(len(context.undescribed))[: steps * schedule.batch_size].tolist()
+            seen = some_of(len(context.undescribed), steps * schedule.batch_size)
             extra = [[seen[n] for n in batch] for batch in self._batches(len(seen), steps * stage.passes)]
         steps *= stage.passes
 

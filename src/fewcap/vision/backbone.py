@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -115,9 +115,7 @@ class Backbone:
     @torch.no_grad()
     def embed_pixels(self, pixels: Sequence[np.ndarray]) -> Tensor:
         """[B, 1 + GRID², D] in float16: each image's pooled vector, then its cells in reading order."""
-        mean, std = (torch.tensor(self._preprocessing[key], device=self.device) for key in ("image_mean", "image_std"))
-        batch = (torch.from_numpy(np.stack(pixels)).to(self.device) / 255 - mean) / std
-        output = self._vision(pixel_values=batch.permute(0, 3, 1, 2).to(self._dtype))
+        output = self._vision(pixel_values=normalise(pixels, self._preprocessing, self.device).to(self._dtype))
         if self._family == "clip":
             patches = self._vision.vision_model.post_layernorm(output.last_hidden_state[:, 1:])
             pooled, patches = output.image_embeds, self._vision.visual_projection(patches)
@@ -161,6 +159,12 @@ class Backbone:
         if self.id.precision == "int8":
             quantise_layers(next(module for name, module in tower.named_modules() if name.endswith("encoder")))
         return tower
+
+
+def normalise(pixels: Sequence[np.ndarray], preprocessing: Mapping[str, Any], device: torch.device) -> Tensor:
+    """From uint8 images [H, W, 3] to the batch [B, 3, H, W] that a model with this preprocessing takes."""
+    mean, std = (torch.tensor(preprocessing[key], device=device) for key in ("image_mean", "image_std"))
+    return ((torch.from_numpy(np.stack(pixels)).to(device) / 255 - mean) / std).permute(0, 3, 1, 2)
 
 
 def pool_cells(features: Tensor, grid: int) -> Tensor:

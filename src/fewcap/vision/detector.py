@@ -15,7 +15,7 @@ from fewcap.batching import chunks
 from fewcap.data.images import ImageSource, content_digest, open_image
 from fewcap.errors import FewcapError
 from fewcap.hub import find_folder, load_pretrained, quietly
-from fewcap.vision.backbone import best_device
+from fewcap.vision.backbone import best_device, normalise
 from fewcap.vision.detections import RegionsId, RegionSource
 from fewcap.vision.pipeline import run_through
 
@@ -55,10 +55,7 @@ class Detector(RegionSource):
 
     @torch.no_grad()
     def _detect(self, pixels: Sequence[np.ndarray]) -> Tensor:
-        device = self._model.device
-        mean, std = (torch.tensor(self._preprocessing[key], device=device) for key in ("image_mean", "image_std"))
-        batch = (torch.from_numpy(np.stack(pixels)).to(device) / 255 - mean) / std
-        grid = self._model.image_embedder(batch.permute(0, 3, 1, 2))[0]
+        grid = self._model.image_embedder(normalise(pixels, self._preprocessing, self._model.device))[0]
         features = grid.flatten(1, 2)
         centres, sizes = self._model.box_predictor(features, grid).chunk(2, dim=2)
         boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=2)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from fewcap.batching import chunks
+from fewcap.batching import by_chunks
 from fewcap.captioners.base import Captioner
 from fewcap.captioners.decoding import beam_search
 from fewcap.captioners.images import Images
@@ -66,5 +66,8 @@ class PerPre(Method):
 
     def _decode(self, captioner: Captioner, seen: Images, images: Sequence[int]) -> list[Caption]:
         decoding = replace(self.context.writer.decoding, beams=BEAMS)
-        found = (beam_search(captioner, seen.inputs(captioner, some), decoding) for some in chunks(images, CHUNK))
-        return [caption for decoded in found for caption in decoded.captions]
+
+        def decode(some: Sequence[int]) -> list[Caption]:
+            return beam_search(captioner, seen.inputs(captioner, some), decoding).captions
+
+        return by_chunks(decode, CHUNK)(images)
