@@ -1,3 +1,4 @@
+import huggingface_hub
 import pytest
 from huggingface_hub import HfApi, constants
 
@@ -28,3 +29,14 @@ def test_a_cached_model_is_used_when_the_hub_answers_with_an_error(erring_hub):
 def test_without_a_cached_copy_the_hubs_error_is_given(erring_hub):
     with pytest.raises(FewcapError, match=r"owner/name: .*404 Client Error"):
         find_folder("owner/name", "backbone", ["*.json"], COMMIT)
+
+
+def test_a_cached_model_leaves_no_progress_bar(tmp_path, monkeypatch, capsys):
+    def cached(name, tqdm_class, **options):
+        bar = tqdm_class(total=0, disable=False)
+        bar.set_description("Download complete")  # as the Hub's client does, though nothing was downloaded
+        return tmp_path
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", cached)
+    assert find_folder("owner/name", "backbone", ["*.json"])[0] == tmp_path
+    assert capsys.readouterr().err == ""

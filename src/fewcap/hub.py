@@ -1,7 +1,7 @@
 """Turning a folder or a Hugging Face Hub name into a local folder, and loading the model that it holds."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +27,32 @@ def find_folder(
     # The Hub's client uses its cache when the Hub is unreachable, not when it errs.
     for attempt in (options, options | {"local_files_only": True}):
         try:
-            folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, **attempt))
+            with _late_bars() as bar:
+                folder = Path(
+                    snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=bar, **attempt)
+                )
         except (OSError, ValueError) as error:
             reasons.append(str(error).strip().splitlines()[0])
         else:
             return folder, folder.name
     raise FewcapError(f"{name}: not a {kind} folder, and not to be had from the Hub ({reasons[0]})")
+
+
+@contextmanager
+def _late_bars() -> Iterator[Any]:
+    """Left to itself, the Hub's client draws bars for cached files too, and leaves them open under the next output."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Late(tqdm):
+        def __init__(self, *arguments: Any, **keywords: Any) -> None:
+            super().__init__(*arguments, **keywords | {"delay": 1, "leave": False})
+            bars.callback(self.close)
+
+        def display(self, *arguments: Any, **keywords: Any) -> bool:
+            return bool(self.format_dict["elapsed"] >= self.delay and super().display(*arguments, **keywords))
+
+    with ExitStack() as bars:
+        yield Late
 
 
 def load_pretrained(class_name: str, folder: Path, name: str, kind: str, **options: Any) -> Any:

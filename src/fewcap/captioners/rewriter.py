@@ -51,7 +51,10 @@ class Rewriter(Parallel):
         return rewriter
 
     def rewrite(self, sources: Sequence[Caption], decoding: DecodingConfig) -> list[Caption]:
-        return by_chunks(lambda some: beam_search(self, _given(some), decoding).captions, CHUNK)(sources)
+        def decode(some: Sequence[Caption]) -> list[Caption]:
+            return beam_search(self, _given(some), decoding).captions
+
+        return by_chunks(decode, CHUNK)(sources)
 
     def encode(self, inputs: Inputs) -> State:
         source, real = F.pad(inputs.labels, (1, 0), value=END), F.pad(inputs.labels != END, (1, 0), value=True)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fewcap import processes
-from fewcap.batching import by_chunks
+from fewcap.batching import chunks
 from fewcap.captioners.base import Captioner
 from fewcap.captioners.inputs import Inputs
 from fewcap.captioners.labels import singulars
@@ -44,7 +44,9 @@ class Unpaired(Method):
     def labels(self) -> list[list[int]]:
         """Each image's, surest first."""
         images, config = self.context.undescribed, self.context.model
-        rows = by_chunks(lambda some: images.regions(config, some).labels.tolist(), CHUNK)(range(len(images)))
+        rows = [
+            row for some in chunks(range(len(images)), CHUNK) for row in images.regions(config, some).labels.tolist()
+        ]
         return processes.first_one([[label for label in row if label != END] for row in rows])
 
     def see(self, captioner: Captioner, images: Sequence[int]) -> Inputs:
