@@ -48,6 +48,14 @@ def test_the_least_confident_come_first_and_described_seen_or_saved_ones_do_not(
     assert [card["name"] for card in page.get("/recent").json["cards"]] == ["c.jpg"]
 
 
+def test_images_with_one_draft_do_not_come_in_a_run(tmp_path):
+    drafts = {
+        f"{n}.jpg": Draft(text, n / 10) for n, text in enumerate(["A dog.", "A dog.", "A dog.", "A cat.", "A cow."])
+    }
+    write_pictures(tmp_path, *drafts)
+    assert list(waiting(open_page(tmp_path, drafts))) == ["0.jpg", "3.jpg", "4.jpg", "1.jpg", "2.jpg"]
+
+
 @pytest.mark.parametrize(
     ("text", "saved"),
     [

@@ -49,7 +49,7 @@ def usable(found: Collection, folder: Path, caption_file: Path | None) -> Collec
         if caption_file and caption_file != folder:
             cause = causes or "each needs an image's name and a caption"
             raise FewcapError(f"{caption_file}: no usable row; {cause}")
-        advice = "give --captions FILE, or put a .txt file beside each described image"
+        advice = "give --captions FILE, put a .txt file beside each described image, or use `fewcap review`"
         raise FewcapError(f"{folder}: no image has a caption; {advice}" + (f". Skipped: {causes}" if causes else ""))
     warn_of(found.problems)
     return found

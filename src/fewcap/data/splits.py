@@ -78,7 +78,8 @@ def make_split(items: list[Item], described: int | float | None, use_validation:
     captioned.sort(key=lambda item: item.name)
     if not (learned := [item for item in captioned if item.picture not in judged]):
         distinct = len({item.picture for item in captioned})
-        raise FewcapError(f"training needs at least {count + 1} described images, and has {distinct}")
+        advice = "`fewcap review` on the image folder gives a page to describe some"
+        raise FewcapError(f"training needs at least {count + 1} described images, and has {distinct}; {advice}")
     rest = [item for item in training if item.name not in shown]
     return Split(
         described=learned,

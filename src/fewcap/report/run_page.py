@@ -70,7 +70,7 @@ class RunPage:
     def _advice(self) -> list[tuple[str, str]]:
         out, advice = shlex.quote(str(self.out)), []
         if self.problems:
-            advice.append(("Look at the skipped files, listed below.", ""))
+            advice.append(("Look at the problems with your files, listed below.", ""))
         if self.drafts:
             weakest = shlex.quote(str(self.images / min(self.drafts, key=lambda name: self.drafts[name].confidence)))
             advice += [

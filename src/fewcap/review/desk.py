@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,7 @@ from fewcap.data.source import Source
 from fewcap.errors import FewcapError
 
 BATCH, RECENT = 20, 500  # cards in one answer: of waiting images, and of saved ones
+SPACING = 20  # places by which a draft is put back, for each earlier image that has the same one
 
 
 class Desk:
@@ -27,6 +29,7 @@ class Desk:
         self._names = {_id(name): name for name in self._order}
         random.Random(0).shuffle(self._order)  # neighbours in a folder are often alike
         self._order.sort(key=lambda name: drafts[name].confidence if name in drafts else -1)
+        self._order = _spaced(self._order, drafts)
         self._suggested: dict[str, None] = {}
         self.note = "Least confident first" if drafts else "In random order"
 
@@ -83,6 +86,15 @@ class Desk:
             for name in names
         ]
         return {"cards": cards, "done": len(edits), "total": len(self._names), "note": self.note}
+
+
+def _spaced(names: list[str], drafts: Mapping[str, Draft]) -> list[str]:
+    """Like images get one draft and one confidence, and a run of them wastes the reviewer's first corrections."""
+    places, met = {name: place for place, name in enumerate(names)}, Counter[str]()
+    for name in filter(drafts.__contains__, names):
+        places[name] += SPACING * met[drafts[name].caption]
+        met[drafts[name].caption] += 1
+    return sorted(names, key=places.__getitem__)
 
 
 def _id(name: str) -> str:

@@ -43,13 +43,15 @@ class Forecast:
     disk_bytes: int
 
     def announce(self) -> None:
-        reading = f"{_duration(self.reading_seconds)} to read {self.views:,} new images and views"
-        log.info(
-            "Expect %s, and up to %s to train and caption. The feature cache will grow by %s",
-            reading if self.views else "no new images to read",
-            _duration(self.training_seconds + (0 if self.views else self.reading_seconds)),
-            _size(self.disk_bytes),
-        )
+        if self.views:
+            reading = f"{_duration(self.reading_seconds)} to read {self.views:,} new images and views"
+            growth = f"The feature cache will grow by {_size(self.disk_bytes)}"
+            log.info(
+                "Expect %s, and up to %s to train and caption. %s", reading, _duration(self.training_seconds), growth
+            )
+        else:
+            seconds = self.training_seconds + self.reading_seconds
+            log.info("The images' features are cached. Expect up to %s to train and caption", _duration(seconds))
         cache = cache_root().absolute()
         free = shutil.disk_usage(next(folder for folder in (cache, *cache.parents) if folder.exists())).free
         if free < self.disk_bytes:

@@ -87,7 +87,8 @@ class Run:
         """Do whatever is left, and write the model, the captions and, last, the metrics."""
         split, out = self.split, self.out
         counts = {name: len(getattr(split, name)) for name in ("described", "undescribed", "held_out", "test")}
-        log.info("%d described images to learn from, %d undescribed, %d held out and %d to test on", *counts.values())
+        test = f"; {len(split.test)} to test on" if split.test else ""
+        log.info("%d described images to learn from, %d undescribed and %d held out%s", *[*counts.values()][:3], test)
         self._warn()
         if not (out / folder.TRIAL).exists():
             forecast(self.images, [split, self.final][: 1 + self.refits], self.settings, self.cache).announce()
