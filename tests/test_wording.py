@@ -80,6 +80,8 @@ def test_precedents_are_trusted_where_like_images_share_their_captions():
     own, other = formulas.captions[4][0], formulas.captions[0][0]
     assert formulas.propose(likeness[3:4], 1) == [[own]]
     assert formulas.agreement([own, other], likeness[3:4])[0].tolist() == pytest.approx([100, 0])
+    assert formulas.support([own, other], likeness[3:5]).tolist() == pytest.approx([1, 1 / 101])
+    assert free.support([own], likeness[3:4]).tolist() == [1]
 
 
 def test_the_guided_captioner_says_a_word_that_no_caption_showed_it():

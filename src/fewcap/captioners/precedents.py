@@ -16,6 +16,7 @@ from fewcap.metrics.cider import CiderD
 from fewcap.text.vocabulary import END, UNKNOWN, Caption
 
 NEAREST = 8
+PERFECT = 10.0  # the most that CIDEr-D gives
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class Precedents:
         scores = torch.from_numpy(self._scorer.scores([_words(caption) for caption in captions], each.numpy())).float()
         weighted = scores.unflatten(0, (len(likeness), -1)) @ F.normalize(weights, p=1, dim=1)[:, :, None]
         return self.trust * weighted[:, :, 0]
+
+    def support(self, captions: Sequence[Caption], likeness: Tensor) -> Tensor:
+        """[B], for a caption of each image: up to 1, for one that is word for word all its likest examples'."""
+        return (1 + self.agreement(captions, likeness)[:, 0]) / (1 + PERFECT * self.trust)
 
     @cached_property
     def _scorer(self) -> CiderD:

@@ -66,10 +66,12 @@ class Writer:
                 found.texts, order.tolist(), found.wording.isfinite().tolist(), strict=True
             )
         ]
-        distance = found.distance
+        best = order[:, 0] + torch.arange(len(order)) * order.shape[1]
+        distance, chosen = found.distance.flatten()[best], [found.proposed.captions[n] for n in best]
         if self.graphs and self.decoding.candidates == 1:  # with no choice to make, it has not been measured
-            distance = self.graphs.judge(images.reading(rows), [texts[0] for texts in ranked]).values[:, None]
-        sure = confidence(distance, _surprise(found.proposed).view_as(order)).gather(1, order[:, :1])[:, 0]
+            distance = self.graphs.judge(images.reading(rows), [texts[0] for texts in ranked]).values
+        support = self.precedents.support(chosen, images.reading(rows).likeness) if self.precedents else 1.0
+        sure = confidence(distance, _surprise(found.proposed)[best], support)
         return [
             Draft(texts[0], round(value, 3), tuple(dict.fromkeys(texts))[1 : 1 + ALTERNATIVES])
             for texts, value in zip(ranked, sure.tolist(), strict=True)

@@ -13,8 +13,8 @@ from fewcap.report.explanation import Explanation, Graph, Node
 from fewcap.transport import sinkhorn
 
 ALIKE = 0.5  # the cosine from which one node speaks for another, as "puppy" does for "dog"
-SUPPORTED = 0.02  # the least probability, in the image, of a supported node or of one like it
-MISSED = 0.3  # a node this probable is left out if the caption has none like it
+SUPPORTED = 0.01  # the least probability, in the image, of a supported node or of one like it
+MISSED = 0.5  # a node this probable is left out if the caption has none like it
 
 
 def explain(matcher: GraphMatcher, summary: Tensor, caption: str, embed: EmbedTexts, picture: str) -> Explanation:
