@@ -128,6 +128,14 @@ def test_a_version_3_model_its_regions_and_its_review_open(tmp_path, monkeypatch
     assert torch.equal(torch.tensor(kept.array[kept.rows]), fresh)
 
 
+def test_a_version_4_model_gives_the_drafts_that_it_gave(tmp_path, monkeypatch):
+    folder = unpack("v4", tmp_path, monkeypatch)
+    wanted = json.loads((folder / "expected.json").read_text())
+    drafts = fewcap.load("finished").draft(sorted(folder.glob("images/*.png")))
+    assert [draft.caption for draft in drafts] == wanted["captions"]
+    assert [draft.confidence for draft in drafts] == pytest.approx(wanted["confidences"], abs=0.003)
+
+
 @pytest.mark.parametrize("preset", ["debug", "cpu", "gpu", "paper"])
 def test_no_preset_gives_a_version_1_run_a_setting_that_it_could_not_have_stored(preset):
     stored = json.loads((FIXTURES / "v1/finished/run.json").read_text())["settings"]

@@ -1,5 +1,7 @@
 """The checks and signals that choose among a captioner's candidates, and the guided captioner's own words."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from test_graphs import ANIMALS, fit, world
@@ -82,6 +84,17 @@ def test_precedents_are_trusted_where_like_images_share_their_captions():
     assert formulas.agreement([own, other], likeness[3:4])[0].tolist() == pytest.approx([100, 0])
     assert formulas.support([own, other], likeness[3:5]).tolist() == pytest.approx([1, 1 / 101])
     assert free.support([own], likeness[3:4]).tolist() == [1]
+
+
+def test_an_image_like_one_example_gets_the_wording_that_its_kin_prefer():
+    usual, odd = [*range(2, 14), 0], [*range(2, 13), 14, 0]
+    strangers = [[[*range(20 * n, 20 * n + 9), 0]] for n in range(1, 40)]
+    precedents = Precedents.fit([[odd], [usual], [usual], [usual], *strangers], torch.ones(43, 43) - torch.eye(43))
+    precedents, (like_odd, like_stranger) = replace(precedents, trust=1.0), torch.eye(43)[[0, 4]].split(1)
+    assert precedents.agreement([usual, odd], like_odd).argmax() == 0
+    assert replace(precedents, pooled=False).agreement([usual, odd], like_odd).argmax() == 1
+    alone = replace(precedents, pooled=False).agreement([strangers[0][0], usual], like_stranger)
+    assert torch.equal(precedents.agreement([strangers[0][0], usual], like_stranger), alone)
 
 
 def test_the_guided_captioner_says_a_word_that_no_caption_showed_it():

@@ -2,10 +2,13 @@
 
 Where captions are formulas, that is the best guide there is. Where they are free, it is a poor one. So it is
 trusted as far as each described image's own caption agrees with the precedents of the others.
+
+Which of several examples of one kind an image lies nearest to is mostly chance, and says little of how it would be
+worded. So an example shares its weight with its kin: the examples whose captions use nearly the same words.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -16,6 +19,7 @@ from fewcap.metrics.cider import CiderD
 from fewcap.text.vocabulary import END, UNKNOWN, Caption
 
 NEAREST = 8
+KINSHIP = 4  # the power of two examples' cosine; so high that free captions have next to no kin
 PERFECT = 10.0  # the most that CIDEr-D gives
 
 
@@ -24,27 +28,29 @@ class Precedents:
     captions: list[list[Caption]]  # of each of the image parser's examples
     trust: float
     typical: list[int]  # of each example, the caption that agrees best with its own others and its likes'
+    pooled: bool = False  # whether kin share their weight; not in a model of format version 3 or earlier
 
     @classmethod
     def fit(cls, captions: list[list[Caption]], likeness: Tensor) -> "Precedents":
         """`likeness` [examples, examples] is each example's to the others, with none to itself."""
-        scorer = cls(captions, 1.0, [])
+        scorer = cls(captions, 1.0, [], pooled=True)
         own = [[-1 if token == UNKNOWN else token for token in group[0]] for group in captions]  # it matches nothing
         mixed = F.normalize(likeness, p=1, dim=1) + torch.eye(len(captions)) / 2
         typical = []
         for group, weights in zip(captions, mixed, strict=True):
             unsayable = torch.tensor([UNKNOWN in caption for caption in group])
             typical.append(int(scorer.agreement(group, weights[None])[0].masked_fill(unsayable, -1).argmax()))
-        return cls(captions, scorer.agreement(own, likeness).mean().item(), typical)
+        trust = replace(scorer, pooled=False).agreement(own, likeness).mean()  # kin would hand back its own caption
+        return replace(scorer, trust=trust.item(), typical=typical)
 
     def propose(self, likeness: Tensor, count: int) -> list[list[Caption]]:
         """For each image, the typical captions of its `count` likest examples."""
-        nearest = likeness.topk(min(count, likeness.shape[1])).indices.tolist()
+        nearest = self._pool(likeness).topk(min(count, likeness.shape[1])).indices.tolist()
         return [[self.captions[example][self.typical[example]] for example in row] for row in nearest]
 
     def agreement(self, captions: Sequence[Caption], likeness: Tensor) -> Tensor:
         """[B, n], for n captions of each image: the trust, times the mean CIDEr-D against the likest examples."""
-        weights, examples = likeness.topk(min(NEAREST, likeness.shape[1]))
+        weights, examples = self._pool(likeness).topk(min(NEAREST, likeness.shape[1]))
         each = examples.repeat_interleave(len(captions) // len(likeness), dim=0)
         scores = torch.from_numpy(self._scorer.scores([_words(caption) for caption in captions], each.numpy())).float()
         weighted = scores.unflatten(0, (len(likeness), -1)) @ F.normalize(weights, p=1, dim=1)[:, :, None]
@@ -54,9 +60,29 @@ class Precedents:
         """[B], for a caption of each image: up to 1, for one that is word for word all its likest examples'."""
         return (1 + self.agreement(captions, likeness)[:, 0]) / (1 + PERFECT * self.trust)
 
+    def _pool(self, likeness: Tensor) -> Tensor:
+        return _greatest(likeness).to_sparse() @ self._kin if self.pooled else likeness
+
+    @cached_property
+    def _kin(self) -> Tensor:
+        """[examples, examples]: how each shares its weight, by the cosine of their captions' TF-IDF words."""
+        words = [torch.tensor([token for caption in group for token in caption]) for group in self.captions]
+        size = 1 + max(UNKNOWN, *(int(tokens.max()) for tokens in words))
+        counts = torch.stack([tokens.bincount(minlength=size) for tokens in words]).float()
+        counts[:, UNKNOWN] = 0
+        vectors = F.normalize(counts * (len(counts) / (counts > 0).sum(0).clamp_min(1)).log(), dim=1)
+        cosines = (vectors @ vectors.T).fill_diagonal_(1)
+        return F.normalize(_greatest(cosines**KINSHIP), p=1, dim=1)
+
     @cached_property
     def _scorer(self) -> CiderD:
         return CiderD([[_words(caption) for caption in group] for group in self.captions])
+
+
+def _greatest(weights: Tensor) -> Tensor:
+    """With all but each row's `NEAREST` greatest set to zero."""
+    values, columns = weights.topk(min(NEAREST, weights.shape[1]))
+    return torch.zeros_like(weights).scatter(1, columns, values)
 
 
 def _words(caption: Caption) -> Caption:
