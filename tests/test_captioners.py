@@ -154,7 +154,7 @@ def test_a_repeat_cost_stops_only_content_words_from_repeating(captioner, region
         return {word for caption in captions for word in caption if caption.count(word) > 1}
 
     captioner.is_content[[2, 3]] = 1
-    assert repeated(0) > {4} and repeated(100) == {4}
+    assert repeated(0) & {2, 3} and repeated(100) == {4}
 
 
 def test_samples_follow_the_likelihood_that_training_gives_them(captioner, regions):

@@ -42,10 +42,16 @@ def test_a_study_tabulates_the_runs_that_train_would_give_and_never_repeats_one(
     runs, means = table(out / "mine-runs.csv"), table(out / "mine.csv")
     quick_train(scenes.images, scenes.captions, tmp_path / "alone", method="wgm", seed=1, config={"refit": False})
     alone = json.loads((tmp_path / "alone/metrics.json").read_text())["test"]["CIDEr-D"]
-    ours = [float(run["CIDEr-D"]) for run in runs if run["row"] == "Ours"]
-    assert ours[1] == alone != ours[0]
-    assert float(means[1]["CIDEr-D mean"]) == pytest.approx(fmean(ours))
-    assert f"| Ours | 2 | {fmean(ours):.1f} ± {stdev(ours):.1f} |" in result.out == (out / "mine.md").read_text("utf-8")
+    ours = [run for run in runs if run["row"] == "Ours"]
+    weights = [(out / run["run"] / "model.safetensors").read_bytes() for run in ours]
+    assert weights[1] == (tmp_path / "alone/model.safetensors").read_bytes() != weights[0]
+    assert float(ours[1]["CIDEr-D"]) == alone
+    assert len({run["CIDEr-D"] for run in runs}) > 1  # models this small can tie, but not all four
+    for mean, name in zip(means, ("plain", "Ours"), strict=True):
+        scores = [float(run["CIDEr-D"]) for run in runs if run["row"] == mean["row"]]
+        assert float(mean["CIDEr-D mean"]) == pytest.approx(fmean(scores))
+        assert f" {name} | 2 | {fmean(scores):.1f} ± {stdev(scores):.1f} |" in result.out
+    assert result.out == (out / "mine.md").read_text("utf-8")
     assert means[0]["row"].startswith("'=") and r"Supervised \| plain" in result.out
     assert Image.open(out / "mine.png").format == "PNG"
 
