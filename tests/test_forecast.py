@@ -3,9 +3,12 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from conftest import quick_train
+import tiny_backbone
+from conftest import BACKBONE, quick_train
 
+from fewcap.captioners.sources import open_regions
 from fewcap.training.forecast import Forecast
+from fewcap.vision.cache import FeatureCache, backbone_for
 
 
 @pytest.mark.parametrize("captioner", ["guided", pytest.param("aoanet", marks=pytest.mark.slow)])
@@ -22,6 +25,32 @@ def test_the_forecast_comes_first_and_counts_what_the_run_then_stores(scenes, tm
     (first, before), (second, _) = told
     assert before == 0 and first.disk_bytes == stored() and first.reading_seconds > 0
     assert (second.views, second.disk_bytes, second.reading_seconds) == (0, 0, 0) and second.training_seconds > 0
+
+
+def test_a_detectors_work_is_counted_when_the_backbones_is_cached(scenes, run, tmp_path, monkeypatch, caplog):
+    class Told(Exception):
+        pass
+
+    def stop(forecast):
+        raise Told(forecast)
+
+    def told():
+        with pytest.raises(Told) as stopped:
+            quick_train(scenes.images, scenes.captions, tmp_path / "run", **options)
+        return stopped.value.args[0]
+
+    tiny_backbone.write(detector := tmp_path / "detector", "owlvit")
+    options = {"captioner": "ort", "regions": detector, "config": {"views": 0, "model": {"regions": 5}}}
+    announce, paths = Forecast.announce, sorted(scenes.images.iterdir())
+    monkeypatch.setattr(Forecast, "announce", stop)
+    first = told()
+    cache = FeatureCache(backbone_for(str(BACKBONE), paths), source=open_regions(str(detector), 5))
+    stored = cache.images(paths).detections.array.nbytes
+    assert (first.views, first.regions, first.disk_bytes) == (0, len(paths), stored) and first.reading_seconds > 0
+    assert (told().regions, told().disk_bytes) == (0, 0)
+    with caplog.at_level(logging.INFO, "fewcap"):
+        announce(first)
+    assert "to find the regions of 70 images" in caplog.text and "cached" not in caplog.text
 
 
 def test_it_is_told_in_plain_units_with_a_warning_if_the_disk_is_too_small(monkeypatch, caplog):

@@ -27,6 +27,7 @@ from fewcap.training.job import extractions
 from fewcap.training.settings import Settings, read_corpus
 from fewcap.vision.backbone import GRID
 from fewcap.vision.cache import FeatureCache
+from fewcap.vision.detections import FACTS
 from fewcap.vision.pipeline import GPU_BATCH
 
 TEXT_COST = 0.33  # of an image's, in the backbone
@@ -41,10 +42,13 @@ class Forecast:
     reading_seconds: float
     training_seconds: float  # with no stage stopped early, and with the captions written
     disk_bytes: int
+    regions: int = 0  # images whose regions the cache lacks
 
     def announce(self) -> None:
-        if self.views:
-            reading = f"{_duration(self.reading_seconds)} to read {self.views:,} new images and views"
+        work = [f"read {self.views:,} new images and views"] if self.views else []
+        work += [f"find the regions of {self.regions:,} images"] if self.regions else []
+        if work:
+            reading = f"{_duration(self.reading_seconds)} to {' and '.join(work)}"
             growth = f"The feature cache will grow by {_size(self.disk_bytes)}"
             log.info(
                 "Expect %s, and up to %s to train and caption. %s", reading, _duration(self.training_seconds), growth
@@ -65,12 +69,17 @@ def forecast(images: Path, splits: Sequence[Split], settings: Settings, cache: F
     paths = [([images / item.name for item in items], views, strong) for items, views, strong in wanted]
     views = sum(cache.missing(*group) for group in paths)
     general = general_nodes(settings.graphs.general_words, [settings.words])
-    words, each_view = cache.missing_texts(prompts(list(general))), 0.0
+    words = cache.missing_texts(prompts(list(general)))
+    reading, disk = 0.0, 2 * backbone.width * (views * (1 + GRID**2) + words)
+    at_once = torch.get_num_threads() if backbone.device.type == "cpu" else GPU_BATCH
     if views or words:
-        trial = (paths[0][0] or paths[1][0])[:1] * (
-            torch.get_num_threads() if backbone.device.type == "cpu" else GPU_BATCH
-        )
-        each_view = _seconds(lambda: list(backbone.embed_each_image(backbone.pixels, trial))) / len(trial)
+        trial = (paths[0][0] or paths[1][0])[:1] * at_once
+        each_view = _seconds(lambda: list(backbone.embed_each_image(backbone.pixels, trial))) / at_once
+        reading += each_view * (views + TEXT_COST * words)
+    unfound = cache.missing_regions([path for group, _, _ in paths for path in group])
+    if unfound and (source := cache.source):
+        reading += _seconds(lambda: list(source.find(unfound[:1] * at_once))) / at_once * len(unfound)
+        disk += 2 * source.count * (FACTS + source.width) * len(unfound)
 
     corpus = read_corpus(settings)
     texts = [text for item in last.described for text in item.captions] or corpus
@@ -85,8 +94,7 @@ def forecast(images: Path, splits: Sequence[Split], settings: Settings, cache: F
             steps += stage.rounds * stage.passes * count * (2 if extra else 1)
             captions += stage.rounds * (extra + len(split.held_out))
     training = step * (steps + FITTING * len(splits)) + CHOOSING * caption * captions / processes.count
-    reading = each_view * (views + TEXT_COST * words) / processes.count
-    return Forecast(views, reading, training, 2 * backbone.width * (views * (1 + GRID**2) + words))
+    return Forecast(views, reading / processes.count, training, disk, len(unfound))
 
 
 def _try_captioner(texts: list[str], settings: Settings, cache: FeatureCache, general: int) -> tuple[float, float]:

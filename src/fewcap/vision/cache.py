@@ -100,6 +100,15 @@ class FeatureCache:
         """How many views `images` would compute."""
         return int((self._images.find(list(set(_keys(paths, 1 + extra_views, strong)))) < 0).sum())
 
+    def missing_regions(self, paths: Sequence[Path]) -> list[Path]:
+        """The images whose regions `images` would find."""
+        if not self.source:
+            return []
+        distinct = dict(zip(self.source.keys(paths), paths, strict=True))
+        return [
+            path for path, row in zip(distinct.values(), self._regions.find(list(distinct)), strict=True) if row < 0
+        ]
+
     def missing_texts(self, texts: Sequence[str]) -> int:
         return int((self._texts.find(texts) < 0).sum())
 
