@@ -150,11 +150,11 @@ def test_one_beam_and_top_one_sampling_are_greedy(captioner, regions):
 def test_a_repeat_cost_stops_only_content_words_from_repeating(captioner, regions):
     def repeated(cost):
         beams = beam_search(captioner, regions, DecodingConfig(repeat_cost=cost, length_penalty=2, max_length=6))
-        captions = beams.captions + sample(captioner, regions, 20, 6, repeat_cost=cost).captions
+        captions = beams.captions + sample(captioner, regions, 100, 6, repeat_cost=cost).captions
         return {word for caption in captions for word in caption if caption.count(word) > 1}
 
     captioner.is_content[[2, 3]] = 1
-    assert repeated(0) & {2, 3} and repeated(100) == {4}
+    assert repeated(0) > {4} and repeated(100) == {4}
 
 
 def test_samples_follow_the_likelihood_that_training_gives_them(captioner, regions):

@@ -47,7 +47,8 @@ def test_a_detectors_work_is_counted_when_the_backbones_is_cached(scenes, run, t
     cache = FeatureCache(backbone_for(str(BACKBONE), paths), source=open_regions(str(detector), 5))
     stored = cache.images(paths).detections.array.nbytes
     assert (first.views, first.regions, first.disk_bytes) == (0, len(paths), stored) and first.reading_seconds > 0
-    assert (told().regions, told().disk_bytes) == (0, 0)
+    second = told()
+    assert (second.regions, second.disk_bytes) == (0, 0)
     with caplog.at_level(logging.INFO, "fewcap"):
         announce(first)
     assert "to find the regions of 70 images" in caplog.text and "cached" not in caplog.text

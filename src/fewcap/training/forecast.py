@@ -25,9 +25,7 @@ from fewcap.progress import log
 from fewcap.text.vocabulary import Vocabulary
 from fewcap.training.job import extractions
 from fewcap.training.settings import Settings, read_corpus
-from fewcap.vision.backbone import GRID
 from fewcap.vision.cache import FeatureCache
-from fewcap.vision.detections import FACTS
 from fewcap.vision.pipeline import GPU_BATCH
 
 TEXT_COST = 0.33  # of an image's, in the backbone
@@ -69,8 +67,7 @@ def forecast(images: Path, splits: Sequence[Split], settings: Settings, cache: F
     paths = [([images / item.name for item in items], views, strong) for items, views, strong in wanted]
     views = sum(cache.missing(*group) for group in paths)
     general = general_nodes(settings.graphs.general_words, [settings.words])
-    words = cache.missing_texts(prompts(list(general)))
-    reading, disk = 0.0, 2 * backbone.width * (views * (1 + GRID**2) + words)
+    words, reading = cache.missing_texts(prompts(list(general))), 0.0
     at_once = torch.get_num_threads() if backbone.device.type == "cpu" else GPU_BATCH
     if views or words:
         trial = (paths[0][0] or paths[1][0])[:1] * at_once
@@ -79,7 +76,7 @@ def forecast(images: Path, splits: Sequence[Split], settings: Settings, cache: F
     unfound = cache.missing_regions([path for group, _, _ in paths for path in group])
     if unfound and (source := cache.source):
         reading += _seconds(lambda: list(source.find(unfound[:1] * at_once))) / at_once * len(unfound)
-        disk += 2 * source.count * (FACTS + source.width) * len(unfound)
+    disk = cache.disk_bytes(views, words, len(unfound))
 
     corpus = read_corpus(settings)
     texts = [text for item in last.described for text in item.captions] or corpus

@@ -112,6 +112,11 @@ class FeatureCache:
     def missing_texts(self, texts: Sequence[str]) -> int:
         return int((self._texts.find(texts) < 0).sum())
 
+    def disk_bytes(self, views: int, texts: int, regions: int) -> int:
+        """What storing so many views, texts and images' regions would take."""
+        size = views * self._images.row_bytes + texts * self._texts.row_bytes
+        return size + regions * self._regions.row_bytes if self.source else size
+
     def stream(self, sources: Sequence[ImageSource]) -> Rows:
         """Each image's features in turn, from the cache if they are there. It adds nothing to the cache."""
         rows, stored = np.full(len(sources), -1), self._images.array()

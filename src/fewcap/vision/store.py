@@ -25,7 +25,7 @@ class ArrayStore:
     def __init__(self, folder: Path, shape: tuple[int, ...]) -> None:
         """Nothing is written until something is appended."""
         self.shape = shape
-        self._row_bytes = 2 * math.prod(shape)
+        self.row_bytes = 2 * math.prod(shape)
         self._rows, self._index = folder / "rows.bin", folder / "index.bin"
         self._lock = FileLock(folder / "lock")
         self._latest: dict[bytes, tuple[int, int]] = {}  # each hash's row and CRC
@@ -45,8 +45,8 @@ class ArrayStore:
         with self._rows.open("rb") as rows:
             for position, key in enumerate(keys):
                 if (entry := self._latest.get(_hash(key))) and entry[0] < count:
-                    rows.seek(entry[0] * self._row_bytes)
-                    if zlib.crc32(rows.read(self._row_bytes)) == entry[1]:
+                    rows.seek(entry[0] * self.row_bytes)
+                    if zlib.crc32(rows.read(self.row_bytes)) == entry[1]:
                         found[position] = entry[0]
         return found
 
@@ -61,7 +61,7 @@ class ArrayStore:
             self._index.touch()
             start = self._count()
             self._indexed = min(self._indexed, start)
-            _write_at(self._rows, start * self._row_bytes, b"".join(blobs))
+            _write_at(self._rows, start * self.row_bytes, b"".join(blobs))
             _write_at(self._index, start * RECORD.size, b"".join(records))
         return np.arange(start, start + len(keys))
 
@@ -74,7 +74,7 @@ class ArrayStore:
     def _count(self) -> int:
         if not (self._index.exists() and self._rows.exists()):
             return 0
-        return min(self._index.stat().st_size // RECORD.size, self._rows.stat().st_size // self._row_bytes)
+        return min(self._index.stat().st_size // RECORD.size, self._rows.stat().st_size // self.row_bytes)
 
 
 def _hash(key: str) -> bytes:
