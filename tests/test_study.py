@@ -10,7 +10,7 @@ from scipy.stats import ttest_rel
 
 from fewcap import FewcapError
 from fewcap.studies.plan import NAMED, read_plan
-from fewcap.studies.stage_tables import difference
+from fewcap.studies.stage_tables import difference, stage_tables
 
 PLAN = """
 seeds = [0, 1]
@@ -101,6 +101,18 @@ def test_a_difference_is_within_noise_where_a_paired_t_test_or_the_seeds_spread_
         abs(ttest_rel(first, second).statistic) <= 2
     )
     assert difference(*runs, 9).endswith("≈")
+
+
+@pytest.mark.parametrize(
+    ("seeds", "noise", "cell"), [([0], "images alone", "+3.0"), ([0, 1], "seeds together", "+3.0 ≈")]
+)
+def test_the_tables_say_which_noise_their_marks_allow_for(tmp_path, seeds, noise, cell):
+    """The second row gains 3 on every image, and the second seed 10."""
+    trials = plan(tmp_path, PLAN, seeds=seeds)
+    scores = [40 + 3 * (trial.row == "Ours") + 10 * trial.settings.seed for trial in trials]
+    reports = [{"stages": {"XE": {"scores": {"CIDEr-D": score}, "each": [score - 5, score + 5]}}} for score in scores]
+    text = stage_tables(trials, reports)
+    assert noise in text and text.endswith(f"| {cell} |\n")
 
 
 @pytest.mark.parametrize(

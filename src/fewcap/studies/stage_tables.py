@@ -16,8 +16,10 @@ NOISE = 2.0  # standard errors
 CORPUS, UNPAIRED = " †", " ‡"
 KEY = (
     f"Means over seeds. Δ is CIDEr-D less the baseline row's, and ≈ marks one within noise: under {NOISE:g} standard "
-    f"errors, of the images and the seeds together.{CORPUS} used a corpus.{UNPAIRED} used a corpus and no pair.\n"
+    f"errors, {{noise}}.{CORPUS} used a corpus.{UNPAIRED} used a corpus and no pair.\n"
 )
+SEVERAL_SEEDS = "of the images and the seeds together"
+ONE_SEED = "of the images alone. Every row has one seed, so an unmarked difference may still be training's noise"
 
 Report = Mapping[str, Any]
 
@@ -26,7 +28,8 @@ def stage_tables(trials: Sequence[Trial], reports: Sequence[Report]) -> str:
     rows: dict[str, list[Report]] = {}
     for trial, report in zip(trials, reports, strict=True):
         rows.setdefault(trial.row, []).append(report["stages"])
-    first, text = {trial.row: trial for trial in reversed(trials)}, KEY
+    first = {trial.row: trial for trial in reversed(trials)}
+    text = KEY.format(noise=SEVERAL_SEEDS if len(trials) > len(rows) else ONE_SEED)
     for stage in (XE, RL):
         runs = {row: [run[stage] for run in found] for row, found in rows.items() if stage in found[0]}
         if not runs:
