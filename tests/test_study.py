@@ -103,6 +103,10 @@ def test_a_difference_is_within_noise_where_a_paired_t_test_or_the_seeds_spread_
     assert difference(*runs, 9).endswith("≈")
 
 
+def test_a_difference_that_rounds_to_nothing_has_no_minus_sign():
+    assert difference([{"each": [1, 2]}], [{"each": [2, 1.02]}], 0) == "+0.0 ≈"
+
+
 @pytest.mark.parametrize(
     ("seeds", "noise", "cell"), [([0], "images alone", "+3.0"), ([0, 1], "seeds together", "+3.0 ≈")]
 )

@@ -52,7 +52,7 @@ def difference(runs: Sequence[Report], others: Sequence[Report], seed_variance: 
     """`seed_variance` is of one run's score, as the rows with several seeds show it."""
     gains = np.mean([run["each"] for run in runs], 0) - np.mean([run["each"] for run in others], 0)
     error = (gains.var(ddof=1) / len(gains) + seed_variance * (1 / len(runs) + 1 / len(others))) ** 0.5
-    return f"{gains.mean():+.1f}" + " ≈" * bool(abs(gains.mean()) <= NOISE * error)
+    return f"{gains.mean():+z.1f}" + " ≈" * bool(abs(gains.mean()) <= NOISE * error)
 
 
 def sample_tables(trials: Sequence[Trial], reports: Sequence[Report]) -> str:
