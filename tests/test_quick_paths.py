@@ -45,6 +45,14 @@ def test_an_int8_layer_is_close_on_every_token_though_one_is_huge(monkeypatch, v
     assert ((Int8Linear(layer)(tokens) - wanted).norm(dim=2) / wanted.norm(dim=2)).max() < 0.02
 
 
+@needs_x86
+def test_a_layer_that_takes_its_activation_in_gives_pytorchs():
+    layer, tokens = torch.nn.Linear(96, 300).requires_grad_(False), torch.randn(7, 96)
+    tokens *= torch.logspace(-2, 3, 7)[:, None]
+    wanted = F.gelu(Int8Linear(layer)(tokens), approximate="tanh")
+    torch.testing.assert_close(Int8Linear(layer, gelu=True)(tokens), wanted, atol=1e-5, rtol=1e-5)
+
+
 @pytest.mark.parametrize("precision", EACH_PRECISION)
 def test_features_are_near_the_exact_ones_whatever_the_batch_and_threads(monkeypatch, precision):
     images = [Image.fromarray(noise(n)) for n in range(5)]
