@@ -15,19 +15,20 @@ from benchmarks.parsing import parsing
 from benchmarks.review import review
 from benchmarks.rounds import rounds
 from benchmarks.scorers import reward, scores
-from benchmarks.size import size
+from benchmarks.size import size, size_described
 from benchmarks.startup import startup
 from benchmarks.transport import transport
 from fewcap.progress import log
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 QUICK = transport, scores, reward, parsing, features, precision, texts, rounds, captioning, startup, review
-STAGES = {stage.__name__: stage for stage in (*QUICK, size)}
+STAGES = {stage.__name__: stage for stage in (*QUICK, size, size_described)}
 
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=STAGES, default=list(STAGES)[:-1], help="by default, all but size")
+    quick = [stage.__name__ for stage in QUICK]
+    parser.add_argument("--only", nargs="+", choices=STAGES, default=quick, help="by default, all but the sizes")
     parser.add_argument("--data", type=Path, help="holds flickr8k/ and coco_scores/; without it, scenes are drawn")
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE, help="a SigLIP model")
     parser.add_argument("--offline", action="store_true", help="build the backbone from its config, at random")

@@ -24,7 +24,7 @@ from fewcap.training.captions import CAPTIONS
 from fewcap.vision.backbone import GRID, Backbone, best_device
 from fewcap.vision.cache import FeatureCache
 
-SIZES, SHARE = (12_000, 120_000), 0.01
+SIZES = 12_000, 120_000
 MOST_GROWTH, MOST_BYTES = 11, 4e9
 # Repeating each search and each pass would only add time that hides any work that grows faster than the collection.
 BRIEF = {
@@ -58,23 +58,25 @@ class MadeUp(Backbone):
             yield torch.randn(self.width, generator=torch.Generator().manual_seed(zlib.crc32(text.encode()))).half()
 
 
-def size(materials: Materials) -> Iterator[Row]:
+def size(materials: Materials, share: float = 0.01) -> Iterator[Row]:
     """Whole runs of the command, from checking the files to the last caption, with the features cached."""
     captions = [item.captions for item in materials.items("train", SIZES[0])]
     counts = [materials.count(count) for count in SIZES]
+    runs = [(count, max(5, round(share * count))) for count in counts]
     with materials.empty_cache():
         _make_up(materials, captions, counts)
-        few, many = (max(5, round(SHARE * count)) for count in counts)
-        runs = [(counts[0], few), (counts[1], many), (counts[0], many)]
-        costs = {run: _train(materials, captions, *run) for run in runs}
-    for first, second in ((0, 1), (0, 2), (2, 1)):
-        small, large = costs[runs[first]], costs[runs[second]]
-        stage = " against ".join("{:,} images with {:,} described".format(*runs[n]) for n in (second, first))
-        growth = large.seconds / small.seconds
-        check = Check(large.check.finding, small.check.passed and large.check.passed)
-        times, peaks = zip(*((duration(c.seconds), f"{c.peak / 1e9:.2f} GB") for c in (large, small)), strict=True)
-        yield Row(stage, *times, f"{growth:.1f} times as long", str(MOST_GROWTH), growth <= MOST_GROWTH, check)
-        yield Row("The memory that each owns", *peaks, "", "4 GB", large.peak < MOST_BYTES, check)
+        small, large = (_train(materials, captions, *run) for run in runs)
+    stage = " against ".join("{:,} images with {:,} described".format(*run) for run in reversed(runs))
+    growth = large.seconds / small.seconds
+    check = Check(large.check.finding, small.check.passed and large.check.passed)
+    times, peaks = zip(*((duration(c.seconds), f"{c.peak / 1e9:.2f} GB") for c in (large, small)), strict=True)
+    yield Row(stage, *times, f"{growth:.1f} times as long", str(MOST_GROWTH), growth <= MOST_GROWTH, check)
+    yield Row("The memory that each owns", *peaks, "", "4 GB", large.peak < MOST_BYTES, check)
+
+
+def size_described(materials: Materials) -> Iterator[Row]:
+    """The same, with ten times the described images."""
+    return size(materials, 0.1)
 
 
 def _make_up(materials: Materials, captions: list[list[str]], counts: list[int]) -> None:
@@ -86,7 +88,7 @@ def _make_up(materials: Materials, captions: list[list[str]], counts: list[int])
     embed_nodes(sorted({*general_nodes(True, []), *(name for names in named for name in names)}), cache.texts)
     backbone.contents = [cache.texts(prompts(n)).sum(0) / len(group) for n, group in zip(named, captions, strict=True)]
     for count in counts:
-        (folder := materials.work / str(count)).mkdir()
+        (folder := materials.work / str(count)).mkdir(exist_ok=True)
         paths = [folder / f"{number}.png" for number in range(count)]
         for number, path in enumerate(paths):
             Image.fromarray(np.random.default_rng(number).integers(0, 256, (4, 4, 3), np.uint8)).save(path)
