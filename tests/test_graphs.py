@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from fewcap.graphs.distance import FARTHEST, GraphConfig, add_neighbours, wasserstein
 from fewcap.graphs.general import general_nodes
 from fewcap.graphs.matcher import GraphMatcher
-from fewcap.graphs.neighbourhood import Neighbourhood
+from fewcap.graphs.neighbourhood import CHAINS, Neighbourhood
 from fewcap.training.settings import resolve
 
 ANIMALS, COLOURS, PLACES = (
@@ -45,7 +45,7 @@ def fit(images, captions, others=None, general=None, **config):
     return GraphMatcher.fit(images, [[c] for c in captions], examples, collection, general or {}, embed, config)
 
 
-@pytest.fixture(scope="module", params=["basic", "full"])
+@pytest.fixture(scope="module", params=["basic", "full", "smooth"])
 def matcher(request):
     torch.manual_seed(0)
     return fit(*world(60, seed=0)[1:], parser=request.param)
@@ -67,7 +67,7 @@ def test_the_image_parser_names_what_new_images_hold(matcher):
 def test_the_image_parser_finds_a_supplied_word_that_no_caption_holds():
     _, images, captions = world(60, seed=0)
     contents, others, _ = world(80, seed=1, animals=[*ANIMALS, "quokka"])
-    matcher = fit(images, captions, others, general_nodes(False, ["Quokkas", *ANIMALS]), parser="full")
+    matcher = fit(images, captions, others, general_nodes(False, ["Quokkas", *ANIMALS]), parser="smooth")
     likely = matcher.image_parser.read(others).probabilities[:, matcher.space.numbers["quokka"]]
     present = torch.tensor([words[1] == "quokka" for words in contents])
     assert likely[present].min() > likely[~present].max()
@@ -82,7 +82,8 @@ def test_an_examples_own_captions_are_no_evidence_about_it(matcher):
     assert (changed.gather(image).evidence - evidence.gather(image).evidence).abs().max() > 0.1
 
 
-def test_a_described_image_speaks_for_its_whole_chain():
+@pytest.mark.parametrize("form", CHAINS)
+def test_a_described_image_speaks_for_its_whole_chain(form):
     """Two arcs that lie side by side: an end of one is nearer to the other arc than to most of its own."""
     angles = torch.linspace(0, 2.5, 80)
     arc = torch.stack([angles.cos(), angles.sin()], dim=1)
@@ -90,7 +91,7 @@ def test_a_described_image_speaks_for_its_whole_chain():
     images = F.pad(points, (0, 5))[:, None].repeat(1, 2, 1) + 0.01 * torch.randn(160, 2, 8)
     start, along, beside = 0, 18, 80
     assert points[start] @ points[beside] > points[start] @ points[along]
-    place = Neighbourhood.fit(images).locate(images).diffused
+    place = Neighbourhood.fit(images, CHAINS[form]).locate(images).diffused
     assert place[start] @ place[along] > place[start] @ place[beside]
 
 
@@ -98,7 +99,7 @@ def test_a_described_image_speaks_for_its_whole_chain():
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_tiny_collection_even_of_copies_gives_sound_readings(count, copies):
     _, images, captions = world(count, seed=count)
-    matcher = fit(images.repeat(copies, 1, 1), captions * copies, parser="full")
+    matcher = fit(images.repeat(copies, 1, 1), captions * copies, parser="smooth")
     assert all(part.isfinite().all() for part in matcher.image_parser.read(world(4, seed=0)[1]))
 
 

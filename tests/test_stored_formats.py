@@ -47,7 +47,9 @@ def test_a_model_gives_the_captions_and_distances_that_it_gave(stored):
     assert model.match(images, ["a red star"] * len(images)) == pytest.approx(wanted["distances"], abs=0.01)
 
 
-def test_a_finished_run_is_recognised(stored, monkeypatch):
+@pytest.mark.parametrize("version", ["v1", "v2", "v5"])
+def test_a_finished_run_is_recognised(tmp_path, monkeypatch, version):
+    unpack(version, tmp_path, monkeypatch)
     monkeypatch.delattr(Trainer, "fit")
     assert isinstance(train("finished"), fewcap.Model)
 
@@ -70,9 +72,27 @@ def test_a_version_1_run_is_resumed_with_the_defaults_that_it_began_with(tmp_pat
     assert fewcap.train("images", "captions.jsonl", "interrupted", config=settings)._parts.architecture == "aoanet"
 
 
+def test_a_version_2_run_is_resumed_with_the_defaults_that_it_began_with(tmp_path, monkeypatch):
+    settings = json.loads((unpack("v2", tmp_path, monkeypatch) / "settings.json").read_text())
+    del settings["graphs"]["parser"]
+    writer = fewcap.train("images", "captions.jsonl", "interrupted", config=settings)._parts.writer
+    assert (writer.matcher.config.parser, writer.decoding.synonym_cost) == ("full", 0)
+
+
+@pytest.mark.parametrize(("earlier", "parser"), [(None, "smooth"), ("v2", "full"), ("v5", "smooth")])
+def test_a_study_goes_on_with_the_defaults_that_it_began_with(cli, tmp_path, monkeypatch, earlier, parser):
+    unpack("v2", tmp_path, monkeypatch)
+    if earlier:
+        shutil.copytree(FIXTURES / earlier / "finished", "study/runs/earlier")
+    planned = []
+    monkeypatch.setattr("fewcap.studies.study.run_trials", lambda trials, *_: planned.extend(trials) or [])
+    cli("study", "benchmark", "images", "--captions", "captions.jsonl", "--out", "study")
+    assert {trial.settings.graphs.parser for trial in planned if trial.settings.captioner == "guided"} == {parser}
+
+
 def test_a_studys_runs_sidecars_and_unpacked_images_are_recognised(tmp_path, monkeypatch):
     folder = unpack("v2", tmp_path, monkeypatch)
-    trial = Trial("any row", resolve("cpu", folder / "settings.json", {}))
+    trial = Trial("any row", resolve("cpu", folder / "settings.json", {}, version=2))
     assert trial.folder == json.loads((folder / "expected.json").read_text())["study_folder"]
     assert [item.captions for item in load_collection(folder / "sidecars", None)] == [[], ["A person wrote this."]]
     monkeypatch.delattr("fewcap.data.unpacking._unpack")
@@ -128,8 +148,9 @@ def test_a_version_3_model_its_regions_and_its_review_open(tmp_path, monkeypatch
     assert torch.equal(torch.tensor(kept.array[kept.rows]), fresh)
 
 
-def test_a_version_4_model_gives_the_drafts_that_it_gave(tmp_path, monkeypatch):
-    folder = unpack("v4", tmp_path, monkeypatch)
+@pytest.mark.parametrize("version", ["v4", "v5"])
+def test_a_model_gives_the_drafts_that_it_gave(tmp_path, monkeypatch, version):
+    folder = unpack(version, tmp_path, monkeypatch)
     wanted = json.loads((folder / "expected.json").read_text())
     drafts = fewcap.load("finished").draft(sorted(folder.glob("images/*.png")))
     assert [draft.caption for draft in drafts] == wanted["captions"]

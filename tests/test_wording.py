@@ -11,6 +11,7 @@ from fewcap.captioners.decoding import DecodingConfig, beam_search
 from fewcap.captioners.guided import GuidedCaptioner
 from fewcap.captioners.inputs import Inputs
 from fewcap.captioners.precedents import Precedents
+from fewcap.captioners.synonyms import Synonyms
 from fewcap.captioners.word_table import WordTable
 from fewcap.graphs.evidence import PLACE
 from fewcap.graphs.general import general_nodes
@@ -95,6 +96,45 @@ def test_an_image_like_one_example_gets_the_wording_that_its_kin_prefer():
     assert replace(precedents, pooled=False).agreement([usual, odd], like_odd).argmax() == 1
     alone = replace(precedents, pooled=False).agreement([strangers[0][0], usual], like_stranger)
     assert torch.equal(precedents.agreement([strangers[0][0], usual], like_stranger), alone)
+
+
+def test_a_caption_that_suits_all_the_likest_examples_beats_one_examples_own():
+    first, second = [*range(2, 12), 0], [*range(12, 22), 0]
+    between = [*first[:5], *second[5:]]
+    strangers = [[[*range(30 * n, 30 * n + 9), 0]] for n in range(1, 9)]
+    precedents = replace(Precedents.fit([[first], [second], *strangers], 1 - torch.eye(10)), trust=1.0)
+    like_both = torch.eye(10)[:2].sum(0, keepdim=True)
+    shared = 10 * (5 / 10 + 4 / 9 + 3 / 8 + 2 / 7) / 4  # of each order's n-grams, with either example
+    found = precedents.agreement([first, between], like_both)[0]
+    assert found.tolist() == pytest.approx([11**0.5 - 1, shared], abs=0.01) and found.argmax() == 1
+    assert replace(precedents, geometric=False).agreement([first, between], like_both).argmax() == 0
+
+
+@pytest.mark.parametrize(("seen", "balance"), [(True, 4 / 44 / 0.4), (False, 5)])
+def test_precedents_give_way_where_the_distance_knows_an_images_own_caption(seen, balance):
+    """The judge knows each image's caption, or takes each image for the one that it is like."""
+    likeness = torch.eye(40).roll(1, 1)
+    precedents = Precedents.fit([[[2 + n, 0]] for n in range(40)], likeness)
+
+    def judge(captions):
+        return torch.tensor([float(c[0] != 2 + (n // 2 + (not seen)) % 40) for n, c in enumerate(captions)])
+
+    written, spliced = precedents.balanced(likeness, judge).weights([[2, 0], [2, 3, 0]]).tolist()
+    assert (written, spliced) == pytest.approx((balance, min(balance, 1)))
+    assert precedents.balanced(likeness, lambda captions: torch.ones(len(captions))).balance == 1 / 0.4
+
+
+@pytest.mark.parametrize("written_together", [False, True])
+def test_two_names_of_one_thing_are_found_unless_a_person_wrote_them_together(written_together):
+    _, images, captions = world(60, seed=0, animals=["dog", "puppy", "cat"])
+    captions[0] = "a dog beside a puppy" if written_together else captions[0]
+    matcher, vocabulary = fit(images, captions), Vocabulary.build(captions, 1, ["puppies"])
+    embeddings, numbers = matcher.space.embeddings.clone(), matcher.space.numbers
+    embeddings[numbers["puppy"]] = embeddings[numbers["dog"]] + 0.3 * embeddings[numbers["puppy"]]
+    synonyms = Synonyms.find(replace(matcher, space=replace(matcher.space, embeddings=embeddings)), vocabulary)
+    texts = ["a dog on a puppy", "puppies on a red dog", "a dog on a dog", "a cat on a puppy"]
+    found = [synonyms.occur_in(vocabulary.encode(text)) for text in texts]
+    assert found == [not written_together, not written_together, False, False]
 
 
 def test_the_guided_captioner_says_a_word_that_no_caption_showed_it():

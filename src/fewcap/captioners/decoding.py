@@ -19,17 +19,19 @@ class DecodingConfig:
     max_length: int = 24  # tokens, counting the end
     length_penalty: float = 1.0  # beams are compared by log-probability / length ** length_penalty
     repeat_cost: float = 3.0  # taken from the log-probability of a content word that was said already
-    candidates: int = 1  # finished beams among which the graph distance and the next four choose
+    candidates: int = 1  # finished beams among which the graph distance and the next five choose
     likelihood: float = 0.5  # the weight of a candidate's mean negative log-probability
     precedent: float = 0.0  # the weight of its agreement with the captions of like images
     flaw_cost: float = 0.0  # for each fault of wording
     usage_cost: float = 0.0  # the weight of a noun that its preposition or verb seldom takes
+    synonym_cost: float = 0.0  # for two names of one thing
 
     def __post_init__(self) -> None:
         require(self, "at least 1", lambda value: value >= 1, "beams", "candidates")
         require(self, "at least 2", lambda value: value >= 2, "max_length")
         require(self, "0 or more", lambda value: value >= 0, "length_penalty", "repeat_cost")
-        require(self, "0 or more", lambda value: value >= 0, "likelihood", "precedent", "flaw_cost", "usage_cost")
+        require(self, "0 or more", lambda value: value >= 0, "likelihood", "precedent")
+        require(self, "0 or more", lambda value: value >= 0, "flaw_cost", "usage_cost", "synonym_cost")
 
 
 # Reweighs next-word probabilities [rows, V], given each row's image [rows] and its words so far [rows, T].

@@ -5,9 +5,15 @@ trusted as far as each described image's own caption agrees with the precedents 
 
 Which of several examples of one kind an image lies nearest to is mostly chance, and says little of how it would be
 worded. So an example shares its weight with its kin: the examples whose captions use nearly the same words.
+
+A precedent scores far higher against its own example than it would against any new image. An arithmetic mean would let
+that one score carry it, particulars and all. A geometric mean prefers the caption that suits several examples.
+
+Formulas with slots, as in "a red star on white", agree well too, yet a precedent fills some slot wrongly. So precedents
+count against the graph distance only as far as that distance cannot tell an image's own caption from its precedent.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,6 +27,9 @@ from fewcap.text.vocabulary import END, UNKNOWN, Caption
 NEAREST = 8
 KINSHIP = 4  # the power of two examples' cosine; so high that free captions have next to no kin
 PERFECT = 10.0  # the most that CIDEr-D gives
+USUAL_ODDS = 0.4  # that the graph distance prefers a precedent to the image's own caption, where captions are free
+DOUBT, MOST_BALANCE = 4, 5.0  # the first is added to both sides of the odds
+TIE = 1e-3  # between distances
 
 
 @dataclass(frozen=True)
@@ -29,19 +38,33 @@ class Precedents:
     trust: float
     typical: list[int]  # of each example, the caption that agrees best with its own others and its likes'
     pooled: bool = False  # whether kin share their weight; not in a model of format version 3 or earlier
+    geometric: bool = False  # whether the mean is of log(1 + CIDEr-D); not in version 4 or earlier
+    balance: float = 1.0  # multiplies the agreement's weight among the signals
 
     @classmethod
     def fit(cls, captions: list[list[Caption]], likeness: Tensor) -> "Precedents":
         """`likeness` [examples, examples] is each example's to the others, with none to itself."""
-        scorer = cls(captions, 1.0, [], pooled=True)
+        scorer = cls(captions, 1.0, [], pooled=True, geometric=True)
         own = [[-1 if token == UNKNOWN else token for token in group[0]] for group in captions]  # it matches nothing
         mixed = F.normalize(likeness, p=1, dim=1) + torch.eye(len(captions)) / 2
         typical = []
         for group, weights in zip(captions, mixed, strict=True):
             unsayable = torch.tensor([UNKNOWN in caption for caption in group])
             typical.append(int(scorer.agreement(group, weights[None])[0].masked_fill(unsayable, -1).argmax()))
-        trust = replace(scorer, pooled=False).agreement(own, likeness).mean()  # kin would hand back its own caption
+        trust = cls(captions, 1.0, []).agreement(own, likeness).mean()  # kin would hand back its own caption
         return replace(scorer, trust=trust.item(), typical=typical)
+
+    def balanced(self, likeness: Tensor, judge: Callable[[list[Caption]], Tensor]) -> "Precedents":
+        """`judge` gives each example's distances to two captions, as if it were no example."""
+        typical = [group[place] for group, place in zip(self.captions, self.typical, strict=True)]
+        pairs = [typical[example] for pair in enumerate(likeness.argmax(1).tolist()) for example in pair]
+        own, borrowed = judge(pairs).view(-1, 2).T
+        odds = ((borrowed < own - TIE).sum() + DOUBT) / ((own < borrowed - TIE).sum() + DOUBT)
+        return replace(self, balance=min(odds.item() / USUAL_ODDS, MOST_BALANCE))
+
+    def weights(self, captions: Sequence[Caption]) -> Tensor:
+        """A balance above 1 is for what a person wrote. Two formulas spliced agree with both, and suit neither."""
+        return torch.tensor([self.balance if tuple(c) in self._written else min(self.balance, 1.0) for c in captions])
 
     def propose(self, likeness: Tensor, count: int) -> list[list[Caption]]:
         """For each image, the typical captions of its `count` likest examples."""
@@ -53,8 +76,8 @@ class Precedents:
         weights, examples = self._pool(likeness).topk(min(NEAREST, likeness.shape[1]))
         each = examples.repeat_interleave(len(captions) // len(likeness), dim=0)
         scores = torch.from_numpy(self._scorer.scores([_words(caption) for caption in captions], each.numpy())).float()
-        weighted = scores.unflatten(0, (len(likeness), -1)) @ F.normalize(weights, p=1, dim=1)[:, :, None]
-        return self.trust * weighted[:, :, 0]
+        scores, shares = scores.unflatten(0, (len(likeness), -1)), F.normalize(weights, p=1, dim=1)[:, :, None]
+        return self.trust * ((scores.log1p() @ shares).expm1() if self.geometric else scores @ shares)[:, :, 0]
 
     def support(self, captions: Sequence[Caption], likeness: Tensor) -> Tensor:
         """[B], for a caption of each image: up to 1, for one that is word for word all its likest examples'."""
@@ -73,6 +96,10 @@ class Precedents:
         vectors = F.normalize(counts * (len(counts) / (counts > 0).sum(0).clamp_min(1)).log(), dim=1)
         cosines = (vectors @ vectors.T).fill_diagonal_(1)
         return F.normalize(_greatest(cosines**KINSHIP), p=1, dim=1)
+
+    @cached_property
+    def _written(self) -> set[tuple[int, ...]]:
+        return {tuple(caption) for group in self.captions for caption in group}
 
     @cached_property
     def _scorer(self) -> CiderD:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -14,6 +15,7 @@ from fewcap.captioners.decoding import Decoded, DecodingConfig, beam_search, log
 from fewcap.captioners.images import Images
 from fewcap.captioners.labels import Labeller
 from fewcap.captioners.precedents import Precedents
+from fewcap.captioners.synonyms import Synonyms
 from fewcap.data.drafts import Draft
 from fewcap.errors import FewcapError
 from fewcap.graphs.image_parser import Reading
@@ -121,10 +123,17 @@ class Writer:
             keys = list(map(tuple, captions))
             faults = {key: self._faults(self.vocabulary.spell(list(key))) for key in set(keys)}
             cost += torch.tensor([faults[key] for key in keys])
+        if config.synonym_cost:
+            cost += config.synonym_cost * torch.tensor([self._synonyms.occur_in(caption) for caption in captions])
         if self.precedents:
-            cost -= config.precedent * self.precedents.agreement(captions, reading.likeness).flatten()
+            weights = config.precedent * self.precedents.weights(captions)
+            cost -= weights * self.precedents.agreement(captions, reading.likeness).flatten()
         cut_off = torch.tensor([caption[-1] != END for caption in captions])
         return cost.masked_fill(cut_off, torch.inf).view(len(reading.likeness), -1)
+
+    @cached_property
+    def _synonyms(self) -> Synonyms:
+        return Synonyms.find(self.matcher, self.vocabulary)
 
     def _faults(self, words: list[str]) -> float:
         misfit = self.usage.misfit(words) if self.usage else 0.0

@@ -19,7 +19,7 @@ TOLERANCE = 1e-3  # of the marginals; enough to rank captions
 
 @dataclass(frozen=True, kw_only=True)
 class GraphConfig:
-    parser: Literal["basic", "full"] = "basic"
+    parser: Literal["basic", "full", "smooth"] = "basic"
     fit_steps: int = 500  # of the image parser's network
     general_words: bool = False
     image_nodes: int = 16

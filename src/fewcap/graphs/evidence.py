@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fewcap.graphs.concepts import Kind
-from fewcap.graphs.neighbourhood import Neighbourhood, Position
+from fewcap.graphs.neighbourhood import Chains, Neighbourhood, Position
 
 SHARPNESS = (2.0, 4.0)  # of the softmax over standardised similarities to captions and to images
 RIDGE = 0.7
@@ -55,6 +55,7 @@ class Evidence:
     traits: Tensor | None = None  # [N, traits]: how common a node is in general, and how skewed its scores are
     positions: Tensor | None = None  # [2, E, ...]: the examples' own and diffused positions
     neighbourhood: Neighbourhood | None = None
+    chains: Chains | None = None
 
     def gather(self, summaries: Tensor, own: Tensor | None = None) -> Gathered:
         """`own` numbers the example that each image is, and must not see; -1 for none."""
@@ -132,9 +133,9 @@ class Evidence:
         return torch.linalg.inv(kernel + RIDGE * torch.eye(len(kernel)))
 
     def _kernel(self, position: Position) -> Tensor:
-        assert self.positions is not None
+        assert self.positions is not None and self.chains
         own, diffused = position.own @ self.positions[0].T, position.diffused @ self.positions[1].T
-        return (3 * (diffused - 1)).exp() + 0.7 * own + 1
+        return (self.chains.sharpness * (diffused - 1)).exp() + self.chains.own * own + 1
 
 
 def zero_shot_probes(nodes: Tensor, collection: Tensor, shrinkage: float) -> Tensor:

@@ -21,14 +21,14 @@ from fewcap.fitting import descend
 from fewcap.graphs.concepts import ConceptGraph, Kind
 from fewcap.graphs.evidence import Evidence, zero_shot_probes
 from fewcap.graphs.general import GeneralNode
-from fewcap.graphs.neighbourhood import Neighbourhood
+from fewcap.graphs.neighbourhood import CHAINS, Neighbourhood
 from fewcap.graphs.nodes import NodeGraph, NodeSpace
 
 HIDDEN = 16
 FIT_BATCH = 4096
 BATCH = 32
-SHRINKAGE = {"basic": 0.004, "full": 0.001}  # of the covariance that whitens the nodes
-EASY_SHARE = 0.05  # the full parser draws plainly absent nodes this often, and weighs them up to match
+SHRINKAGE = {"basic": 0.004, "full": 0.001, "smooth": 0.001}  # of the covariance that whitens the nodes
+EASY_SHARE = 0.05  # any but the basic parser draws plainly absent nodes this often, and weighs them up to match
 EDGE_PRIOR = 0.1  # of the examples' weight is spread over them all when edges are read
 
 
@@ -84,21 +84,22 @@ class ImageParser:
             probes=zero_shot_probes(space.embeddings, pooled, SHRINKAGE[form]),
         )
         counts = torch.tensor([general[name].count if name in general else 0 for name in space.names])
-        if form == "full":
-            neighbourhood = Neighbourhood.fit(collection)
+        if chains := CHAINS.get(form):
+            neighbourhood = Neighbourhood.fit(collection, chains)
             skews = (((pooled - evidence.centre) @ evidence.probes[1:].mT) ** 3).mean(1)
             evidence = replace(
                 evidence,
                 traits=torch.stack([counts.log1p() / 2 - 1, *skews.clamp(-4, 4)], dim=1),
                 positions=torch.stack(neighbourhood.locate(described)[:2]),
                 neighbourhood=neighbourhood,
+                chains=chains,
             )
         links = [(owner, (graph.nodes[a], graph.nodes[b])) for owner, graph in captions for a, b in graph.edges]
         edges = {edge: number for number, edge in enumerate(sorted({edge for _, edge in links}))}
         return cls(
             evidence,
             _pairs(list(edges)),
-            *_fit_network(evidence, described, counts > 0, form == "full", steps),
+            *_fit_network(evidence, described, counts > 0, form != "basic", steps),
             _pairs([(owner, edges[edge]) for owner, edge in links]),
         )
 

@@ -15,7 +15,7 @@ from fewcap.graphs.distance import Clouds, Convolution, Distances, GraphConfig, 
 from fewcap.graphs.evidence import Evidence
 from fewcap.graphs.general import GeneralNode
 from fewcap.graphs.image_parser import ImageParser, Reading
-from fewcap.graphs.neighbourhood import Neighbourhood
+from fewcap.graphs.neighbourhood import CHAINS, Neighbourhood
 from fewcap.graphs.nodes import EmbedTexts, NodeGraph, NodeSpace
 from fewcap.storage import section
 
@@ -64,7 +64,7 @@ class GraphMatcher:
 
     @property
     def match_nodes(self) -> int:
-        return self.config.image_nodes * (MATCH_BREADTH if self.config.parser == "full" else 1)
+        return self.config.image_nodes * (1 if self.config.parser == "basic" else MATCH_BREADTH)
 
     def images(self, reading: Reading) -> Clouds:
         return self.embed(self.image_parser.graphs(reading, self.config.image_nodes), self.space)
@@ -110,7 +110,8 @@ class GraphMatcher:
     def restore(cls, names: list[str], tensors: dict[str, Tensor], config: GraphConfig) -> "GraphMatcher":
         stored, nearby = section(tensors, "image_parser"), section(tensors, "neighbourhood")
         own = {field.name: stored.pop(field.name) for field in fields(ImageParser) if field.name in stored}
-        evidence = Evidence(**stored, neighbourhood=Neighbourhood(**nearby) if nearby else None)
+        neighbourhood = Neighbourhood(**nearby) if nearby else None
+        evidence = Evidence(**stored, neighbourhood=neighbourhood, chains=CHAINS.get(config.parser))
         space = NodeSpace(names, **section(tensors, "nodes"))
         return cls(space, ImageParser(evidence, **own), config, **section(tensors, "matcher"))
 

@@ -14,10 +14,21 @@ from torch.nn import functional as F
 
 DIMENSIONS = 256
 NEIGHBOURS, SHARPNESS = 10, 10.0
-DIFFUSION = 0.98  # the chance that a walk takes another step
 ONE_WAY = 0.2  # the weight of an edge that only one of its ends chose; mutual neighbours seldom cross kinds
-SHRINKAGE = 0.2  # of the covariance along chains, as a share of its mean variance
 SAME = 0.9999  # an image this similar is the image itself
+
+
+class Chains(NamedTuple):
+    """How far chains are followed, and how far they are trusted over an image's own looks."""
+
+    diffusion: float  # the chance that a walk takes another step
+    shrinkage: float  # of the covariance along chains, as a share of its mean variance
+    sharpness: float  # of the kernel between diffused positions
+    own: float  # the weight, beside that kernel, of the cosine between own positions
+
+
+# For each form of the image parser that has a neighbourhood. Long walks cross into kinds that look alike.
+CHAINS = {"full": Chains(0.98, 0.2, 3.0, 0.7), "smooth": Chains(0.9, 1.0, 1.0, 1.0)}
 
 
 class Position(NamedTuple):
@@ -37,19 +48,19 @@ class Neighbourhood:
     to_pooled: Tensor  # [DIMENSIONS, D]: from a member to its centred pooled vector, as nearly as is linear
 
     @classmethod
-    def fit(cls, collection: Tensor) -> "Neighbourhood":
+    def fit(cls, collection: Tensor, chains: Chains) -> "Neighbourhood":
         unit = F.normalize(collection, dim=2)
         centre = unit.mean(0)
         flat = F.normalize(unit - centre, dim=2).flatten(1)
-        first = cls._along(centre, _principal_axes(flat), unit)
-        chains = F.normalize(first._weights(first.members) @ first.diffused, dim=1)
-        along = first.members - chains * (first.members * chains).sum(1, keepdim=True)
+        first = cls._along(centre, _principal_axes(flat), unit, chains.diffusion)
+        middles = F.normalize(first._weights(first.members) @ first.diffused, dim=1)
+        along = first.members - middles * (first.members * middles).sum(1, keepdim=True)
         directions, variances, _ = torch.linalg.svd(along.T @ along)
-        axes = first.axes @ directions * (variances + SHRINKAGE * variances.mean() + 1e-4).rsqrt()
-        return cls._along(centre, axes @ _principal_axes(flat @ axes), unit)
+        axes = first.axes @ directions * (variances + chains.shrinkage * variances.mean() + 1e-4).rsqrt()
+        return cls._along(centre, axes @ _principal_axes(flat @ axes), unit, chains.diffusion)
 
     @classmethod
-    def _along(cls, centre: Tensor, axes: Tensor, unit: Tensor) -> "Neighbourhood":
+    def _along(cls, centre: Tensor, axes: Tensor, unit: Tensor, diffusion: float) -> "Neighbourhood":
         flat = F.normalize(unit - centre, dim=2).flatten(1)
         members = F.normalize(flat @ axes, dim=1)
         gram = members.T @ members + 1e-3 * torch.eye(DIMENSIONS)
@@ -58,7 +69,7 @@ class Neighbourhood:
         chosen = unfitted._weights(members)
         edges = (chosen * chosen.T).sqrt() + ONE_WAY * (chosen + chosen.T) / 2
         scale = edges.sum(1).rsqrt()
-        walk = torch.eye(len(edges)) - DIFFUSION * scale[:, None] * edges * scale
+        walk = torch.eye(len(edges)) - diffusion * scale[:, None] * edges * scale
         return replace(unfitted, diffused=F.normalize(torch.linalg.solve(walk, members), dim=1))
 
     def locate(self, summaries: Tensor) -> Position:

@@ -12,6 +12,7 @@ from typing import Any
 from fewcap.errors import FewcapError, choose, naming
 from fewcap.methods import METHODS
 from fewcap.methods.base import Method
+from fewcap.training.run_folder import FORMAT_VERSION
 from fewcap.training.settings import Settings, read_settings, resolve
 
 NAMED = {path.stem: path for path in sorted((Path(__file__).parent / "named").glob("*.toml"))}
@@ -40,7 +41,12 @@ def find_study(name: str) -> Path:
 
 
 def read_plan(
-    path: Path, preset: str, changes: Mapping[str, Any], seeds: Sequence[int], only: Sequence[str]
+    path: Path,
+    preset: str,
+    changes: Mapping[str, Any],
+    seeds: Sequence[int],
+    only: Sequence[str],
+    version: int = FORMAT_VERSION,
 ) -> list[Trial]:
     """Each row, at each point of the grid, with each seed. `changes` and `seeds` override the file's."""
     plan = read_settings(path)
@@ -66,7 +72,7 @@ def read_plan(
                 if not METHODS.get(str(wanted.get("method")), Method).uses_corpus:
                     wanted.pop("corpus", None)
                 for seed in seeds or own_seeds:
-                    settings = resolve(str(own_preset), _nest(wanted), {"seed": seed, "fallback": False})
+                    settings = resolve(str(own_preset), _nest(wanted), {"seed": seed, "fallback": False}, version)
                     trials.append(Trial(label, settings, baseline))
     return list(dict.fromkeys(trials))
 

@@ -11,6 +11,7 @@ from fewcap.errors import FewcapError
 from fewcap.studies.plan import find_study, read_plan
 from fewcap.studies.runner import run_trials
 from fewcap.studies.tables import write_results
+from fewcap.training.run_folder import FORMAT_VERSION, version_of
 from fewcap.training.settings import usual_preset
 
 
@@ -29,7 +30,8 @@ def run_study(
 ) -> str:
     """Give the Markdown table. Whatever stops the study, its files then show the runs that had finished."""
     path, runs = find_study(name), out / "runs"
-    trials = read_plan(path, preset or usual_preset(), changes, seeds, only)
+    version = min(map(version_of, runs.glob("*")), default=FORMAT_VERSION)  # its rows keep the defaults it began with
+    trials = read_plan(path, preset or usual_preset(), changes, seeds, only, version)
     results = [out / f"{path.stem}{ending}" for ending in (".md", ".csv", "-runs.csv", "-samples.md", ".png")]
     if not runs.is_dir() and (taken := [file for file in results if file.exists()]):
         raise FewcapError(f"{taken[0]}: the study would replace this file; choose another --out")

@@ -103,8 +103,11 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
 
     captions = [[vocabulary.encode(text) for text in group] for group in texts]
     known, precedents = [captions[image] for image in examples.tolist()], None
-    if settings.decoding.precedent:
-        precedents = Precedents.fit(known, described.reading(examples.tolist()).likeness)
+    if settings.decoding.precedent and matcher:
+        reading = described.reading(examples.tolist())
+        precedents = Precedents.fit(known, reading.likeness).balanced(
+            reading.likeness, lambda some: matcher.judge(reading, list(map(vocabulary.decode, some))).values
+        )
     usage = Usage.fit(written, vocabulary.words) if settings.decoding.usage_cost else None
     writer = Writer(vocabulary, matcher, settings.decoding, precedents, usage, labeller)
     context = Context(

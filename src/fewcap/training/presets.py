@@ -67,6 +67,7 @@ GUIDED: Changes = {
         "usage_cost": 0.2,
         "precedent": 0.6,
         "flaw_cost": 1.0,
+        "synonym_cost": 1.0,
     },
     "schedule": {
         "warm_up_rounds": 1,
@@ -83,7 +84,7 @@ GUIDED: Changes = {
         "averaging": 0.0,
     },
     "graphs": {
-        "parser": "full",
+        "parser": "smooth",
         "general_words": True,
         "image_nodes": 12,
         "dimensions": 192,
@@ -92,6 +93,9 @@ GUIDED: Changes = {
     },
     "wgm": {"proposals": "beams", "samples": 16, "likelihood": 0.5, "guidance": 0.0},
 }
+
+# On top of GUIDED, for a run or a study that began in format version 2.
+GUIDED_VERSION_2: Changes = {"graphs": {"parser": "full"}, "decoding": {"synonym_cost": 0.0}}
 
 # For the graph-guided captioner, on top of GUIDED. It is small on purpose, so a GPU only makes it quicker.
 GUIDED_PRESETS: dict[str, Changes] = {

@@ -22,6 +22,7 @@ from fewcap.text import ptb
 from fewcap.training.presets import (
     GUIDED,
     GUIDED_PRESETS,
+    GUIDED_VERSION_2,
     METHOD_CHANGES,
     METHOD_SIZES,
     PAPER_SIZES,
@@ -108,11 +109,11 @@ def usual_preset() -> str:
 
 
 def resolve(
-    preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], version: int = 2
+    preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], version: int = 3
 ) -> Settings:
     """The preset, changed by the config file, changed by the flags that were given.
 
-    A run that began in format `version` 1 keeps the defaults of that release.
+    A run that began in an earlier format `version` keeps the defaults of that release.
     """
     flags = {name: value for name, value in flags.items() if value is not None}
     changes = read_settings(config) if isinstance(config, Path) else config or {}
@@ -127,6 +128,7 @@ def resolve(
         with naming(config) if isinstance(config, Path) and "captioner" not in flags else nullcontext():
             reads_graph = find_architecture(captioner).reads_graph
         layers = [first, GUIDED, GUIDED_PRESETS[preset]] if reads_graph else [first, *layers]
+        layers += [GUIDED_VERSION_2] if reads_graph and version == 2 else []
         if preset == "paper":
             layers += [PAPER_SIZES.get(captioner, {}), PAPER_SIZES.get(method, {})]
         layers += [{"refit": True, "fallback": "method" not in asked}, METHOD_CHANGES.get(method, {})]
