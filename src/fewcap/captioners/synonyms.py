@@ -24,7 +24,7 @@ class Synonyms:
         for token, word in enumerate(vocabulary.words, start=FIRST_WORD):
             if (node := matcher.space.named_by(word)) >= 0 and evidence.kinds[node] == Kind.OBJECT:
                 tokens[node].add(token)
-        nodes, others = list(tokens), defaultdict(set)
+        nodes, others = list(tokens), defaultdict[int, set[int]](set)
         vectors, mentions = matcher.space.vectors[nodes], evidence.mentions[:, nodes]
         for a, b in (vectors @ vectors.T > ALIKE).nonzero().tolist():
             if a != b and not (mentions[:, a] & mentions[:, b]).any():
