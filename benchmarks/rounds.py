@@ -10,6 +10,8 @@ from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, overhead, stopwatch, timed
 from fewcap.captioners import writer
 from fewcap.data.splits import make_split
+from fewcap.graphs import distance
+from fewcap.graphs.sentence.parser import SentenceParser
 from fewcap.methods import losses, wgm
 from fewcap.training import loop
 from fewcap.training.evaluation import GRAPH_WEIGHT, GRAPH_WEIGHTS, SCORE
@@ -33,6 +35,7 @@ PASSES = [
     (torch.Tensor, "backward"),
     (torch.optim.AdamW, "step"),
 ]
+PARSING, TRANSPORT = [(SentenceParser, "parse")], [(distance, "sinkhorn")]
 
 
 def rounds(materials: Materials) -> Iterator[Row]:
@@ -50,7 +53,9 @@ def rounds(materials: Materials) -> Iterator[Row]:
         for stage in later:
             job.state.best.load_state_dict(job.state.averaged.state_dict())
             job.state.begin_stage(settings.schedule.fresh_student)
-            with stopwatch(PASSES) as passes:
+            with stopwatch(PASSES) as passes, stopwatch(PARSING) as parsing, stopwatch(TRANSPORT) as transport:
                 whole, record = timed(partial(job.trainer.run_round, job.state, stage, 0))
-            check = Check(f"the mean W is {record['W inter']:.2f}", math.isfinite(sum(record["losses"].values())))
+            shares = f"parsing adds {sum(parsing) / sum(passes):.0%} and Sinkhorn {sum(transport) / sum(passes):.0%}"
+            finite = math.isfinite(sum(record["losses"].values()))
+            check = Check(f"the mean W is {record['W inter']:.2f}; {shares}", finite)
             yield overhead(f"A WGM round, {captioner}, {stage.name}", whole, sum(passes), 0.15, check)

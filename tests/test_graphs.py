@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from fewcap.graphs.distance import FARTHEST, GraphConfig, add_neighbours, wasserstein
+from fewcap.graphs.distance import FARTHEST, Clouds, GraphConfig, add_neighbours, wasserstein
 from fewcap.graphs.general import general_nodes
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.neighbourhood import CHAINS, Neighbourhood
@@ -179,3 +179,16 @@ def test_judging_in_parts_gives_the_distances_of_one_batch(matcher, monkeypatch)
     reading, texts = matcher.image_parser.read(images), random.Random(0).choices([*captions, "the"], k=27)
     wanted = wasserstein(matcher.images(reading), matcher.sentences(texts), matcher.config.epsilon)
     assert_close(matcher.judge(reading, texts).values, wanted.values, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("together", "group"), [(1, 3), (2, 3), (4, 1)])
+def test_graphs_that_share_a_group_are_each_measured_against_all_of_it(together, group):
+    torch.manual_seed(together)
+    first, second = (
+        Clouds(F.normalize(torch.randn(2 * count, nodes, 6), dim=2), F.normalize(torch.rand(2 * count, nodes), p=1))
+        for count, nodes in ((together, 5), (group, 3))
+    )
+    second.mass[1] = 0
+    pairs = [(a, a // together * group + b) for a in range(2 * together) for b in range(group)]
+    alone = torch.cat([wasserstein(first.select([a]), second.select([b]), 0.1).values for a, b in pairs])
+    assert torch.allclose(wasserstein(first, second, 0.1, together).values, alone, atol=1e-4)

@@ -19,6 +19,7 @@ from fewcap.captioners.inputs import Inputs
 from fewcap.captioners.pairs import Pairs
 from fewcap.captioners.word_table import WordTable
 from fewcap.captioners.writer import Writer
+from fewcap.graphs.distance import wasserstein
 from fewcap.methods.base import Context, WgmConfig
 from fewcap.methods.losses import Targets, compute_terms, cross_entropy, self_critical
 from fewcap.methods.nearest import Nearest
@@ -116,10 +117,9 @@ def test_best_of_n_picks_captions_that_agree_with_the_other_views(start):
     torch.manual_seed(1)
     captions = method.draw(start.captioner, [0], propose=True).decoded.captions
     clouds = start.context.writer.matcher.sentences([start.context.writer.vocabulary.decode(c) for c in captions])
-    disagreement = [
-        fmean(method._measure(clouds.select([i]), clouds.select([j])).item() for j in range(12) if j // 4 != i // 4)
-        for i in range(12)
-    ]
+    epsilon = start.context.writer.matcher.config.epsilon
+    alone = [[wasserstein(clouds.select([i]), clouds.select([j]), epsilon) for j in range(12)] for i in range(12)]
+    disagreement = [fmean(alone[i][j].values.item() for j in range(12) if j // 4 != i // 4) for i in range(12)]
     assert method.targets[0] == captions[np.argmin(disagreement)]
 
 

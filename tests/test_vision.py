@@ -13,7 +13,7 @@ from torch.testing import assert_close
 from fewcap import FewcapError
 from fewcap.data.images import open_image
 from fewcap.vision.backbone import Backbone
-from fewcap.vision.cache import FeatureCache
+from fewcap.vision.cache import FeatureCache, Features
 from fewcap.vision.store import ArrayStore
 from fewcap.vision.views import weak_view
 
@@ -151,3 +151,14 @@ def test_captioning_reads_what_the_cache_holds_and_adds_nothing(counted):
     streamed = torch.stack(list(cache().stream([*paths[:4], Image.open(paths[1])])))
     assert calls == [2, 3] and cache().missing(paths[:4]) == 2
     assert torch.equal(streamed.float(), cache().images(paths).regions([0, 1, 2, 3, 1], 7))
+
+
+@pytest.mark.parametrize("grid", range(1, 8))
+def test_regions_are_the_stored_cells_averaged_to_the_grid(grid):
+    stored = np.random.default_rng(grid).normal(size=(12, 50, 3)).astype("f2")
+    images, views = [5, 0, 3, 3, 1, 2], [0, 1, 1, 0, 1, 0]
+    found = Features(stored, np.arange(12).reshape(6, 2)).regions(images, grid, views)
+    chosen = stored[2 * np.array(images) + views].astype("f4")
+    spans = [slice(7 * n // grid, -(-7 * (n + 1) // grid)) for n in range(grid)]
+    cells = [chosen[:, 1:].reshape(6, 7, 7, 3)[:, rows, columns].mean((1, 2)) for rows in spans for columns in spans]
+    assert np.allclose(found, np.stack([chosen[:, 0], *cells], axis=1), atol=1e-6)

@@ -110,12 +110,17 @@ def squared_distances(first: Tensor, second: Tensor) -> Tensor:
     return (lengths - 2 * (first @ second.mT)).clamp_min(0)
 
 
-def wasserstein(first: Clouds, second: Clouds, epsilon: float) -> Distances:
-    """W between each graph of `first` and each graph of its group in `second`, which holds equal groups in order."""
-    group, nodes = len(second.mass) // len(first.mass), second.mass.shape[1]
-    cost = squared_distances(first.points, second.points.reshape(len(first.mass), group * nodes, -1))
+def wasserstein(first: Clouds, second: Clouds, epsilon: float, together: int = 1) -> Distances:
+    """W between each graph of `first` and each graph of its group in `second`, which holds equal groups in order.
+
+    Each run of `together` graphs in `first` shares a group.
+    """
+    groups = len(first.mass) // together
+    group, nodes = len(second.mass) // groups, second.mass.shape[1]
+    cost = squared_distances(*(side.points.reshape(groups, -1, side.points.shape[2]) for side in (first, second)))
+    cost = cost.view(len(first.mass), -1, group, nodes).transpose(1, 2).flatten(0, 1)
     mass = first.mass.repeat_interleave(group, dim=0)
-    cost = cost.unflatten(2, (group, nodes)).transpose(1, 2).flatten(0, 1)
-    solved = sinkhorn(cost, mass, second.mass, epsilon, tolerance=TOLERANCE)
-    empty = (mass.sum(1) == 0) | (second.mass.sum(1) == 0)
+    other = second.mass.view(groups, -1).repeat_interleave(together, dim=0).view(-1, nodes)
+    solved = sinkhorn(cost, mass, other, epsilon, tolerance=TOLERANCE)
+    empty = (mass.sum(1) == 0) | (other.sum(1) == 0)
     return Distances(solved.cost.masked_fill(empty, FARTHEST), solved.converged | empty)

@@ -144,16 +144,14 @@ class Wgm(Method):
     def _across_views(self, clouds: Clouds, shape: tuple[int, int, int]) -> Tensor:
         """Each caption's mean W to the captions of its image's other views."""
         numbers, totals = torch.arange(len(clouds.mass)).view(shape), torch.zeros(shape)
+        views = [clouds.select(view.flatten()) for view in numbers.unbind(1)]
+        epsilon = self.context.writer.matcher.config.epsilon
         for first, second in combinations(range(shape[1]), 2):
-            others = clouds.select(numbers[:, second].flatten())
-            for row in range(shape[2]):
-                values = self._measure(clouds.select(numbers[:, first, row]), others).view(shape[0], -1)
-                totals[:, first, row] += values.sum(1)
-                totals[:, second] += values
+            values = self._note(wasserstein(views[first], views[second], epsilon, shape[2]))
+            values = values.view(-1, shape[2], shape[2])
+            totals[:, first] += values.sum(2)
+            totals[:, second] += values.sum(1)
         return totals / ((shape[1] - 1) * shape[2])
-
-    def _measure(self, first: Clouds, second: Clouds) -> Tensor:
-        return self._note(wasserstein(first, second, self.context.writer.matcher.config.epsilon))
 
     def _note(self, distances: Distances) -> Tensor:
         self.figures["share not converged"].append(1 - distances.converged.float().mean().item())

@@ -10,6 +10,7 @@ from fewcap.errors import FewcapError
 from fewcap.transport.annealing import solve_annealed
 from fewcap.transport.scaling import solve_by_scaling
 
+FIRST_ITERATIONS = 100  # problems are solved side by side, so the slow ones are then put together
 SCALING_ITERATIONS = 600  # a problem that needs more is quicker by annealing
 
 
@@ -43,12 +44,12 @@ def sinkhorn(
     (rows, total), (columns, other_total) = _shares(a), _shares(b)
     cost = cost if cost.is_floating_point() else cost.float()
     costs = cost.detach().to("cpu", torch.promote_types(cost.dtype, torch.float32)).contiguous()
-    plan, error = torch.empty_like(costs), torch.empty_like(total)
     budget = min(max_iterations, SCALING_ITERATIONS)
-    problems, results = (costs.numpy(), rows.numpy(), columns.numpy()), (plan.flatten(1).numpy(), error.numpy())
-    solve_by_scaling(*problems, float(epsilon), float(tolerance), budget, *results)
+    plan, error = _scale(costs, rows, columns, epsilon, tolerance, min(budget, FIRST_ITERATIONS))
     if error.isnan().any():
         raise FewcapError("costs between nodes that have mass must be finite")
+    if budget > FIRST_ITERATIONS and (slow := error > tolerance).any():
+        plan[slow], error[slow] = _scale(costs[slow], rows[slow], columns[slow], epsilon, tolerance, budget)
     hard = error > tolerance if max_iterations > budget else error.isinf()
     if hard.any():
         steps = max_iterations - budget or budget
@@ -60,6 +61,13 @@ def sinkhorn(
     plan = plan.mul_(total.to(plan)[:, None, None]).to(cost)
     values = (plan * cost).nansum((1, 2))  # padding's costs may be anything
     return Transport(values, plan, ((error <= tolerance) & balanced).to(cost.device))
+
+
+def _scale(cost: Tensor, a: Tensor, b: Tensor, epsilon: float, tolerance: float, steps: int) -> tuple[Tensor, Tensor]:
+    plan, error = torch.empty_like(cost), a.new_empty(len(a))
+    problems, results = (cost.numpy(), a.numpy(), b.numpy()), (plan.flatten(1).numpy(), error.numpy())
+    solve_by_scaling(*problems, float(epsilon), float(tolerance), steps, *results)
+    return plan, error
 
 
 def _shares(mass: Tensor) -> tuple[Tensor, Tensor]:

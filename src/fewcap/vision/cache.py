@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from fewcap.vision.views import strong_view, weak_view
 
 FORMAT_VERSION = 1
 CPU_BATCH = 16  # rows stored at a time, and so the most that a kill costs
+READ_AT_ONCE = 4  # images; more would not fit the CPU's cache
 
 Rows = Generator[Tensor, None, None]
 
@@ -49,15 +50,20 @@ class Features:
         found = self.detections
         return Features(self.array, self.rows[images], found and Detections(found.array, found.rows[images]))
 
-    def regions(self, images: Sequence[int], grid: int, views: int | Sequence[int] | np.ndarray = 0) -> Tensor:
+    def regions(self, images: Sequence[int], grid: int, views: int | Sequence[int] = 0) -> Tensor:
         """[B, 1 + grid², D]: the pooled vector and the cells of one view of each image."""
-        return pool_cells(torch.from_numpy(self.array[self.rows[images, views]]).float(), grid)
+        rows, pool = self.rows[list(images), views], partial(pool_cells, grid=grid)
+        if 1 < grid < GRID:  # where cells overlap, a product is twice as quick as pooling
+            pool = partial(torch.matmul, pool(torch.eye(1 + GRID**2)[None])[0])
+        found = torch.empty(len(rows), 1 + grid**2, self.array.shape[2])
+        for start in range(0, len(rows), READ_AT_ONCE):
+            part = slice(start, start + READ_AT_ONCE)
+            found[part] = pool(torch.from_numpy(self.array[rows[part]]).float())
+        return found
 
     def summaries(self, images: Sequence[int], views: int | Sequence[int] = 0) -> Tensor:
         """[B, 2, D]: the pooled vector and the mean cell of one view of each image."""
-        each = np.broadcast_to(views, len(images))
-        parts = [self.regions([images[n] for n in rows], 1, each[rows]) for rows in chunks(range(len(images)), 256)]
-        return torch.cat(parts) if parts else torch.empty(0, 2, self.array.shape[2])
+        return self.regions(images, 1, views)
 
 
 class FeatureCache:
