@@ -57,6 +57,10 @@ def test_usage_prefers_the_idiom_and_learns_the_users_own():
 
 def test_articles_are_fixed_only_where_spelling_settles_them():
     assert " ".join(fix_articles("a orange and an dog".split())) == "an orange and a dog"
+    for word in ("umbrella", "ugly", "underwater", "urban", "upside", "unusual", "uneven"):
+        assert fix_articles(["a", word]) == ["an", word]
+    for word in ("unicycle", "used", "utility", "urinal", "ukulele", "unanimous", "ukrainian", "usb", "uhf", "u-turn"):
+        assert fix_articles(["a", word]) == ["a", word]
     for text in ("a uniform", "an umbrella", "an hour", "a European", "a one way street", "an SUV"):
         assert fix_articles(text.split()) == text.split()
 
