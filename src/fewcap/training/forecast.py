@@ -14,6 +14,7 @@ from fewcap.captioners.base import Captioner
 from fewcap.captioners.decoding import beam_search
 from fewcap.captioners.inputs import Inputs
 from fewcap.captioners.labels import LABELS
+from fewcap.captioners.writer import CHUNK
 from fewcap.data.cache_root import cache_root
 from fewcap.data.splits import Split
 from fewcap.graphs.evidence import PLACE
@@ -31,7 +32,9 @@ from fewcap.vision.pipeline import GPU_BATCH
 TEXT_COST = 0.33  # of an image's, in the backbone
 CHOOSING = 2.0  # the cost of a caption, with its image's graph and its candidates', as a multiple of its beam search's
 FITTING = 250  # the cost of fitting the image parser, in training steps
-TRIAL_IMAGES, TRIAL_CAPTIONS = 16, 2000
+TRIAL_CAPTIONS = 100_000  # that the trial's vocabulary is counted from
+# A search has a fixed cost, which a few images overstate. So a larger collection is worth a longer trial.
+FEWEST_TRIED, TRIED_SHARE = 16, 0.0005
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,8 @@ def forecast(images: Path, splits: Sequence[Split], settings: Settings, cache: F
 
     corpus = read_corpus(settings)
     texts = [text for item in last.described for text in item.captions] or corpus
-    step, caption = _try_captioner(texts, settings, cache, len(general))
+    tried = min(CHUNK, max(FEWEST_TRIED, round(TRIED_SHARE * len(last.undescribed))))
+    step, caption = _try_captioner(texts, settings, cache, len(general), tried)
     schedule, uses_undescribed = settings.schedule, METHODS[settings.method].uses_undescribed
     steps, captions = 0.0, len(last.test) + settings.write_captions * len(last.undescribed + last.unseen)
     for split in splits:
@@ -94,7 +98,9 @@ def forecast(images: Path, splits: Sequence[Split], settings: Settings, cache: F
     return Forecast(views, reading / processes.count, training, disk, len(unfound))
 
 
-def _try_captioner(texts: list[str], settings: Settings, cache: FeatureCache, general: int) -> tuple[float, float]:
+def _try_captioner(
+    texts: list[str], settings: Settings, cache: FeatureCache, general: int, tried: int
+) -> tuple[float, float]:
     """The seconds for a training step, and for one image's beam search, of a captioner of about the right size."""
     vocabulary = Vocabulary.build(texts[:TRIAL_CAPTIONS], settings.min_word_count)
     captions = [vocabulary.encode(text, settings.decoding.max_length) for text in texts[: settings.schedule.batch_size]]
@@ -104,7 +110,7 @@ def _try_captioner(texts: list[str], settings: Settings, cache: FeatureCache, ge
     decoding = replace(settings.decoding, max_length=round(fmean(map(len, captions))) + 2)
     with torch.random.fork_rng([]):
         captioner: Captioner = architecture(settings.model, shape[-1], words).to(cache.backbone.device)
-        inputs = _made_up(max(len(captions), TRIAL_IMAGES), shape, words)
+        inputs = _made_up(max(len(captions), tried), shape, words)
 
         def step() -> None:
             targets = Targets(inputs[: len(processes.share(captions))], processes.share(captions))
@@ -112,8 +118,8 @@ def _try_captioner(texts: list[str], settings: Settings, cache: FeatureCache, ge
             loss.backward()
             loss.item()  # waits for a GPU
 
-        search = _seconds(lambda: beam_search(captioner, inputs[:TRIAL_IMAGES], decoding, decoding.candidates))
-        return _seconds(step), search / TRIAL_IMAGES
+        search = _seconds(lambda: beam_search(captioner, inputs[:tried], decoding, decoding.candidates))
+        return _seconds(step), search / tried
 
 
 def _made_up(count: int, shape: tuple[int, ...], words: int) -> Inputs:
