@@ -19,6 +19,12 @@ torch.set_num_threads(1)
 FIXTURES = Path(__file__).parent / "fixtures"
 BACKBONE = FIXTURES / "backbone"
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+LONGEST = ["test_processes", "test_training", "test_nothing_lost", "test_study", "test_systems"]
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that neither core is left to finish one alone."""
+    items.sort(key=lambda item: LONGEST.index(item.path.stem) if item.path.stem in LONGEST else len(LONGEST))
 
 
 @pytest.fixture(scope="session")
