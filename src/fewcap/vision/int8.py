@@ -1,7 +1,8 @@
 """Linear layers that multiply in 8-bit integers, for x86 processors.
 
 Each token is quantised between its own extremes. One range for a whole batch would let a transformer's few huge
-tokens flatten the rest, and would make an image's features depend on its batch.
+tokens flatten the rest, and would make an image's features depend on its batch. Zero is always one of a token's
+levels: after a GELU most of its values are nearly zero, and their errors would all have one sign.
 """
 
 import math
@@ -42,8 +43,9 @@ class Int8Linear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2).contiguous()
-        lows = rows.amin(1).numpy()
-        steps = (rows.amax(1).numpy() - lows) / 255 + 1e-12
+        lows, highs = rows.amin(1).numpy().clip(max=0), rows.amax(1).numpy().clip(min=0)
+        steps = (highs - lows) / 254 + 1e-12  # one level is spare, for moving the lowest
+        lows = np.floor(lows / steps) * steps
         levels = _quantise(rows.numpy(), lows, steps)
         weights = self._packed, self._scales, self._zeros
         outputs = torch.ops.onednn.qlinear_pointwise(
