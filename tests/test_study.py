@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 from statistics import fmean, stdev
 
 import numpy as np
@@ -59,6 +61,17 @@ def test_a_study_tabulates_the_runs_that_train_would_give_and_never_repeats_one(
     assert again.out == result.out and "to do" not in again.err
     (tmp_path / "other.jsonl").write_text(scenes.captions.read_text().replace("red", "scarlet"))
     assert "other images or captions" in cli(*command, "--captions", tmp_path / "other.jsonl").err
+
+
+def test_a_killed_study_leaves_no_worker_behind(scenes, tmp_path):
+    (tmp_path / "mine.toml").write_text(PLAN)
+    command = [sys.executable, "-m", "fewcap", "study", tmp_path / "mine.toml", scenes.images, "--out", tmp_path]
+    command += ["--captions", scenes.captions, "--preset", "debug", "--backbone", BACKBONE, "--jobs", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as study:
+        assert any("1 of 4" in line for line in study.stderr)
+        study.kill()
+        study.communicate(timeout=120)  # returns once every process that holds the pipe has ended
+    assert len(list(tmp_path.rglob("metrics.json"))) < 4
 
 
 def test_a_grid_crosses_each_row_with_each_value_and_seed(tmp_path):

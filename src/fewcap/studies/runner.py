@@ -2,6 +2,8 @@
 
 import logging
 import multiprocessing
+import os
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -81,3 +83,12 @@ def _start_worker() -> None:
     """One thread a run, so that a figure does not depend on how many ran beside it."""
     torch.set_num_threads(1)
     log.setLevel(logging.ERROR)  # which also hides the progress bars
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A killed study cannot stop its workers, which would go on writing in the folders that its next start resumes."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)
