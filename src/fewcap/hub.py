@@ -73,6 +73,20 @@ def load_pretrained(class_name: str, folder: Path, name: str, kind: str, **optio
     return model.eval().requires_grad_(False)
 
 
+def load_tokenizer(folder: Path, name: str, kind: str) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        with quietly():
+            tokenizer = AutoTokenizer.from_pretrained(folder)
+    except (OSError, RuntimeError, ValueError, KeyError):
+        tokenizer = None
+    # Given none of CLIP's files, `transformers` makes a tokeniser that knows no word.
+    if tokenizer is None or len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise FewcapError(f"{name}: the {kind}'s tokeniser is missing or damaged; fetch its files again, to {folder}")
+    return tokenizer
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """Loading one tower, `transformers` would list all of the other's weights as unexpected."""

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from fewcap.data.images import ImageSource, content_digest, open_image
 from fewcap.errors import FewcapError
-from fewcap.hub import find_folder, load_pretrained, quietly
+from fewcap.hub import find_folder, load_pretrained, load_tokenizer
 from fewcap.vision.int8 import quantise_layers
 from fewcap.vision.pipeline import run_through
 from fewcap.vision.precision import EXACT, choose_precision
@@ -147,10 +147,7 @@ class Backbone:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        with quietly():
-            return AutoTokenizer.from_pretrained(self._folder)
+        return load_tokenizer(self._folder, self.id.name, "backbone")
 
     def _load(self, class_name: str) -> Any:
         options: dict[str, Any] = {"dtype": self._dtype, "attn_implementation": "sdpa"}

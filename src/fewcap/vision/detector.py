@@ -14,7 +14,7 @@ from torch import Tensor
 from fewcap.batching import chunks
 from fewcap.data.images import ImageSource, content_digest, open_image
 from fewcap.errors import FewcapError
-from fewcap.hub import find_folder, load_pretrained, quietly
+from fewcap.hub import find_folder, load_pretrained, load_tokenizer
 from fewcap.vision.backbone import best_device, normalise
 from fewcap.vision.detections import RegionsId, RegionSource
 from fewcap.vision.pipeline import run_through
@@ -74,10 +74,7 @@ class Detector(RegionSource):
     @cached_property
     @torch.no_grad()
     def _queries(self) -> Tensor:
-        from transformers import AutoTokenizer
-
-        with quietly():
-            tokenizer = AutoTokenizer.from_pretrained(self._folder)
+        tokenizer = load_tokenizer(self._folder, self.id.name, "detector")
         length, found = self._model.config.text_config.max_position_embeddings, []
         for names in chunks([f"a photo of a {name}" for name in self.classes], 128):
             tokens = tokenizer(names, padding=True, truncation=True, max_length=length, return_tensors="pt")
