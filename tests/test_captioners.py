@@ -19,7 +19,7 @@ from fewcap.graphs.evidence import PLACE
 from fewcap.methods import METHODS
 from fewcap.text.vocabulary import END, UNKNOWN
 
-CONFIG = CaptionerConfig(width=16, heads=2, layers=2, grid=2)
+CONFIG = CaptionerConfig(width=16, heads=2, layers=2, grid=2, phrasing=0.5)
 WORDS = [2, 3, 4]
 TOKENS = 2 + len(WORDS)
 OWN = {name: method.architecture for name, method in METHODS.items() if method.architecture}
@@ -48,6 +48,9 @@ def build(architecture):
     for name, parameter in captioner.named_parameters():
         if "norm" not in name:
             torch.nn.init.normal_(parameter, std=0.2 if captioner.reads_graph or "bias" in name else 0.4)
+    for name, buffer in captioner.named_buffers():
+        if name.startswith("phrasing"):
+            torch.nn.init.normal_(buffer, std=0.2)
     return captioner
 
 

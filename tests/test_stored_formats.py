@@ -47,7 +47,7 @@ def test_a_model_gives_the_captions_and_distances_that_it_gave(stored):
     assert model.match(images, ["a red star"] * len(images)) == pytest.approx(wanted["distances"], abs=0.01)
 
 
-@pytest.mark.parametrize("version", ["v1", "v2", "v5"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v5", "v6"])
 def test_a_finished_run_is_recognised(tmp_path, monkeypatch, version):
     unpack(version, tmp_path, monkeypatch)
     monkeypatch.delattr(Trainer, "fit")
@@ -79,15 +79,19 @@ def test_a_version_2_run_is_resumed_with_the_defaults_that_it_began_with(tmp_pat
     assert (writer.matcher.config.parser, writer.decoding.synonym_cost) == ("full", 0)
 
 
-@pytest.mark.parametrize(("earlier", "parser"), [(None, "smooth"), ("v2", "full"), ("v5", "smooth")])
-def test_a_study_goes_on_with_the_defaults_that_it_began_with(cli, tmp_path, monkeypatch, earlier, parser):
+@pytest.mark.parametrize(
+    ("earlier", "wanted"),
+    [(None, ("smooth", 0.4)), ("v2", ("full", 0)), ("v5", ("smooth", 0)), ("v6", ("smooth", 0.4))],
+)
+def test_a_study_goes_on_with_the_defaults_that_it_began_with(cli, tmp_path, monkeypatch, earlier, wanted):
     unpack("v2", tmp_path, monkeypatch)
     if earlier:
         shutil.copytree(FIXTURES / earlier / "finished", "study/runs/earlier")
     planned = []
     monkeypatch.setattr("fewcap.studies.study.run_trials", lambda trials, *_: planned.extend(trials) or [])
     cli("study", "benchmark", "images", "--captions", "captions.jsonl", "--out", "study")
-    assert {trial.settings.graphs.parser for trial in planned if trial.settings.captioner == "guided"} == {parser}
+    guided = [trial.settings for trial in planned if trial.settings.captioner == "guided"]
+    assert {(settings.graphs.parser, settings.model.phrasing) for settings in guided} == {wanted}
 
 
 def test_a_studys_runs_sidecars_and_unpacked_images_are_recognised(tmp_path, monkeypatch):
@@ -148,10 +152,11 @@ def test_a_version_3_model_its_regions_and_its_review_open(tmp_path, monkeypatch
     assert torch.equal(torch.tensor(kept.array[kept.rows]), fresh)
 
 
-@pytest.mark.parametrize("version", ["v4", "v5"])
+@pytest.mark.parametrize("version", ["v4", "v5", "v6"])
 def test_a_model_gives_the_drafts_that_it_gave(tmp_path, monkeypatch, version):
     folder = unpack(version, tmp_path, monkeypatch)
     wanted = json.loads((folder / "expected.json").read_text())
+    monkeypatch.delattr("fewcap.captioners.phrasing.PHRASING")  # a later release may ship another
     drafts = fewcap.load("finished").draft(sorted(folder.glob("images/*.png")))
     assert [draft.caption for draft in drafts] == wanted["captions"]
     assert [draft.confidence for draft in drafts] == pytest.approx(wanted["confidences"], abs=0.003)

@@ -6,19 +6,22 @@ import pytest
 import torch
 from test_graphs import ANIMALS, fit, world
 
+import fewcap
 from fewcap.captioners.base import CaptionerConfig
 from fewcap.captioners.decoding import DecodingConfig, beam_search
 from fewcap.captioners.guided import GuidedCaptioner
 from fewcap.captioners.inputs import Inputs
+from fewcap.captioners.phrasing import Phrasing
 from fewcap.captioners.precedents import Precedents
 from fewcap.captioners.synonyms import Synonyms
 from fewcap.captioners.word_table import WordTable
 from fewcap.graphs.evidence import PLACE
 from fewcap.graphs.general import general_nodes
 from fewcap.methods.losses import Targets, compute_terms
-from fewcap.text.flaws import count_flaws, fix_articles
+from fewcap.text.articles import fix_articles
+from fewcap.text.flaws import count_flaws
 from fewcap.text.usage import Usage
-from fewcap.text.vocabulary import Vocabulary
+from fewcap.text.vocabulary import END, Vocabulary
 from fewcap.training.evaluation import clearly_better
 from fewcap.training.quality import caption_quality
 
@@ -55,6 +58,37 @@ def test_usage_prefers_the_idiom_and_learns_the_users_own():
     assert Usage.fit(["Shells in the beach."] * 50, words).misfit("a dog in the beach".split()) == 0
 
 
+def lift(words, before, word):
+    vocabulary = Vocabulary(words)
+    (phrasing := Phrasing(len(vocabulary))).fill(words)
+    return phrasing(torch.tensor([[END, *vocabulary.encode(before)[:-1]]]))[0, vocabulary.ids[word]].item()
+
+
+@pytest.mark.parametrize(
+    ("before", "good", "bad"),
+    [
+        ("a man wearing a", "hat", "street"),
+        ("a man walking down the", "street", "hat"),
+        ("two small", "dogs", "dog"),
+        ("a group of people", "are", "wears"),
+        ("a boy in a", "quokka", "is"),
+        ("a dog in front", "of", "quokka"),
+    ],
+)
+def test_phrasing_knows_what_can_follow_whatever_the_vocabulary(before, good, bad):
+    words = sorted({*before.split(), good, bad})
+    assert lift(words, before, good) > lift(words, before, bad) + 2
+    others = ["zebra", "wombat", *(word.title() for word in reversed(words))]
+    assert lift(others, before, good) == pytest.approx(lift(words, before, good), abs=1e-4)
+    assert lift(words, "", good) == 0
+
+
+def test_a_trained_model_holds_the_shipped_phrasing_unchanged(run):
+    parts = fewcap.load(run)._parts
+    (shipped := Phrasing(len(parts.writer.vocabulary))).fill(parts.writer.vocabulary.words)
+    torch.testing.assert_close(parts.captioner.phrasing.state_dict(), shipped.state_dict(), atol=0, rtol=0)
+
+
 def test_articles_are_fixed_only_where_spelling_settles_them():
     assert " ".join(fix_articles("a orange and an dog".split())) == "an orange and a dog"
     for word in ("umbrella", "ugly", "underwater", "urban", "upside", "unusual", "uneven"):
@@ -62,6 +96,42 @@ def test_articles_are_fixed_only_where_spelling_settles_them():
     for word in ("unicycle", "used", "utility", "urinal", "ukulele", "unanimous", "ukrainian", "usb", "uhf", "u-turn"):
         assert fix_articles(["a", word]) == ["a", word]
     for text in ("a uniform", "an umbrella", "an hour", "a European", "a one way street", "an SUV"):
+        assert fix_articles(text.split()) == text.split()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a boy in {} sand",
+        "{} children in a park",
+        "in front of {} buildings",
+        "on {} ice with a dog",
+        "{} men are here",
+    ],
+)
+def test_a_noun_that_is_not_one_thing_takes_the(text):
+    for article in ("a", "an", "the"):
+        assert fix_articles(text.format(article).split()) == text.format("the").split()
+
+
+def test_a_right_article_is_left():
+    texts = [
+        "a sand castle",
+        "a sports car",
+        "a snow and ice wall",
+        "a dog runs on a bus",
+        "a series of steps",
+        "a thumbs up",
+    ]
+    for text in [
+        *texts,
+        "a",
+        "a canvas on a lens",
+        "a Mercedes",
+        "an iris in a glass",
+        "a water side path",
+        "a men 's room",
+    ]:
         assert fix_articles(text.split()) == text.split()
 
 

@@ -31,12 +31,13 @@ class CaptionerConfig:
     dropout: float = 0.2
     grid: int = 3  # it sees the pooled vector and grid x grid cells
     regions: int = 0  # or else, up to this many of a detector's regions
+    phrasing: float = 0.0  # the guided captioner's weight on what everyday English lets follow its last words
 
     def __post_init__(self) -> None:
         require(self, "at least 1", lambda value: value >= 1, "width", "layers", "heads")
         require(self, "a multiple of heads", lambda value: value % self.heads == 0, "width")
         require(self, "from 0 to below 1", lambda value: 0 <= value < 1, "dropout")
-        require(self, "0 or more", lambda value: value >= 0, "regions")
+        require(self, "0 or more", lambda value: value >= 0, "regions", "phrasing")
         require(self, "from 1 to 7", lambda value: 1 <= value <= 7, "grid")
 
     @property
@@ -101,7 +102,7 @@ class Captioner(nn.Module, ABC):
         """[rows, V] for outputs of `step`, from one step or from many."""
 
     def pretrain(self, pairs: "Pairs", steps: int) -> None:
-        """Fit and freeze any part that learns from the described images before the rest."""
+        """Fit or fill, and freeze, any part that is ready before the rest learns."""
 
     def effort(self, outputs: Tensor) -> Tensor:
         """[rows]: a cost of each output, in XE and in RL."""

@@ -15,6 +15,8 @@ from torch.nn import functional as F
 
 from fewcap.captioners.base import Captioner, CaptionerConfig, Predictions, State
 from fewcap.captioners.inputs import Inputs
+from fewcap.captioners.pairs import Pairs
+from fewcap.captioners.phrasing import WINDOW, Phrasing
 from fewcap.captioners.word_table import MEANING, WORD_VECTOR, WordTable
 from fewcap.graphs.evidence import PLACE
 from fewcap.text.vocabulary import END, Caption
@@ -50,6 +52,7 @@ class GuidedCaptioner(Captioner):
         self.query = nn.Linear(width, width)
         self.mixer = nn.Linear(3 * width, width)
         self.gates = nn.Linear(width, len(GATES))
+        self.phrasing = Phrasing(vocabulary_size) if config.phrasing else None
         self.shared_words.weight.data *= 0.5
         nn.init.zeros_(self.gates.weight)
         nn.init.zeros_(self.gates.bias)
@@ -62,6 +65,10 @@ class GuidedCaptioner(Captioner):
         for name, values in words()._asdict().items():
             getattr(captioner, name).copy_(values)
         return captioner
+
+    def pretrain(self, pairs: Pairs, steps: int) -> None:
+        if self.phrasing:
+            self.phrasing.fill(pairs.vocabulary.words)
 
     def encode(self, inputs: Inputs) -> State:
         place, probabilities = inputs.features[:, :PLACE], inputs.features[:, PLACE:]
@@ -80,7 +87,7 @@ class GuidedCaptioner(Captioner):
         said, words = torch.cat([state[2], tokens[:, None]], dim=1), self._words()
         named = (self.word_nodes[said][:, :, None] == memory[2][:, None]).any(1, keepdim=True)
         read, (hidden, cell) = self._read(memory, words, tokens[:, None], named, (state[0][None], state[1][None]))
-        return self._predict(read[:, 0], words, memory[4], said), (hidden[0], cell[0], said)
+        return self._phrase(self._predict(read[:, 0], words, memory[4], said), said), (hidden[0], cell[0], said)
 
     def logits(self, outputs: Tensor) -> Tensor:
         return outputs
@@ -93,7 +100,8 @@ class GuidedCaptioner(Captioner):
         read, _ = self._read(memory, words, tokens, named, None)
         rows, positions = (targets >= 0).nonzero(as_tuple=True)
         said = tokens[rows].masked_fill(torch.arange(tokens.shape[1], device=self.device) > positions[:, None], END)
-        logits = self._predict(read[rows, positions], words, memory[4][rows], said)
+        windows = F.pad(tokens, (WINDOW - 1, 0), value=END).unfold(1, WINDOW, 1)[rows, positions]
+        logits = self._phrase(self._predict(read[rows, positions], words, memory[4][rows], said), windows)
         return Predictions(logits, targets[rows, positions], rows, positions, logits)
 
     def _words(self) -> Tensor:
@@ -116,3 +124,7 @@ class GuidedCaptioner(Captioner):
         guidance, repetition = (self.gates(outputs) + outputs.new_tensor(GATES)).chunk(2, dim=1)
         logits = F.linear(self.dropout(outputs) * 2 / width**0.5, words[:, width:-1], words[:, -1] + self.form_shares)
         return logits.addcmul_(guidance, boosts).scatter_add_(1, said, repetition * self.is_content[said])
+
+    def _phrase(self, logits: Tensor, said: Tensor) -> Tensor:
+        """In training too, so that the captioner learns where its user's wording departs from everyday English."""
+        return logits.add_(self.phrasing(said), alpha=self.config.phrasing) if self.phrasing else logits

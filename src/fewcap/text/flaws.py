@@ -69,14 +69,3 @@ def miscounts(words: Sequence[str]) -> bool:
 def count_flaws(words: Sequence[str]) -> int:
     """Of lower-case words. A repeated word alone is none: "a black dog chases a white dog"."""
     return dangles(words) + stutters(words) + echoes(words) + runs_on(words) + miscounts(words)
-
-
-def fix_articles(words: Sequence[str]) -> list[str]:
-    """With "a" or "an" as the next word needs, where its first letters leave no doubt."""
-    fixed = list(words)
-    for place, (article, word) in enumerate(pairwise(words)):
-        if article == "a" and re.match("(?!eu|ewe|once|one)[aeio][a-z]|u[glmnpr][b-df-hj-np-t].|un[aeou](?!nim)", word):
-            fixed[place] = "an"
-        elif article == "an" and re.match("[bcdfgjklmnpqrstvwyz][a-z]*[aeiouy]", word):
-            fixed[place] = "a"
-    return fixed

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fewcap.text import ptb
-from fewcap.text.flaws import fix_articles
+from fewcap.text.articles import fix_articles
 from fewcap.text.function_words import FUNCTION_WORDS
 
 END = 0  # ends a caption, and is the decoder's first input

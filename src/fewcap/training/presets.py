@@ -59,7 +59,7 @@ VERSION_1: Changes = {"schedule": {"side_steps": 400}, "graphs": {"fit_steps": 5
 
 GUIDED: Changes = {
     "views": 0,
-    "model": {"dropout": 0.4},
+    "model": {"dropout": 0.4, "phrasing": 0.4},
     "decoding": {
         "beams": 8,
         "candidates": 16,
@@ -94,8 +94,11 @@ GUIDED: Changes = {
     "wgm": {"proposals": "beams", "samples": 16, "likelihood": 0.5, "guidance": 0.0},
 }
 
-# On top of GUIDED, for a run or a study that began in format version 2.
-GUIDED_VERSION_2: Changes = {"graphs": {"parser": "full"}, "decoding": {"synonym_cost": 0.0}}
+# On top of GUIDED, for a run or a study that began in this format version or an earlier one.
+GUIDED_UP_TO: dict[int, Changes] = {
+    2: {"graphs": {"parser": "full"}, "decoding": {"synonym_cost": 0.0}},
+    3: {"model": {"phrasing": 0.0}},
+}
 
 # For the graph-guided captioner, on top of GUIDED. It is small on purpose, so a GPU only makes it quicker.
 GUIDED_PRESETS: dict[str, Changes] = {

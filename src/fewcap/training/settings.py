@@ -22,7 +22,7 @@ from fewcap.text import ptb
 from fewcap.training.presets import (
     GUIDED,
     GUIDED_PRESETS,
-    GUIDED_VERSION_2,
+    GUIDED_UP_TO,
     METHOD_CHANGES,
     METHOD_SIZES,
     PAPER_SIZES,
@@ -109,7 +109,7 @@ def usual_preset() -> str:
 
 
 def resolve(
-    preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], version: int = 3
+    preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], version: int = 4
 ) -> Settings:
     """The preset, changed by the config file, changed by the flags that were given.
 
@@ -128,7 +128,7 @@ def resolve(
         with naming(config) if isinstance(config, Path) and "captioner" not in flags else nullcontext():
             reads_graph = find_architecture(captioner).reads_graph
         layers = [first, GUIDED, GUIDED_PRESETS[preset]] if reads_graph else [first, *layers]
-        layers += [GUIDED_VERSION_2] if reads_graph and version == 2 else []
+        layers += [kept for last, kept in GUIDED_UP_TO.items() if reads_graph and version <= last]
         if preset == "paper":
             layers += [PAPER_SIZES.get(captioner, {}), PAPER_SIZES.get(method, {})]
         layers += [{"refit": True, "fallback": "method" not in asked}, METHOD_CHANGES.get(method, {})]
