@@ -51,12 +51,15 @@ def test_push_to_hub_says_what_it_reveals_first_and_uploads_the_model_alone(run,
 
 
 def test_from_pretrained_gives_the_hub_its_revision_and_token(run, tmp_path, monkeypatch):
-    asked = {}
+    asked = []
     fewcap.load(run).save_pretrained(tmp_path)
     monkeypatch.setattr("huggingface_hub.hub_mixin.hf_hub_download", lambda **_: tmp_path / "config.json")
-    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda _, **options: asked.update(options) or tmp_path)
+    found = SimpleNamespace(sha="a" * 40, siblings=[SimpleNamespace(rfilename="model.json")])
+    monkeypatch.setattr(HfApi, "repo_info", lambda *_, **options: asked.append(options) or found)
+    for call in ("hf_hub_download", "snapshot_download"):
+        monkeypatch.setattr(f"huggingface_hub.{call}", lambda *_, **options: asked.append(options) or tmp_path)
     assert isinstance(fewcap.Model.from_pretrained("owner/name", revision="v2", token="mine"), fewcap.Model)
-    assert (asked["revision"], asked["token"]) == ("v2", "mine")
+    assert [(options["revision"], options["token"]) for options in asked] == [("v2", "mine")] * 3
 
 
 def test_a_data_set_trains_the_model_that_its_folder_does(run, scenes, tmp_path):

@@ -1,10 +1,14 @@
 import json
 import shutil
+from hashlib import sha256
+from threading import Thread
+from types import SimpleNamespace
 
-import huggingface_hub
 import pytest
 from conftest import BACKBONE
+from flask import Flask
 from huggingface_hub import HfApi, constants
+from werkzeug.serving import make_server
 
 from fewcap import FewcapError
 from fewcap.hub import find_folder, load_tokenizer
@@ -35,15 +39,53 @@ def test_without_a_cached_copy_the_hubs_error_is_given(erring_hub):
         find_folder("owner/name", "backbone", ["*.json"], COMMIT)
 
 
-def test_a_cached_model_leaves_no_progress_bar(tmp_path, monkeypatch, capsys):
-    def cached(name, tqdm_class, **options):
-        bar = tqdm_class(total=0, disable=False)
-        bar.set_description("Download complete")  # as the Hub's client does, though nothing was downloaded
-        return tmp_path
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """Serves a model's description and its files to the Hub's own client, but no listing of its tree."""
+    state = SimpleNamespace(files={"config.json": b"{}", "a.bin": b"0", "model.safetensors": b"1"})
+    state.broken, app = None, Flask(__name__)
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", cached)
-    assert find_folder("owner/name", "backbone", ["*.json"])[0] == tmp_path
-    assert capsys.readouterr().err == ""
+    @app.get("/api/models/owner/name")
+    @app.get("/api/models/owner/name/revision/<revision>")
+    def describe(revision=None):
+        return {"id": "owner/name", "sha": COMMIT, "siblings": [{"rfilename": name} for name in state.files]}
+
+    @app.get("/owner/name/resolve/<revision>/<name>")
+    def send(revision, name):
+        headers = {"ETag": sha256(state.files[name]).hexdigest(), "X-Repo-Commit": COMMIT}
+        return ("", 403) if name == state.broken else (state.files[name], headers)
+
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    Thread(target=server.serve_forever, daemon=True).start()
+    address = f"http://127.0.0.1:{server.port}"
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    yield state
+    server.shutdown()
+
+
+def fetch(**options):
+    folder, commit = find_folder("owner/name", "backbone", ["*.json", "*.safetensors"], **options)
+    return commit, {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_a_mirror_gives_the_wanted_files_which_then_need_no_network(mirror, monkeypatch, capsys):
+    wanted = COMMIT, {"config.json": b"{}", "model.safetensors": b"1"}
+    assert fetch() == wanted
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert fetch() == fetch(revision=COMMIT) == wanted
+    assert "%|" not in capsys.readouterr().err  # no progress bar in a pipe
+
+
+def test_a_failed_download_is_an_error_and_is_finished_later(mirror):
+    mirror.broken = "model.safetensors"
+    with pytest.raises(FewcapError, match="not to be had from the Hub"):
+        fetch()
+    mirror.broken = None
+    assert fetch() == (COMMIT, {"config.json": b"{}", "model.safetensors": b"1"})
 
 
 @pytest.mark.parametrize("family", ["siglip", "clip", "owlvit"])

@@ -1,11 +1,13 @@
 """Turning a folder or a Hugging Face Hub name into a local folder, and loading the model that it holds."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from fewcap.errors import FewcapError
+
+PATIENCE = 10  # seconds, before a cached copy is used
 
 
 def find_folder(
@@ -13,7 +15,7 @@ def find_folder(
 ) -> tuple[Path, str | None]:
     """The local folder, and the Hub commit if `name` is a Hub name. A cached copy needs no network.
 
-    `options` are `snapshot_download`'s.
+    `options` are `hf_hub_download`'s.
     """
     path = Path(name).expanduser()
     if path.is_dir():
@@ -23,36 +25,32 @@ def find_folder(
 
     from huggingface_hub import snapshot_download
 
-    reasons = []
-    # The Hub's client uses its cache when the Hub is unreachable, not when it errs.
-    for attempt in (options, options | {"local_files_only": True}):
-        try:
-            with _late_bars() as bar:
-                folder = Path(
-                    snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=bar, **attempt)
-                )
-        except (OSError, ValueError) as error:
-            reasons.append(str(error).strip().splitlines()[0])
-        else:
-            return folder, folder.name
-    raise FewcapError(f"{name}: not a {kind} folder, and not to be had from the Hub ({reasons[0]})")
+    reason, local = None, options | {"local_files_only": True}
+    try:
+        if not options.get("local_files_only"):
+            reason = _download(name, patterns, revision, options)
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, **local))
+    except Exception as error:  # the client's network errors have no one base class
+        said = str(reason or error).strip().partition("\n")[0]
+        raise FewcapError(f"{name}: not a {kind} folder, and not to be had from the Hub ({said})") from None
+    return folder, folder.name
 
 
-@contextmanager
-def _late_bars() -> Iterator[Any]:
-    """Left to itself, the Hub's client draws bars for cached files too, and leaves them open under the next output."""
-    from huggingface_hub.utils.tqdm import tqdm
+def _download(name: str, patterns: list[str], revision: str | None, options: dict[str, Any]) -> Exception | None:
+    """Bring the cache up to date, or give the reason why the Hub cannot be asked.
 
-    class Late(tqdm):
-        def __init__(self, *arguments: Any, **keywords: Any) -> None:
-            super().__init__(*arguments, **keywords | {"delay": 1, "leave": False})
-            bars.callback(self.close)
+    File by file, since `snapshot_download` needs a listing of the tree, which a mirror may not serve.
+    """
+    from huggingface_hub import HfApi, hf_hub_download
+    from huggingface_hub.utils import filter_repo_objects
 
-        def display(self, *arguments: Any, **keywords: Any) -> bool:
-            return bool(self.format_dict["elapsed"] >= self.delay and super().display(*arguments, **keywords))
-
-    with ExitStack() as bars:
-        yield Late
+    try:
+        found = HfApi().repo_info(name, revision=revision, token=options.get("token"), timeout=PATIENCE)
+    except Exception as error:
+        return error
+    for file in filter_repo_objects([file.rfilename for file in found.siblings or []], allow_patterns=patterns):
+        hf_hub_download(name, file, revision=revision, **options)
+    return None
 
 
 def load_pretrained(class_name: str, folder: Path, name: str, kind: str, **options: Any) -> Any:
