@@ -25,11 +25,12 @@ def find_folder(
 
     from huggingface_hub import snapshot_download
 
-    reason, local = None, options | {"local_files_only": True}
+    reason = None
     try:
         if not options.get("local_files_only"):
             reason = _download(name, patterns, revision, options)
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, **local))
+        options["local_files_only"] = True
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, **options))
     except Exception as error:  # the client's network errors have no one base class
         said = str(reason or error).strip().partition("\n")[0]
         raise FewcapError(f"{name}: not a {kind} folder, and not to be had from the Hub ({said})") from None
@@ -45,7 +46,7 @@ def _download(name: str, patterns: list[str], revision: str | None, options: dic
     from huggingface_hub.utils import filter_repo_objects
 
     try:
-        found = HfApi().repo_info(name, revision=revision, token=options.get("token"), timeout=PATIENCE)
+        found: Any = HfApi().repo_info(name, revision=revision, token=options.get("token"), timeout=PATIENCE)
     except Exception as error:
         return error
     for file in filter_repo_objects([file.rfilename for file in found.siblings or []], allow_patterns=patterns):
