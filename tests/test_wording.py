@@ -107,6 +107,10 @@ def test_articles_are_fixed_only_where_spelling_settles_them():
         "in front of {} buildings",
         "on {} ice with a dog",
         "{} men are here",
+        "in front of {} large buildings",
+        "a man in {} black and white shorts is running",
+        "{} little girls in a park",
+        "a boat on {} blue water",
     ],
 )
 def test_a_noun_that_is_not_one_thing_takes_the(text):
@@ -122,6 +126,11 @@ def test_a_right_article_is_left():
         "a dog runs on a bus",
         "a series of steps",
         "a thumbs up",
+        "a little snow on a hill",
+        "a young boy sits on a red sports car",
+        "a black and brown dog runs",
+        "a blue shirt and sunglasses",
+        "a white and",
     ]
     for text in [
         *texts,

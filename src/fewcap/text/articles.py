@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from fewcap.text.function_words import PREPOSITIONS
 from fewcap.text.inflection import singular
@@ -13,6 +14,12 @@ UNCOUNTED = frozenset(
     seaweed smoke snow sunlight traffic vegetation water""".split()
 )
 SINGULAR_IN_S = re.compile(".*([ao]s|lens|means|series|species|crossroads|barracks|headquarters|works)")
+# A noun among a phrase's first words could be the subject of its last, as in "a man sits". These are seldom nouns.
+ADJECTIVES = frozenset(
+    """beige black blue brown colorful colourful dark gray green grey pink purple red white yellow big huge large
+    little long narrow short small tall tiny wide old young dense empty grassy muddy rocky sandy snowy wet
+    wooden""".split()
+)
 AFTER_A_NOUN = PREPOSITIONS - {"side", "up"} | {"is", "are", "while", ""}  # but "a thumbs up"
 
 
@@ -21,14 +28,20 @@ def fix_articles(words: Sequence[str]) -> list[str]:
     fixed = list(words)
     for place, article in enumerate(words[:-1]):
         if article in ("a", "an"):
-            word, after, *_ = *words[place + 1 : place + 3], ""
-            if after in AFTER_A_NOUN and _is_not_one(word):
+            word = words[place + 1]
+            if _begins_with_not_one(words[place + 1 :]):
                 fixed[place] = "the"
             elif VOWEL_SOUND.match(word):
                 fixed[place] = "an"
             elif CONSONANT_SOUND.match(word):
                 fixed[place] = "a"
     return fixed
+
+
+def _begins_with_not_one(words: Sequence[str]) -> bool:
+    """Whether they begin with any adjectives and then a lone plural or uncounted noun. "A little snow" is right."""
+    noun, after, *_ = *dropwhile(lambda word: word in ADJECTIVES or word == "and", words), "", ""
+    return after in AFTER_A_NOUN and _is_not_one(noun) and not (words[0] == "little" and noun in UNCOUNTED)
 
 
 def _is_not_one(noun: str) -> bool:
