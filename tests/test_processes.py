@@ -71,6 +71,11 @@ def test_each_image_is_handled_once_and_the_work_is_shared(pair):
     assert pair.printed.count("XE, round 1:") == 1
 
 
+def test_the_process_group_is_freed_before_the_interpreter_ends(pair):
+    """Its threads would otherwise, now and then, abort a process whose work is done."""
+    assert pair.did("groups") == [[1, 0], [1, 0]]
+
+
 def test_the_gradients_are_those_of_one_process(launch, pair):
     """Taken after the warm-up, so its steps and the choice of targets must agree too."""
     alone = launch(ALONE, "alone")
@@ -97,3 +102,4 @@ def test_views_rewards_and_the_refit_are_shared_too(launch):
     assert done.code == 0, done.printed
     assert done.did("round")[0][:3] == ["warm-up", "XE", "RL"] and len(done.did("round")[1]) > 3
     assert_close(*done.gradients, atol=0, rtol=0)
+    assert done.did("groups") == [[1, 0], [1, 0]]

@@ -6,10 +6,12 @@ The last process is killed as it begins a round after ROUNDS of them. Each proce
 undescribed images in NOTES/<rank>.pt.
 """
 
+import atexit
 import json
 import os
 import signal
 import sys
+import weakref
 import zlib
 from pathlib import Path
 
@@ -24,6 +26,7 @@ from fewcap.training.loop import Trainer
 from fewcap.vision.backbone import Backbone
 
 notes, rounds = Path(sys.argv.pop(1)) / os.environ.get("RANK", "0"), iter(range(int(sys.argv.pop(1))))
+groups = weakref.WeakSet()
 
 
 def note(kind, values):
@@ -49,6 +52,11 @@ def find_gradients(trainer, student, stage, pairs, undescribed, find=Trainer.fin
     return parts
 
 
+def watch_group(*_):
+    if torch.distributed.is_initialized():
+        groups.add(torch.distributed.group.WORLD)
+
+
 def without_dropout(captioner, mode=True):
     """Each process draws its own dropout."""
     return torch.nn.Module.train(captioner, False)
@@ -59,4 +67,7 @@ before(Trainer, "run_round", begin_round)
 before(Backbone, "embed_pixels", lambda _, pixels: note("read", [zlib.crc32(one.tobytes()) for one in pixels]))
 before(Forecast, "announce", lambda _: notes.with_suffix(".jsonl").write_text(""))  # forget its trial image
 before(Wgm, "_best_of_n", lambda _, teacher, images: note("judged", images))
+before(Trainer, "run_round", watch_group)
+before(torch.distributed, "destroy_process_group", lambda: note("groups", [len(groups)]))
+atexit.register(lambda: note("groups", [len(groups)]))  # registered first, so it runs last
 main()

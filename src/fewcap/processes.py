@@ -5,6 +5,7 @@ no launcher, there is one process, and they only pass their work through.
 """
 
 import atexit
+import importlib
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,6 +34,9 @@ def together() -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
         if cuda := torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        # Imported later, as torch's optimisers do, this module keeps the group in its default arguments. The group's
+        # threads then outlive the interpreter, and can abort a finished run.
+        importlib.import_module("torch.distributed.nn")
         distributed.init_process_group("cpu:gloo,cuda:nccl" if cuda else "gloo", timeout=PATIENCE)
         atexit.register(distributed.destroy_process_group)
     level = log.level
