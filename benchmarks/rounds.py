@@ -1,5 +1,6 @@
 """A WGM round against its own network passes."""
 
+import gc
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -9,20 +10,21 @@ import torch
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, overhead, stopwatch, timed
 from fewcap.captioners import writer
+from fewcap.captioners.images import Images
 from fewcap.data.splits import make_split
-from fewcap.graphs import distance
 from fewcap.graphs.sentence.parser import SentenceParser
 from fewcap.methods import losses, wgm
 from fewcap.training import loop
 from fewcap.training.evaluation import GRAPH_WEIGHT, GRAPH_WEIGHTS, SCORE
 from fewcap.training.job import extract, prepare
 from fewcap.training.settings import resolve, usual_preset
+from fewcap.training.state import TrainingState
 from fewcap.vision.backbone import Backbone, best_device
 from fewcap.vision.cache import FeatureCache
 
 WARM_UP_ROUNDS = 4  # enough for a captioner to write sentences
 
-# The captioner's passes. All else counts against the round: both parsers, transport, rewards, and making batches.
+# The captioner's passes.
 PASSES = [
     (writer, "beam_search"),
     (writer, "log_likelihoods"),
@@ -35,7 +37,9 @@ PASSES = [
     (torch.Tensor, "backward"),
     (torch.optim.AdamW, "step"),
 ]
-PARSING, TRANSPORT = [(SentenceParser, "parse")], [(distance, "sinkhorn")]
+# What supervised training does too, which is reported apart. All else counts against the round.
+UPKEEP = [(Images, "regions"), (torch.nn.utils, "clip_grad_norm_"), (TrainingState, "update_average")]
+PARSING = [(SentenceParser, "parse")]
 
 
 def rounds(materials: Materials) -> Iterator[Row]:
@@ -53,9 +57,10 @@ def rounds(materials: Materials) -> Iterator[Row]:
         for stage in later:
             job.state.best.load_state_dict(job.state.averaged.state_dict())
             job.state.begin_stage(settings.schedule.fresh_student)
-            with stopwatch(PASSES) as passes, stopwatch(PARSING) as parsing, stopwatch(TRANSPORT) as transport:
+            gc.collect()  # or the sweep that loading the libraries has made due may fall in this round
+            with stopwatch(PASSES) as passes, stopwatch(UPKEEP) as upkeep, stopwatch(PARSING) as parsing:
                 whole, record = timed(partial(job.trainer.run_round, job.state, stage, 0))
-            shares = f"parsing adds {sum(parsing) / sum(passes):.0%} and Sinkhorn {sum(transport) / sum(passes):.0%}"
-            finite = math.isfinite(sum(record["losses"].values()))
+            core, finite = sum(passes), math.isfinite(sum(record["losses"].values()))
+            shares = f"parsing adds {sum(parsing) / core:.0%}; with upkeep the round adds {whole / core - 1:.1%}"
             check = Check(f"the mean W is {record['W inter']:.2f}; {shares}", finite)
-            yield overhead(f"A WGM round, {captioner}, {stage.name}", whole, sum(passes), 0.15, check)
+            yield overhead(f"A WGM round, {captioner}, {stage.name}", whole - sum(upkeep), core, 0.15, check)

@@ -19,10 +19,12 @@ from fewcap.captioners.inputs import Inputs
 from fewcap.captioners.pairs import Pairs
 from fewcap.captioners.word_table import WordTable
 from fewcap.captioners.writer import Writer
-from fewcap.graphs.distance import wasserstein
+from fewcap.graphs.distance import FARTHEST, wasserstein
+from fewcap.graphs.matcher import GraphMatcher
 from fewcap.methods.base import Context, WgmConfig
 from fewcap.methods.losses import Targets, compute_terms, cross_entropy, self_critical
 from fewcap.methods.nearest import Nearest
+from fewcap.methods.rough_distance import RoughDistance
 from fewcap.methods.schedule import Schedule
 from fewcap.methods.self_training import SelfTraining
 from fewcap.methods.wgm import Wgm
@@ -121,6 +123,42 @@ def test_best_of_n_picks_captions_that_agree_with_the_other_views(start):
     alone = [[wasserstein(clouds.select([i]), clouds.select([j]), epsilon) for j in range(12)] for i in range(12)]
     disagreement = [fmean(alone[i][j].values.item() for j in range(12) if j // 4 != i // 4) for i in range(12)]
     assert method.targets[0] == captions[np.argmin(disagreement)]
+
+
+def targets_of(start, **settings):
+    method = Wgm(replace(start.context, wgm=WgmConfig(guidance=0.0, top_k=0, samples=24, **settings)))
+    torch.manual_seed(1)
+    method.begin_round(start.captioner, IMAGES)
+    return [method.targets[image] for image in IMAGES]
+
+
+@pytest.mark.parametrize("control", [{}, {"shuffle_graphs": True}])
+def test_a_shortlist_nearly_always_holds_the_best_of_all_and_alone_is_parsed(start, control, monkeypatch):
+    judged, judge = [], GraphMatcher.judge
+    wanted = targets_of(start, intra=0.0, **control)
+    monkeypatch.setattr(GraphMatcher, "judge", lambda *call: judged.extend(call[2]) or judge(*call))
+    found = targets_of(start, intra=0.0, shortlist=3, **control)
+    assert len(judged) == 3 * len(IMAGES)
+    assert fmean(a == b for a, b in zip(found, wanted, strict=True)) > 0.8  # chance gives an eighth
+
+
+@pytest.mark.parametrize("settings", [{"shortlist": 99}, {"inter": 0.0}, {"inter_by": "backbone"}])
+def test_a_shortlist_changes_nothing_if_it_holds_all_or_the_images_graph_is_not_the_judge(start, settings):
+    assert targets_of(start, **{"shortlist": 3, **settings}) == targets_of(start, **{**settings, "shortlist": 0})
+
+
+def test_the_rough_distance_is_relaxed_transport_between_the_nodes_alone(start):
+    writer, reading = start.context.writer, start.context.undescribed.reading(IMAGES[:4])
+    bare = replace(writer.matcher, config=replace(writer.matcher.config, neighbours=0.0))
+    texts = [*start.hidden[:9], f"{start.hidden[0]} on {start.hidden[0]}", "a", ""]
+    rough = RoughDistance(bare, writer.vocabulary)(reading, list(map(writer.vocabulary.encode, texts))).flatten()
+    images, sentences = bare.images(reading), bare.sentences(texts)
+    for n in range(10):
+        real = sentences.mass[n] > 0
+        cost = torch.cdist(images.points[n // 3], sentences.points[n, real]) ** 2
+        wanted = (images.mass[n // 3] @ cost.amin(1) + sentences.mass[n, real] @ cost.amin(0)) / 2
+        assert rough[n].item() == pytest.approx(wanted.item(), abs=1e-4)
+    assert rough[10:].tolist() == [FARTHEST, FARTHEST]
 
 
 def test_guidance_makes_samples_name_what_the_image_holds(start):

@@ -72,8 +72,7 @@ def embed_graphs(
     nodes, confidence = torch.zeros(real.shape, dtype=torch.long), torch.zeros(real.shape)
     nodes.numpy()[real] = [node for graph in graphs for node in graph.nodes]
     confidence.numpy()[real] = [share for graph in graphs for share in graph.confidence]
-    mass = confidence * space.rarity[nodes] if config.mass == "weighted" else (confidence > 0).float()
-    points, mass = F.embedding(nodes, space.vectors), F.normalize(mass, p=1, dim=1)
+    points, mass = F.embedding(nodes, space.vectors), node_mass(nodes, confidence, space, config)
     if config.neighbours or convolution:
         rows = np.arange(len(graphs)).repeat([len(graph.edges) for graph in graphs])
         ends = np.array([end for graph in graphs for edge in graph.edges for end in edge], np.int64).reshape(-1, 2)
@@ -88,6 +87,12 @@ def embed_graphs(
     if config.pooled:
         return Clouds(mass[:, None] @ points, mass.sum(1, keepdim=True))
     return Clouds(points, mass)
+
+
+def node_mass(nodes: Tensor, confidence: Tensor, space: NodeSpace, config: GraphConfig) -> Tensor:
+    """Each node's share of its graph, which is the last axis. Padding has no confidence."""
+    mass = confidence * space.rarity[nodes] if config.mass == "weighted" else (confidence > 0).float()
+    return F.normalize(mass, p=1, dim=-1)
 
 
 def add_neighbours(points: Tensor, adjacent: Tensor, weight: float) -> Tensor:

@@ -29,6 +29,7 @@ class WgmConfig:
     intra: float = 0.25  # the paper's λ2
     proposals: Literal["samples", "beams"] = "samples"  # where best-of-n's candidates come from
     samples: int = 12  # candidates for each image, shared among its views
+    shortlist: int = 0  # of those, how many best-of-n parses, having ranked them by a rough W; 0 for all
     guidance: float = 1.0  # how strongly the image's graph steers best-of-n's samples
     top_k: int = 4  # best-of-n samples from this many likeliest words; 0 for all
     temperature: float = 0.7  # of best-of-n's samples
@@ -39,6 +40,7 @@ class WgmConfig:
 
     def __post_init__(self) -> None:
         require(self, "0 or more", lambda value: value >= 0, "inter", "intra", "guidance", "top_k", "likelihood")
+        require(self, "0 or more", lambda value: value >= 0, "shortlist")
         require(self, "above 0", lambda value: value > 0, "temperature")
         require(self, "at least 2", lambda value: value >= 2, "samples")
 

@@ -27,6 +27,7 @@ from fewcap.graphs.image_parser import Reading
 from fewcap.methods.base import Context, Method
 from fewcap.methods.guidance import Guide
 from fewcap.methods.losses import Term, policy_gradient
+from fewcap.methods.rough_distance import RoughDistance
 from fewcap.text.vocabulary import Caption
 
 BACKBONE_SCALE = 10.0  # brings the spread of the backbone's similarities among candidates near W's
@@ -50,6 +51,7 @@ class Wgm(Method):
             order = torch.randperm(len(self.graph_source), generator=torch.Generator().manual_seed(context.seed))
             self.graph_source[order] = order.roll(1)
         self.guide = Guide(context.writer.matcher, context.writer.vocabulary)
+        self.rough_distance = RoughDistance(context.writer.matcher, context.writer.vocabulary)
         self.graph_weight = 1.0
         self.figures: dict[str, list[float]] = defaultdict(list)
 
@@ -80,24 +82,35 @@ class Wgm(Method):
 
         With `propose` they are likely, guided candidates for best-of-N; without, the captioner's own draws.
         """
+        inputs, decoded = self._sample(captioner, images, propose)
+        return Candidates(inputs, decoded, self._measure(images, decoded.captions))
+
+    def _sample(self, captioner: Captioner, images: Sequence[int], propose: bool) -> tuple[Inputs, Decoded]:
         undescribed, writer, config = self.context.undescribed, self.context.writer, self.config
         views = undescribed.views
         shape = (len(images), views, max(2, math.ceil(config.samples / views)))
         each, numbers = [image for image in images for _ in range(views)], list(range(views)) * len(images)
         inputs = undescribed.inputs(captioner, each, numbers)
-        judges = self.graph_source[list(images)].tolist()
-        reading = undescribed.reading(judges)
-        if propose and config.proposals == "beams":
-            decoded = writer.propose(captioner, undescribed, each, numbers, shape[2])
-        elif propose:
-            decoded = self._guided_samples(captioner, inputs, shape, reading)
-        else:
-            decoded = sample(captioner, inputs, shape[2], writer.decoding.max_length)
-        texts = [writer.vocabulary.decode(caption) for caption in decoded.captions]
+        if not propose:
+            return inputs, sample(captioner, inputs, shape[2], writer.decoding.max_length)
+        if config.proposals == "beams":
+            return inputs, writer.propose(captioner, undescribed, each, numbers, shape[2])
+        return inputs, self._guided_samples(captioner, inputs, shape, undescribed.reading(self._judges(images)))
+
+    def _judges(self, images: Sequence[int]) -> list[int]:
+        """The images whose graphs judge these images' captions: the same ones, but in a control."""
+        return self.graph_source[list(images)].tolist()
+
+    def _measure(self, images: Sequence[int], captions: Sequence[Caption]) -> dict[str, Tensor]:
+        """The distances [B, V, S] of as many captions for each view of each image."""
+        undescribed, writer, config = self.context.undescribed, self.context.writer, self.config
+        views, judges = undescribed.views, self._judges(images)
+        shape = (len(images), views, len(captions) // (len(images) * views))
+        texts = [writer.vocabulary.decode(caption) for caption in captions]
 
         distances = {}
         if config.inter and config.inter_by == "graphs":
-            distances["inter"] = self._note(writer.matcher.judge(reading, texts)).view(shape)
+            distances["inter"] = self._note(writer.matcher.judge(undescribed.reading(judges), texts)).view(shape)
         elif config.inter:
             embedded = F.normalize(self.context.embed_texts(texts), dim=1).unflatten(0, (len(images), -1))
             pooled = F.normalize(undescribed.features.summaries(judges)[:, :1], dim=2)
@@ -105,14 +118,14 @@ class Wgm(Method):
         if config.intra and views > 1:
             if config.intra_by == "sentences":
                 vectors = self.context.words().word_vectors
-                means = torch.stack([vectors[caption].mean(0) for caption in decoded.captions])
+                means = torch.stack([vectors[caption].mean(0) for caption in captions])
                 clouds = Clouds(F.normalize(means, dim=1)[:, None], torch.ones(len(means), 1))
             else:
                 clouds = writer.matcher.sentences(texts)
             distances["intra"] = self._across_views(clouds, shape)
         for name, distance in distances.items():
             self.figures[f"W {name}"].append(distance.mean().item())
-        return Candidates(inputs, decoded, distances)
+        return distances
 
     def _guided_samples(
         self, teacher: Captioner, inputs: Inputs, shape: tuple[int, int, int], reading: Reading
@@ -134,12 +147,24 @@ class Wgm(Method):
         )
 
     def _best_of_n(self, teacher: Captioner, images: Sequence[int]) -> list[Caption]:
-        drawn, reading = self.draw(teacher, images, propose=True), self.context.undescribed.reading(images)
-        cost = self.context.writer.wording_cost(drawn.decoded, reading, self.config.likelihood)
-        for name, distance in drawn.distances.items():
+        config, undescribed = self.config, self.context.undescribed
+        _, decoded = self._sample(teacher, images, propose=True)
+        captions = decoded.captions
+        cost = self.context.writer.wording_cost(decoded, undescribed.reading(images), config.likelihood)
+        if config.shortlist and config.inter and config.inter_by == "graphs":
+            kept = self._shortlist(images, captions, cost)
+            captions, cost = [captions[number] for number in kept.flatten().tolist()], cost.flatten()[kept]
+        for name, distance in self._measure(images, captions).items():
             cost = cost + self.graph_weight * self.weights[name] * distance.flatten(1)
-        best = cost.argmin(1).tolist()
-        return [drawn.decoded.captions[row * cost.shape[1] + column] for row, column in enumerate(best)]
+        return [captions[row * cost.shape[1] + column] for row, column in enumerate(cost.argmin(1).tolist())]
+
+    def _shortlist(self, images: Sequence[int], captions: Sequence[Caption], wording: Tensor) -> Tensor:
+        """[B, kept]: the numbers of the most promising captions, as many from each view."""
+        config, undescribed = self.config, self.context.undescribed
+        rough = self.rough_distance(undescribed.reading(self._judges(images)), captions)
+        cost = (wording + self.graph_weight * config.inter * rough).view(len(images) * undescribed.views, -1)
+        best = cost.argsort(dim=1, stable=True)[:, : math.ceil(config.shortlist / undescribed.views)].sort().values
+        return torch.arange(len(captions)).view_as(cost).gather(1, best).view(len(images), -1)
 
     def _across_views(self, clouds: Clouds, shape: tuple[int, int, int]) -> Tensor:
         """Each caption's mean W to the captions of its image's other views."""

@@ -114,6 +114,9 @@ GUIDED_PRESETS: dict[str, Changes] = {
     "paper": {"views": 2, "graphs": {**REGION_PRESETS["paper"]["graphs"], "embedding": "eq4"}, "wgm": {"intra": 1.0}},
 }
 
+# For WGM with any captioner, from format version 5. Under the `paper` preset it parses every candidate.
+SHORTLISTS: dict[str, Changes] = {preset: {"wgm": {"shortlist": 3}} for preset in ("debug", "cpu", "gpu")}
+
 REGIONS: Changes = {"model": {"regions": 36}}  # with --regions
 
 # Under any preset, and so the `cpu` preset's. A corpus is far larger than the described captions.

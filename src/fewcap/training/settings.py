@@ -28,6 +28,7 @@ from fewcap.training.presets import (
     PAPER_SIZES,
     REGION_PRESETS,
     REGIONS,
+    SHORTLISTS,
     VERSION_1,
 )
 from fewcap.vision.backbone import DEFAULT_BACKBONE, best_device
@@ -109,7 +110,7 @@ def usual_preset() -> str:
 
 
 def resolve(
-    preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], version: int = 4
+    preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], version: int = 5
 ) -> Settings:
     """The preset, changed by the config file, changed by the flags that were given.
 
@@ -129,6 +130,9 @@ def resolve(
             reads_graph = find_architecture(captioner).reads_graph
         layers = [first, GUIDED, GUIDED_PRESETS[preset]] if reads_graph else [first, *layers]
         layers += [kept for last, kept in GUIDED_UP_TO.items() if reads_graph and version <= last]
+        layers += (
+            [SHORTLISTS.get(preset, {})] if version > 4 and asked.get("method", "wgm") in ("wgm", "wgm-plus") else []
+        )
         if preset == "paper":
             layers += [PAPER_SIZES.get(captioner, {}), PAPER_SIZES.get(method, {})]
         layers += [{"refit": True, "fallback": "method" not in asked}, METHOD_CHANGES.get(method, {})]
