@@ -19,9 +19,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fewcap import processes
+from fewcap.batching import chunks
 from fewcap.captioners.base import Captioner
 from fewcap.captioners.decoding import Decoded, log_likelihoods, sample
 from fewcap.captioners.inputs import Inputs
+from fewcap.captioners.writer import CHUNK
 from fewcap.graphs.distance import Clouds, Distances, wasserstein
 from fewcap.graphs.image_parser import Reading
 from fewcap.methods.base import Context, Method
@@ -31,6 +33,7 @@ from fewcap.methods.rough_distance import RoughDistance
 from fewcap.text.vocabulary import Caption
 
 BACKBONE_SCALE = 10.0  # brings the spread of the backbone's similarities among candidates near W's
+SHORTLISTED = 8 * CHUNK  # images whose shortlists are parsed together; the parser is slow on a few hundred captions
 
 
 class Candidates(NamedTuple):
@@ -51,6 +54,7 @@ class Wgm(Method):
             order = torch.randperm(len(self.graph_source), generator=torch.Generator().manual_seed(context.seed))
             self.graph_source[order] = order.roll(1)
         self.guide = Guide(context.writer.matcher, context.writer.vocabulary)
+        self.shortlist = self.config.shortlist if self.config.inter and self.config.inter_by == "graphs" else 0
         self.rough_distance = RoughDistance(context.writer.matcher, context.writer.vocabulary)
         self.graph_weight = 1.0
         self.figures: dict[str, list[float]] = defaultdict(list)
@@ -59,7 +63,7 @@ class Wgm(Method):
         self.graph_weight = graph_weight
         self.figures.clear()
         if self.config.estimator == "best-of-n":
-            self.choose_targets(partial(self._best_of_n, teacher), images)
+            self.choose_targets(partial(self._best_of_n, teacher), images, SHORTLISTED if self.shortlist else CHUNK)
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         if self.config.estimator == "best-of-n":
@@ -147,24 +151,24 @@ class Wgm(Method):
         )
 
     def _best_of_n(self, teacher: Captioner, images: Sequence[int]) -> list[Caption]:
-        config, undescribed = self.config, self.context.undescribed
-        _, decoded = self._sample(teacher, images, propose=True)
-        captions = decoded.captions
-        cost = self.context.writer.wording_cost(decoded, undescribed.reading(images), config.likelihood)
-        if config.shortlist and config.inter and config.inter_by == "graphs":
-            kept = self._shortlist(images, captions, cost)
-            captions, cost = [captions[number] for number in kept.flatten().tolist()], cost.flatten()[kept]
+        groups, costs = zip(*(self._contenders(teacher, some) for some in chunks(images, CHUNK)), strict=True)
+        captions, cost = [caption for group in groups for caption in group], torch.cat(costs)
         for name, distance in self._measure(images, captions).items():
             cost = cost + self.graph_weight * self.weights[name] * distance.flatten(1)
         return [captions[row * cost.shape[1] + column] for row, column in enumerate(cost.argmin(1).tolist())]
 
-    def _shortlist(self, images: Sequence[int], captions: Sequence[Caption], wording: Tensor) -> Tensor:
-        """[B, kept]: the numbers of the most promising captions, as many from each view."""
+    def _contenders(self, teacher: Captioner, images: Sequence[int]) -> tuple[list[Caption], Tensor]:
+        """The candidates that are to be parsed, as many from each view, and what counts against their wording."""
         config, undescribed = self.config, self.context.undescribed
-        rough = self.rough_distance(undescribed.reading(self._judges(images)), captions)
+        _, decoded = self._sample(teacher, images, propose=True)
+        wording = self.context.writer.wording_cost(decoded, undescribed.reading(images), config.likelihood)
+        if not self.shortlist:
+            return decoded.captions, wording
+        rough = self.rough_distance(undescribed.reading(self._judges(images)), decoded.captions)
         cost = (wording + self.graph_weight * config.inter * rough).view(len(images) * undescribed.views, -1)
-        best = cost.argsort(dim=1, stable=True)[:, : math.ceil(config.shortlist / undescribed.views)].sort().values
-        return torch.arange(len(captions)).view_as(cost).gather(1, best).view(len(images), -1)
+        best = cost.argsort(dim=1, stable=True)[:, : math.ceil(self.shortlist / undescribed.views)].sort().values
+        kept = torch.arange(cost.numel()).view_as(cost).gather(1, best).view(len(images), -1)
+        return [decoded.captions[number] for number in kept.flatten().tolist()], wording.flatten()[kept]
 
     def _across_views(self, clouds: Clouds, shape: tuple[int, int, int]) -> Tensor:
         """Each caption's mean W to the captions of its image's other views."""

@@ -74,13 +74,15 @@ class References:
 
     def shared(self, ours: Ngrams, images: np.ndarray) -> Shared:
         """With the references of each candidate's `images` [candidates, columns]."""
-        wanted = (images[ours.captions].T << SHIFT | ours.grams).ravel()
+        known = np.flatnonzero(np.append(self.frequencies, 0).take(ours.grams, mode="clip"))  # most long ones are not
+        wanted = (images[ours.captions[known]].T << SHIFT | ours.grams[known]).ravel()
         places = self._keys.searchsorted(wanted)
         hits = np.flatnonzero(self._keys[places] == wanted)
         starts = self._starts[places[hits]]
         sizes = self._starts[places[hits] + 1] - starts
-        columns, entries = np.divmod(hits.repeat(sizes), max(1, len(ours.grams)))
-        return Shared(entries, (starts - sizes.cumsum() + sizes).repeat(sizes) + np.arange(len(entries)), columns)
+        columns, entries = np.divmod(hits.repeat(sizes), max(1, len(known)))
+        theirs = (starts - sizes.cumsum() + sizes).repeat(sizes) + np.arange(len(entries))
+        return Shared(known[entries], theirs, columns)
 
     def _number(self, keys: np.ndarray, order: int) -> np.ndarray:
         distinct, inverse = np.unique(keys, return_inverse=True)
