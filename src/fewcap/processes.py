@@ -91,7 +91,7 @@ def part_of_mean(total: Tensor, terms: int) -> Tensor:
     """This process's `total` of so many terms, divided by the number that all the processes have."""
     if count == 1:
         return total / max(terms, 1)
-    everyone = total.new_tensor(terms)
+    everyone = total.new_full((), terms)
     distributed.all_reduce(everyone)
     return total / everyone.clamp_min(1)
 

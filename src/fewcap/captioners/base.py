@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from fewcap.captioners.inputs import Inputs
 from fewcap.captioners.word_table import WordTable
 from fewcap.config import require
+from fewcap.devices import send
 from fewcap.text.vocabulary import END, Caption
 
 if TYPE_CHECKING:
@@ -150,11 +151,8 @@ class Captioner(nn.Module, ABC):
         device = self.device
         packed = nn.utils.rnn.pack_sequence([torch.tensor(caption) for caption in captions], enforce_sorted=False)
         assert packed.sorted_indices is not None
-        longest_first, words, sizes = (
-            packed.sorted_indices.to(device),
-            packed.data.to(device),
-            packed.batch_sizes.tolist(),
-        )
+        longest_first, words = send(packed.sorted_indices, device), send(packed.data, device)
+        sizes = packed.batch_sizes.tolist()
         memory = self.reorder(memory, longest_first)
         state, tokens = self.start(memory), torch.full((len(captions),), END, device=device)
         outputs = []
@@ -170,7 +168,7 @@ class Captioner(nn.Module, ABC):
             self.logits(joined),
             words,
             torch.cat([longest_first[:size] for size in sizes]),
-            torch.arange(len(sizes)).repeat_interleave(packed.batch_sizes).to(device),
+            send(torch.arange(len(sizes)).repeat_interleave(packed.batch_sizes), device),
             joined,
         )
 

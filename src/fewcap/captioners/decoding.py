@@ -47,7 +47,10 @@ def policy(logits: Tensor, positions: Tensor | int) -> Tensor:
     """Log-probabilities [rows, V] of what may be said: never the unknown word, nor an empty caption."""
     logits = logits.clone()
     logits[:, UNKNOWN] = -torch.inf
-    logits[:, END].masked_fill_(torch.as_tensor(positions, device=logits.device) == 0, -torch.inf)
+    if isinstance(positions, Tensor):
+        logits[:, END].masked_fill_(positions == 0, -torch.inf)
+    elif positions == 0:
+        logits[:, END] = -torch.inf
     return logits.log_softmax(1)
 
 
@@ -168,12 +171,12 @@ def beam_search(captioner: Captioner, inputs: Inputs, config: DecodingConfig, co
 
             # One best caption is sought while any could win; a list, while its beams are as good as its worst.
             horizon = limit if count == 1 else position + 2
-            hopeful = totals[:, 0] / horizon**config.length_penalty > best_ranks[live, -1]
+            hopeful = (totals[:, 0] / horizon**config.length_penalty > best_ranks[live, -1]).nonzero()[:, 0]
             rows = (first_row[:, None] + chosen // scores.shape[2])[hopeful].flatten()
             live, totals, tokens = live[hopeful], totals[hopeful], (chosen % scores.shape[2])[hopeful].flatten()
             if len(live) == 0:
                 break
-            if len(rows) != len(prefixes) or not hopeful.all():
+            if len(rows) != len(prefixes) or len(hopeful) < len(first_row):
                 memory = captioner.reorder(memory, rows)
             state, prefixes = captioner.reorder(state, rows), prefixes[rows]
             prefixes[:, position] = tokens

@@ -18,6 +18,7 @@ from fewcap.captioners.inputs import Inputs
 from fewcap.captioners.pairs import Pairs
 from fewcap.captioners.phrasing import WINDOW, Phrasing
 from fewcap.captioners.word_table import MEANING, WORD_VECTOR, WordTable
+from fewcap.devices import send
 from fewcap.graphs.evidence import PLACE
 from fewcap.text.vocabulary import END, Caption
 
@@ -36,12 +37,14 @@ class GuidedCaptioner(Captioner):
     form_shares: Tensor
     is_familiar: Tensor
     node_vectors: Tensor
+    first_gates: Tensor
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_width, vocabulary_size)
         width = config.width
         for name, blank in WordTable.blank(vocabulary_size, feature_width - PLACE)._asdict().items():
             self.register_buffer(name, blank.clone())
+        self.register_buffer("first_gates", torch.tensor(GATES), persistent=False)
         self.dropout = nn.Dropout(config.dropout)
         # Each gives a word's input embedding, then its output embedding and its bias.
         self.shared_words = nn.Linear(WORD_VECTOR, 2 * width + 1)
@@ -94,11 +97,11 @@ class GuidedCaptioner(Captioner):
 
     def teacher_force(self, memory: State, captions: Sequence[Caption]) -> Predictions:
         """As stepping would, but with all positions in one call of the LSTM."""
-        targets = nn.utils.rnn.pad_sequence([torch.tensor(c) for c in captions], True, -1).to(self.device)
+        padded = nn.utils.rnn.pad_sequence([torch.tensor(c) for c in captions], True, -1)
+        targets, rows, positions = (send(part, self.device) for part in (padded, *torch.where(padded >= 0)))
         tokens, words = F.pad(targets[:, :-1].clamp_min(0), (1, 0), value=END), self._words()
         named = (self.word_nodes[tokens][:, :, None] == memory[2][:, None]).cumsum(1) > 0
         read, _ = self._read(memory, words, tokens, named, None)
-        rows, positions = (targets >= 0).nonzero(as_tuple=True)
         said = tokens[rows].masked_fill(torch.arange(tokens.shape[1], device=self.device) > positions[:, None], END)
         windows = F.pad(tokens, (WINDOW - 1, 0), value=END).unfold(1, WINDOW, 1)[rows, positions]
         logits = self._phrase(self._predict(read[rows, positions], words, memory[4][rows], said), windows)
@@ -121,7 +124,7 @@ class GuidedCaptioner(Captioner):
     def _predict(self, read: Tensor, words: Tensor, boosts: Tensor, said: Tensor) -> Tensor:
         width = self.config.width
         outputs = read[:, :width] + self.mixer(self.dropout(read)).tanh()
-        guidance, repetition = (self.gates(outputs) + outputs.new_tensor(GATES)).chunk(2, dim=1)
+        guidance, repetition = (self.gates(outputs) + self.first_gates).chunk(2, dim=1)
         logits = F.linear(self.dropout(outputs) * 2 / width**0.5, words[:, width:-1], words[:, -1] + self.form_shares)
         return logits.addcmul_(guidance, boosts).scatter_add_(1, said, repetition * self.is_content[said])
 

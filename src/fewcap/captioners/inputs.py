@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fewcap.devices import send
 from fewcap.text.vocabulary import END
 
 
@@ -44,4 +45,4 @@ class Inputs:
         return Inputs(*(tensor[rows] for tensor in vars(self).values()))
 
     def to(self, device: torch.device) -> "Inputs":
-        return Inputs(*(tensor.to(device) for tensor in vars(self).values()))
+        return Inputs(*(send(tensor, device) for tensor in vars(self).values()))

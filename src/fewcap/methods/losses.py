@@ -12,6 +12,7 @@ from fewcap import processes
 from fewcap.captioners.base import Captioner
 from fewcap.captioners.decoding import greedy, replay, sample
 from fewcap.captioners.inputs import Inputs
+from fewcap.devices import send
 from fewcap.metrics.cider import CiderD
 from fewcap.text.vocabulary import Caption
 
@@ -55,7 +56,8 @@ def mean(values: Tensor) -> Tensor:
 
 def policy_gradient(likelihoods: Tensor, advantages: Tensor, captions: Sequence[Caption]) -> Tensor:
     """A loss whose gradient raises each caption's likelihood by its advantage, for each token of the batch."""
-    return processes.part_of_mean(-(advantages.flatten().to(likelihoods) * likelihoods).sum(), sum(map(len, captions)))
+    weights = send(advantages.flatten().to(likelihoods.dtype), likelihoods.device)
+    return processes.part_of_mean(-(weights * likelihoods).sum(), sum(map(len, captions)))
 
 
 def self_critical(
@@ -71,7 +73,7 @@ def self_critical(
     captions = sample(captioner, inputs, samples, max_length).captions
     scores, predicted = replay(captioner, inputs, captions)  # a GPU works on these while the rewards are counted
     rows = [*range(len(images)), *np.repeat(range(len(images)), samples).tolist()]
-    rewards = torch.from_numpy(reward.scores(baselines + captions, [images[row] for row in rows])).to(scores)
-    rewards += captioner.bonus(inputs[rows], baselines + captions).to(scores)
-    advantages = rewards[len(images) :] - rewards[rows[len(images) :]]
+    rewards = torch.from_numpy(reward.scores(baselines + captions, [images[row] for row in rows])).to(scores.dtype)
+    rewards += captioner.bonus(inputs[rows], baselines + captions).to(rewards)
+    advantages = send(rewards[len(images) :] - rewards[rows[len(images) :]], scores.device)
     return mean(captioner.effort(predicted.outputs) - advantages[predicted.captions] * scores)

@@ -68,12 +68,12 @@ class Wgm(Method):
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         if self.config.estimator == "best-of-n":
             return {"best of n": self.imitate(captioner, images, self.targets)}
-        drawn = self.draw(captioner, images)
-        likelihoods = log_likelihoods(captioner, drawn.inputs, drawn.decoded.captions)
+        inputs, (captions, _) = self._sample(captioner, images, propose=False)
+        likelihoods = log_likelihoods(captioner, inputs, captions)  # a GPU works on these while the graphs are measured
         losses: dict[str, Term] = {}
-        for name, distance in drawn.distances.items():
+        for name, distance in self._measure(images, captions).items():
             others = (distance.sum(2, keepdim=True) - distance) / (distance.shape[2] - 1)
-            losses[name] = self.weights[name] * policy_gradient(likelihoods, others - distance, drawn.decoded.captions)
+            losses[name] = self.weights[name] * policy_gradient(likelihoods, others - distance, captions)
         return losses
 
     def diagnostics(self) -> dict[str, float]:

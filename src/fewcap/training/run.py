@@ -62,7 +62,8 @@ def train_into(out: Path, images: Path, items: list[Item], settings: Settings, e
     if processes.count > (smallest := schedule.rewarded_batch_size if schedule.rl_rounds else schedule.batch_size):
         raise FewcapError(f"{processes.count} processes cannot share a batch of {smallest}; raise schedule.batch_size")
     data = processes.on_first(folder.data_digest, images, split, read_corpus(settings))
-    with ExitStack() as held, torch.random.fork_rng(), torch.enable_grad():
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []  # or it would start up every one
+    with ExitStack() as held, torch.random.fork_rng(gpus), torch.enable_grad():
         processes.on_first(held.enter_context, folder.claim(out, settings, data, parts.FILES + folder.FILES))
         if unfinished := not (out / folder.METRICS).exists():
             Run(images, split, settings, out, data, extras or Extras()).finish()

@@ -53,10 +53,11 @@ class TrainingState:
         write_atomically(path, save(tensors, metadata={"fewcap": described}))
 
     def load(self, path: Path) -> None:
+        device = self.student.device
         try:
-            with safe_open(path, "pt", device=str(self.student.device)) as file:
+            with safe_open(path, "pt") as file:
                 described = parse_versioned((file.metadata() or {}).get("fewcap", ""), path, FORMAT_VERSION)
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+                tensors = {name: file.get_tensor(name).to(device, copy=True) for name in file.keys()}  # noqa: SIM118
         except SafetensorError:
             raise FewcapError(f"{path}: damaged; delete it to train from the start") from None
         for name in CAPTIONERS:
