@@ -100,7 +100,12 @@ def captioning(materials: Materials) -> Iterator[Row]:
     model, backbone = materials.model, Backbone(materials.backbone, device=best_device())
     paths = materials.paths(materials.training[-materials.count(256) :])
     pixels, cached = [backbone.pixels(path) for path in paths], model.caption(paths)
+
+    def caption() -> list[str]:
+        model._parts.writer.matcher._located.clear()  # or no lap but the first would parse
+        return model.caption(paths)
+
     with materials.empty_cache():
-        ours, alone = race([lambda: model.caption(paths), lambda: [*backbone.embed_each_image(np.asarray, pixels)]], 2)
+        ours, alone = race([caption, lambda: [*backbone.embed_each_image(np.asarray, pixels)]], 3)
     check = Check("captions equal those from cached features", ours.result == cached)
     yield overhead("Captioning a folder, features not cached", ours.seconds, alone.seconds, 0.10, check)
