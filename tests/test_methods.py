@@ -90,8 +90,13 @@ def train_on_terms(start, **settings):
     return captioner
 
 
+def sampled_distances(method, captioner, propose):
+    _, decoded = method._sample(captioner, IMAGES, propose)
+    return method._measure(IMAGES, decoded.captions)
+
+
 def distance(start, captioner, term):
-    return Wgm(start.context).draw(captioner, IMAGES).distances[term].mean().item()
+    return sampled_distances(Wgm(start.context), captioner, propose=False)[term].mean().item()
 
 
 @pytest.mark.parametrize("estimator", ["best-of-n", "reinforce"])
@@ -117,7 +122,7 @@ def test_best_of_n_picks_captions_that_agree_with_the_other_views(start):
     torch.manual_seed(1)
     method.begin_round(start.captioner, [0])
     torch.manual_seed(1)
-    captions = method.draw(start.captioner, [0], propose=True).decoded.captions
+    _, (captions, _) = method._sample(start.captioner, [0], propose=True)
     clouds = start.context.writer.matcher.sentences([start.context.writer.vocabulary.decode(c) for c in captions])
     epsilon = start.context.writer.matcher.config.epsilon
     alone = [[wasserstein(clouds.select([i]), clouds.select([j]), epsilon) for j in range(12)] for i in range(12)]
@@ -163,7 +168,7 @@ def test_the_rough_distance_is_relaxed_transport_between_the_nodes_alone(start):
 
 def test_guidance_makes_samples_name_what_the_image_holds(start):
     methods = (Wgm(replace(start.context, wgm=WgmConfig(guidance=strength))) for strength in (0, 1))
-    plain, guided = (m.draw(start.captioner, IMAGES, propose=True).distances["inter"].mean() for m in methods)
+    plain, guided = (sampled_distances(m, start.captioner, propose=True)["inter"].mean() for m in methods)
     assert guided < 0.5 * plain
 
 

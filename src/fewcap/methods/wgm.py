@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
 from statistics import fmean
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -34,12 +33,6 @@ from fewcap.text.vocabulary import Caption
 
 BACKBONE_SCALE = 10.0  # brings the spread of the backbone's similarities among candidates near W's
 SHORTLISTED = 8 * CHUNK  # images whose shortlists are parsed together; the parser is slow on a few hundred captions
-
-
-class Candidates(NamedTuple):
-    inputs: Inputs  # B * V
-    decoded: Decoded  # B * V * S captions
-    distances: dict[str, Tensor]  # "inter" and "intra", where their weights are not zero; each [B, V, S]
 
 
 class Wgm(Method):
@@ -81,15 +74,11 @@ class Wgm(Method):
         names = dict.fromkeys(name for figures in everyone for name in figures)
         return {name: fmean(value for figures in everyone for value in figures[name]) for name in names}
 
-    def draw(self, captioner: Captioner, images: Sequence[int], propose: bool = False) -> Candidates:
-        """Sample captions of every view of each image, and measure them.
+    def _sample(self, captioner: Captioner, images: Sequence[int], propose: bool) -> tuple[Inputs, Decoded]:
+        """The B * V inputs, and S captions of each.
 
         With `propose` they are likely, guided candidates for best-of-N; without, the captioner's own draws.
         """
-        inputs, decoded = self._sample(captioner, images, propose)
-        return Candidates(inputs, decoded, self._measure(images, decoded.captions))
-
-    def _sample(self, captioner: Captioner, images: Sequence[int], propose: bool) -> tuple[Inputs, Decoded]:
         undescribed, writer, config = self.context.undescribed, self.context.writer, self.config
         views = undescribed.views
         shape = (len(images), views, max(2, math.ceil(config.samples / views)))
@@ -106,7 +95,7 @@ class Wgm(Method):
         return self.graph_source[list(images)].tolist()
 
     def _measure(self, images: Sequence[int], captions: Sequence[Caption]) -> dict[str, Tensor]:
-        """The distances [B, V, S] of as many captions for each view of each image."""
+        """The distances [B, V, S] of as many captions for each view of each image, by each term that has weight."""
         undescribed, writer, config = self.context.undescribed, self.context.writer, self.config
         views, judges = undescribed.views, self._judges(images)
         shape = (len(images), views, len(captions) // (len(images) * views))
