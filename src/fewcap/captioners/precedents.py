@@ -16,6 +16,7 @@ count against the graph distance only as far as that distance cannot tell an ima
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle, islice
 
 import torch
 from torch import Tensor
@@ -26,6 +27,8 @@ from fewcap.text.vocabulary import END, UNKNOWN, Caption
 
 NEAREST = 8
 KINSHIP = 4  # the power of two examples' cosine; so high that free captions have next to no kin
+FORMULAS = 1.0  # the least trust at which captions count as formulas; free ones give about 0.3
+MOST_OFFERS = 5  # of an example's captions, among which each image then chooses
 PERFECT = 10.0  # the most that CIDEr-D gives
 USUAL_ODDS = 0.4  # that the graph distance prefers a precedent to the image's own caption, where captions are free
 DOUBT, MOST_BALANCE = 4, 5.0  # the first is added to both sides of the odds
@@ -40,6 +43,7 @@ class Precedents:
     pooled: bool = False  # whether kin share their weight; not in a model of format version 3 or earlier
     geometric: bool = False  # whether the mean is of log(1 + CIDEr-D); not in version 4 or earlier
     balance: float = 1.0  # multiplies the agreement's weight among the signals
+    tailored: bool = False  # whether each example offers the caption that suits the image, and not its typical one
 
     @classmethod
     def fit(cls, captions: list[list[Caption]], likeness: Tensor) -> "Precedents":
@@ -62,14 +66,23 @@ class Precedents:
         odds = ((borrowed < own - TIE).sum() + DOUBT) / ((own < borrowed - TIE).sum() + DOUBT)
         return replace(self, balance=min(odds.item() / USUAL_ODDS, MOST_BALANCE))
 
+    def for_formulas(self) -> "Precedents":
+        """For an image parser whose likeness is shared among kin already."""
+        return replace(self, pooled=False, tailored=True)
+
     def weights(self, captions: Sequence[Caption]) -> Tensor:
         """A balance above 1 is for what a person wrote. Two formulas spliced agree with both, and suit neither."""
         return torch.tensor([self.balance if tuple(c) in self._written else min(self.balance, 1.0) for c in captions])
 
     def propose(self, likeness: Tensor, count: int) -> list[list[Caption]]:
-        """For each image, the typical captions of its `count` likest examples."""
-        nearest = self._pool(likeness).topk(min(count, likeness.shape[1])).indices.tolist()
-        return [[self.captions[example][self.typical[example]] for example in row] for row in nearest]
+        """For each image, a caption from each of its `count` likest examples."""
+        nearest = self._pool(likeness).topk(min(count, likeness.shape[1])).indices
+        if not self.tailored:
+            return [[self.captions[example][self.typical[example]] for example in row] for row in nearest.tolist()]
+        offers = [caption for example in nearest.flatten().tolist() for caption in self._offers[example]]
+        best = self.agreement(offers, likeness).view(*nearest.shape, MOST_OFFERS).argmax(2)
+        chosen = best + MOST_OFFERS * torch.arange(best.numel()).view_as(best)
+        return [[offers[number] for number in row] for row in chosen.tolist()]
 
     def agreement(self, captions: Sequence[Caption], likeness: Tensor) -> Tensor:
         """[B, n], for n captions of each image: the trust, times the mean CIDEr-D against the likest examples."""
@@ -84,10 +97,10 @@ class Precedents:
         return (1 + self.agreement(captions, likeness)[:, 0]) / (1 + PERFECT * self.trust)
 
     def _pool(self, likeness: Tensor) -> Tensor:
-        return _greatest(likeness).to_sparse() @ self._kin if self.pooled else likeness
+        return _greatest(likeness).to_sparse() @ self.kin if self.pooled else likeness
 
     @cached_property
-    def _kin(self) -> Tensor:
+    def kin(self) -> Tensor:
         """[examples, examples]: how each shares its weight, by the cosine of their captions' TF-IDF words."""
         words = [torch.tensor([token for caption in group for token in caption]) for group in self.captions]
         size = 1 + max(UNKNOWN, *(int(tokens.max()) for tokens in words))
@@ -96,6 +109,15 @@ class Precedents:
         vectors = F.normalize(counts * (len(counts) / (counts > 0).sum(0).clamp_min(1)).log(), dim=1)
         cosines = (vectors @ vectors.T).fill_diagonal_(1)
         return F.normalize(_greatest(cosines**KINSHIP), p=1, dim=1)
+
+    @cached_property
+    def _offers(self) -> list[list[Caption]]:
+        """`MOST_OFFERS` for each example: its typical caption, and then others that can be said, in turn."""
+        offers = []
+        for group, typical in zip(self.captions, self.typical, strict=True):
+            others = (caption for n, caption in enumerate(group) if n != typical and UNKNOWN not in caption)
+            offers.append(list(islice(cycle([group[typical], *others]), MOST_OFFERS)))
+        return offers
 
     @cached_property
     def _written(self) -> set[tuple[int, ...]]:

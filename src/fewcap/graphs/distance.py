@@ -22,6 +22,7 @@ class GraphConfig:
     parser: Literal["basic", "full", "smooth"] = "basic"
     fit_steps: int = 500  # of the image parser's network
     general_words: bool = False
+    caption_match: float = 0.0  # where captions are formulas, the weight of the backbone's score for each example's
     image_nodes: int = 16
     dimensions: int = 96
     whitening: float = 0.0
@@ -33,7 +34,7 @@ class GraphConfig:
 
     def __post_init__(self) -> None:
         require(self, "above 0", lambda value: value > 0, "fit_steps", "image_nodes", "dimensions", "epsilon")
-        require(self, "0 or more", lambda value: value >= 0, "neighbours")
+        require(self, "0 or more", lambda value: value >= 0, "neighbours", "caption_match")
         require(self, "from 0 to 1", lambda value: 0 <= value <= 1, "whitening")
 
 

@@ -3,7 +3,7 @@
 Axes: B images, E described examples, C their captions, N nodes, D backbone width, F kinds of evidence.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from fewcap.graphs.concepts import Kind
 from fewcap.graphs.neighbourhood import Chains, Neighbourhood, Position
 
 SHARPNESS = (2.0, 4.0)  # of the softmax over standardised similarities to captions and to images
-RIDGE = 0.7
+RIDGE, KIN_RIDGE = 0.7, 0.3  # sharing weight among kin smooths too, so it leaves less for a ridge to do
 MAX_SCORE = 15.0  # standard deviations; bounds an image that is unlike the whole collection
 FLOOR = 0.003  # added to a frequency before its logarithm
 PLACE = 64  # dimensions
@@ -56,6 +56,18 @@ class Evidence:
     positions: Tensor | None = None  # [2, E, ...]: the examples' own and diffused positions
     neighbourhood: Neighbourhood | None = None
     chains: Chains | None = None
+    # Only where captions are formulas; see `for_formulas`.
+    kin: Tensor | None = None  # [E, E]
+    caption_probes: Tensor | None = None  # [E, D]
+
+    def for_formulas(self, kin: Tensor, captions: Tensor, collection: Tensor, weight: float) -> "Evidence":
+        """With a likeness that also knows what the examples' captions say. The nodes' evidence stays as it is.
+
+        Each example shares its weight with its `kin`, and counts for more where the backbone finds that its `captions`
+        [E, D] suit the image. That parts kinds which look alike and differ in a phrase, such as "mobile home park".
+        """
+        spreads = (captions @ F.normalize(collection[:, 0], dim=1).T).std(1, keepdim=True, correction=0)
+        return replace(self, kin=kin, caption_probes=weight * captions / spreads.clamp_min(1e-6))
 
     def gather(self, summaries: Tensor, own: Tensor | None = None) -> Gathered:
         """`own` numbers the example that each image is, and must not see; -1 for none."""
@@ -70,7 +82,7 @@ class Evidence:
             *_nearest(similarity, is_own, self._shares),
             *_nearest(centred @ self._caption_vectors.T, is_own[:, self.owners], self._mentions),
         ]
-        likeness = _regress(similarity + 1, self._inverse, own)
+        likeness = _regress(kernel := similarity + 1, self._inverse, own)
         scores = (centred @ self.probes.mT).clamp(-MAX_SCORE, MAX_SCORE)
         columns = [
             20 * images @ self.node_embeddings.T,
@@ -83,7 +95,7 @@ class Evidence:
         place = F.pad(centred[:, :PLACE], (0, max(0, PLACE - centred.shape[1])))
         if self.neighbourhood and self.traits is not None and self.positions is not None:
             position = self.neighbourhood.locate(summaries)
-            likeness = _regress(self._kernel(position), self._position_inverse, own)
+            likeness = _regress(kernel := self._kernel(position), self._position_inverse, own)
             regressed, lengths = likeness @ self._shares, self.probes[2].norm(dim=1).clamp_min(1e-6)
             columns += [
                 *self.traits.T,
@@ -97,6 +109,9 @@ class Evidence:
             ]
             place = (position.own + position.diffused)[:, :PLACE]
         evidence = torch.stack([column.float().expand_as(prior) for column in columns], dim=2)
+        if self.kin is not None and self.caption_probes is not None:
+            shared = (_regress(kernel, self._kin_inverse, own) @ self.kin).masked_fill(is_own, 0)
+            likeness = shared * (centred @ self.caption_probes.T).clamp(-MAX_SCORE, MAX_SCORE).exp()
         return Gathered(evidence, likeness, PLACE**0.5 * F.normalize(place, dim=1))
 
     @cached_property
@@ -128,9 +143,19 @@ class Evidence:
 
     @cached_property
     def _position_inverse(self) -> Tensor:
-        assert self.positions is not None
-        kernel = self._kernel(Position(self.positions[0], self.positions[1], self.examples))
-        return torch.linalg.inv(kernel + RIDGE * torch.eye(len(kernel)))
+        return self._invert(RIDGE)
+
+    @cached_property
+    def _kin_inverse(self) -> Tensor:
+        return self._invert(KIN_RIDGE)
+
+    def _invert(self, ridge: float) -> Tensor:
+        """Of the kernel that gives the likeness, among the examples."""
+        if self.positions is None:
+            kernel = self._directions @ self._directions.T + 1
+        else:
+            kernel = self._kernel(Position(self.positions[0], self.positions[1], self.examples))
+        return torch.linalg.inv(kernel + ridge * torch.eye(len(kernel)))
 
     def _kernel(self, position: Position) -> Tensor:
         assert self.positions is not None and self.chains

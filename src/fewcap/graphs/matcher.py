@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from fewcap.errors import FewcapError
 from fewcap.graphs.concepts import concept_graphs
@@ -61,6 +62,15 @@ class GraphMatcher:
         images = parser.graphs(parser.read(described, torch.arange(len(described))), config.image_nodes)
         sentences = [[space.locate(graph) for graph in group] for group in graphs]
         return replace(matcher, convolution=fit_convolution(images, sentences, space, parser.evidence.kinds, config))
+
+    def for_formulas(
+        self, kin: Tensor, captions: Sequence[Sequence[str]], collection: Tensor, embed: EmbedTexts
+    ) -> "GraphMatcher":
+        """From each example's captions, which this puts through the backbone. See `Evidence.for_formulas`."""
+        each = F.normalize(embed([text for group in captions for text in group]), dim=1)
+        means = torch.stack([group.mean(0) for group in each.split([len(group) for group in captions])])
+        evidence = self.image_parser.evidence.for_formulas(kin, means, collection, self.config.caption_match)
+        return replace(self, image_parser=replace(self.image_parser, evidence=evidence))
 
     @property
     def match_nodes(self) -> int:

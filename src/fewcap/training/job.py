@@ -12,7 +12,7 @@ from fewcap.captioners.base import Captioner
 from fewcap.captioners.images import Images
 from fewcap.captioners.labels import Labeller, general_objects, word_shares
 from fewcap.captioners.pairs import Pairs
-from fewcap.captioners.precedents import Precedents
+from fewcap.captioners.precedents import FORMULAS, Precedents
 from fewcap.captioners.word_table import WordTable, needed_words
 from fewcap.captioners.writer import Writer
 from fewcap.data.collection import Item
@@ -99,7 +99,6 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
         classes = cache.source.classes if cache.source else ()
         labeller = Labeller.fit(needed | word_shares(written), vocabulary, collection, cache.texts, classes)
         described.labeller = undescribed.labeller = labeller = processes.first_one(labeller)
-    cache.backbone.unload()
 
     captions = [[vocabulary.encode(text) for text in group] for group in texts]
     known, precedents = [captions[image] for image in examples.tolist()], None
@@ -108,6 +107,15 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
         precedents = Precedents.fit(known, reading.likeness).balanced(
             reading.likeness, lambda some: matcher.judge(reading, list(map(vocabulary.decode, some))).values
         )
+        if settings.graphs.caption_match and processes.first_one(precedents.trust >= FORMULAS):
+            theirs = [texts[image] for image in examples.tolist()]
+            matcher = processes.first_one(matcher.for_formulas(precedents.kin, theirs, collection, cache.texts))
+            precedents, undescribed = (
+                precedents.for_formulas(),
+                Images(features.undescribed, matcher.image_parser, labeller),
+            )
+    cache.backbone.unload()
+
     usage = Usage.fit(written, vocabulary.words) if settings.decoding.usage_cost else None
     writer = Writer(vocabulary, matcher, settings.decoding, precedents, usage, labeller)
     context = Context(

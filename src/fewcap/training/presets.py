@@ -86,6 +86,7 @@ GUIDED: Changes = {
     "graphs": {
         "parser": "smooth",
         "general_words": True,
+        "caption_match": 0.7,
         "image_nodes": 12,
         "dimensions": 192,
         "whitening": 0.5,
@@ -98,6 +99,7 @@ GUIDED: Changes = {
 GUIDED_UP_TO: dict[int, Changes] = {
     2: {"graphs": {"parser": "full"}, "decoding": {"synonym_cost": 0.0}},
     3: {"model": {"phrasing": 0.0}},
+    5: {"graphs": {"caption_match": 0.0}},
 }
 
 # For the graph-guided captioner, on top of GUIDED. It is small on purpose, so a GPU only makes it quicker.

@@ -1,0 +1,97 @@
+"""What changes where captions are formulas: who speaks for an image, and which caption each offers."""
+
+import json
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from conftest import quick_train
+from test_graphs import fit, word_vector, world
+from torch.nn import functional as F
+
+from fewcap.captioners.precedents import Precedents
+from fewcap.graphs.matcher import GraphMatcher
+from fewcap.text.vocabulary import UNKNOWN
+from fewcap.vision.cache import FeatureCache
+
+
+def embed_sentences(texts):
+    return torch.stack([sum(map(word_vector, text.split()[1:])) for text in texts])
+
+
+def for_formulas(matcher, captions, collection, kin=None):
+    kin = torch.eye(len(captions)) if kin is None else kin
+    return matcher.for_formulas(kin, [[text] for text in captions], collection, embed_sentences)
+
+
+@pytest.mark.parametrize("parser", ["basic", "smooth"])
+def test_captions_part_two_kinds_whose_examples_look_alike(parser):
+    """The described images show nothing of their animal. Only their captions tell it."""
+    captions, animals = ["a cat", "a horse"] * 10, torch.stack([word_vector("cat"), word_vector("horse")])
+    described = (word_vector("road") + 0.3 * torch.randn(20, 48))[:, None].repeat(1, 2, 1)
+    new = (word_vector("road") + 0.3 * animals.repeat(100, 1) + 0.3 * torch.randn(200, 48))[:, None].repeat(1, 2, 1)
+    plain = fit(described, captions, parser=parser, caption_match=0.7)
+
+    def share_right(matcher):
+        likeness = matcher.image_parser.read(new).likeness.view(200, 10, 2).sum(1)
+        return (likeness.argmax(1) == torch.arange(200) % 2).float().mean()
+
+    assert share_right(for_formulas(plain, captions, new)) > 0.9 > 0.75 > share_right(plain)
+
+
+def test_the_likeness_is_a_ridge_regression_shared_among_kin_and_tilted_by_the_captions():
+    _, images, captions = world(30, seed=0)
+    _, new, _ = world(8, seed=1)
+    kin = F.normalize(torch.rand(30, 30) ** 8, p=1, dim=1)
+    matcher = for_formulas(fit(images, captions, parser="basic", caption_match=0.5), captions, images, kin)
+
+    def unit(vectors):
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    known, asked, texts = (unit(x.double().numpy()) for x in (images[:, 0], new[:, 0], embed_sentences(captions)))
+    known, asked = known - known.mean(0), asked - known.mean(0)
+    weights = np.linalg.solve(unit(known) @ unit(known).T + 1 + 0.3 * np.eye(30), unit(known) @ unit(asked).T + 1).T
+    wanted = (weights @ kin.numpy()).clip(0) * np.exp(0.5 * (asked @ texts.T) / (known @ texts.T).std(0))
+    np.testing.assert_allclose(matcher.image_parser.read(new).likeness, wanted, atol=1e-3)
+
+
+def test_the_nodes_stay_no_example_speaks_for_itself_and_a_saved_parser_reads_alike():
+    _, images, captions = world(30, seed=0)
+    plain = fit(images, captions, parser="smooth", caption_match=0.7)
+    matcher = for_formulas(plain, captions, images, torch.full((30, 30), 1 / 30))
+    restored = GraphMatcher.restore(matcher.space.names, matcher.tensors(), matcher.config)
+    before, after, again = (m.image_parser.read(images, torch.arange(30)) for m in (plain, matcher, restored))
+    assert torch.equal(before.probabilities, after.probabilities) and torch.equal(before.place, after.place)
+    assert not after.likeness.diag().any() and after.likeness.sum(1).all()
+    assert torch.equal(after.likeness, again.likeness)
+
+
+def test_an_example_offers_the_caption_that_suits_the_image_and_can_be_said():
+    pool, road, unsayable = [*range(2, 8), 0], [*range(8, 14), 0], [*range(14, 20), UNKNOWN, 0]
+    groups = [[pool, road, unsayable], [pool], [road], [unsayable], *([[30 + n, 0]] for n in range(6))]
+    precedents = replace(Precedents.fit(groups, 1 - torch.eye(10)), trust=1.0).for_formulas()
+    likeness = torch.eye(10)[0] + 0.9 * torch.eye(10)[1:4]
+    first, second, third = precedents.propose(likeness, 2)
+    assert (first, second) == ([pool, pool], [road, road]) and third[0] in (pool, road)
+
+
+@pytest.mark.parametrize(("free", "weight", "embedded"), [(False, 0.7, True), (False, 0, False), (True, 0.7, False)])
+def test_only_formulas_go_through_the_backbone_and_only_the_examples(
+    scenes, tmp_path, monkeypatch, free, weight, embedded
+):
+    rows, asked = [json.loads(line) for line in scenes.captions.read_text().splitlines()], set()
+    draw, words = random.Random(0), "red blue old wet tall dog cat boat tree road lake bird car hill".split()
+    for number, row in enumerate(rows):
+        text = " ".join(draw.sample(words, 6)) if free else f"a {words[number % 2]} boat on a {words[number % 2 + 8]}"
+        row["captions"] = [f"{text}{'.' * number}"] * bool(row["captions"])  # the stops tell whose it is
+    (tmp_path / "captions.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    embed = FeatureCache.texts
+    monkeypatch.setattr(FeatureCache, "texts", lambda cache, texts: asked.update(texts) or embed(cache, texts))
+
+    config = {"graphs": {"caption_match": weight}, "refit": False, "schedule": {"warm_up_passes": 1, "passes": 1}}
+    quick_train(scenes.images, tmp_path / "captions.jsonl", tmp_path / "run", described=20, config=config)
+    seen = {row["image"] for row in rows if asked.intersection(row["captions"])}
+    scored = [(tmp_path / f"run/{part}_captions.jsonl").read_text() for part in ("held_out", "test")]
+    assert len(seen) == 16 * embedded and not any(name in text for name in seen for text in scored)
