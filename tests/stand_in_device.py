@@ -1,4 +1,5 @@
 """A device that computes on the CPU, but refuses what CUDA refuses: mixing its tensors with the CPU's, and NumPy.
+It has cuDNN's rules for recurrent layers too.
 
 `waits` lists the operations at which a program would wait for CUDA to finish its queue.
 Importing this registers the device for the whole process, as its accelerator, so give it a process of its own.
@@ -118,6 +119,20 @@ def gru_cell(from_input, from_hidden, hidden, input_bias, hidden_bias):
     return torch.lerp((first[2] + reset * second[2]).tanh(), hidden, keep), hidden
 
 
+def flatten_parameters(layer):
+    layer.flattened = id(layer)  # which a copy inherits, and does not match
+
+
+def check_recurrence(layer, _, outputs):
+    if isinstance(layer, torch.nn.RNNBase) and layer.weight_hh_l0.device == DEVICE and torch.backends.cudnn.enabled:
+        if layer.flattened != id(layer):
+            raise RuntimeError("cuDNN would warn that a copied layer's weights are scattered")
+        if not layer.training and tree_leaves(outputs)[0].requires_grad:
+            raise RuntimeError("cuDNN's recurrent layers have a gradient only in training mode")
+
+
+torch.nn.RNNBase.flatten_parameters = flatten_parameters
+torch.nn.modules.module.register_module_forward_hook(check_recurrence)
 library = torch.library.Library("aten", "IMPL")
 for maker in (
     aten.empty.memory_format,

@@ -9,7 +9,7 @@ from safetensors.torch import load, save
 from torch.testing import assert_close
 
 from fewcap.captioners import CAPTIONERS
-from fewcap.captioners.base import CaptionerConfig
+from fewcap.captioners.base import CaptionerConfig, without_dropout
 from fewcap.captioners.constrained import constrained_search
 from fewcap.captioners.decoding import DecodingConfig, beam_search, greedy, log_likelihoods, sample
 from fewcap.captioners.inputs import Inputs
@@ -166,3 +166,11 @@ def test_samples_follow_the_likelihood_that_training_gives_them(captioner, regio
     for caption, total in dict(zip(map(tuple, captions), totals.tolist(), strict=True)).items():
         assert captions.count(list(caption)) / 4000 == pytest.approx(torch.e**total, abs=0.03)
         assert UNKNOWN not in caption and caption[0] != END
+
+
+def test_without_dropout_a_recurrent_layer_has_none_and_stays_in_the_mode_that_cudnn_needs():
+    layers, steps = torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.GRU(4, 4, 2, dropout=0.5)), torch.ones(9, 4)
+    plain = layers.eval()(steps)[0]
+    with without_dropout(layers.train()):
+        assert layers[1].training and torch.equal(layers(steps)[0], plain)
+    assert layers[0].training and layers[1].dropout == 0.5

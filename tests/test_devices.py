@@ -26,7 +26,7 @@ def train_there(scenes, folder, runs):
 @pytest.fixture(scope="module")
 def trained(scenes, tmp_path_factory):
     runs = {
-        "guided": {},
+        "guided": {"config": SHORT | {"schedule": SHORT["schedule"] | {"rl_rounds": 1}}},
         "aoanet": {"captioner": "aoanet"},
         "reinforce": {"captioner": "aoanet", "config": SHORT | REINFORCE},
     }
@@ -57,7 +57,7 @@ def test_every_other_system_runs_there(scenes, corpus, tmp_path):
 
 def test_the_stand_in_refuses_and_waits_as_cuda_does():
     script = """
-import pytest, torch
+import copy, pytest, torch
 from stand_in_device import DEVICE, waits
 here = torch.arange(3)
 there = here.to(DEVICE, non_blocking=True)
@@ -69,5 +69,11 @@ for slow in ("here.to(DEVICE)", "there[here]", "there[there > 0]", "there.new_te
     waits.clear()
     eval(slow)
     assert waits, slow
+layer, steps = torch.nn.GRU(2, 2).to(DEVICE), torch.ones(3, 2).to(DEVICE)
+assert layer(steps)[0].requires_grad
+with pytest.raises(RuntimeError, match="scattered"):
+    copy.deepcopy(layer)(steps)
+with pytest.raises(RuntimeError, match="training mode"):
+    layer.eval()(steps)
 """
     subprocess.run([sys.executable, "-c", script], cwd=HERE, check=True)

@@ -3,6 +3,7 @@
 Axes: B batch, R regions, D backbone width, V vocabulary.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -173,11 +174,22 @@ class Captioner(nn.Module, ABC):
         )
 
 
+def copy_of(captioner: Captioner) -> Captioner:
+    """`to` gathers each recurrent layer's weights into one block again, or cuDNN would warn and do so at every call."""
+    return copy.deepcopy(captioner).to(captioner.device)
+
+
 @contextmanager
 def without_dropout(module: nn.Module) -> Iterator[None]:
+    """cuDNN's recurrent layers have a gradient only in training mode, so they keep it and lose just their dropout."""
     was_training = module.training
+    rates = {part: part.dropout for part in module.modules() if isinstance(part, nn.RNNBase)}
     module.eval()
+    for layer in rates:
+        layer.train(torch.is_grad_enabled()).dropout = 0.0
     try:
         yield
     finally:
         module.train(was_training)
+        for layer, rate in rates.items():
+            layer.dropout = rate

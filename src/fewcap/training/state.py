@@ -9,7 +9,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from fewcap.captioners.base import Captioner
+from fewcap.captioners.base import Captioner, copy_of
 from fewcap.errors import FewcapError
 from fewcap.storage import parse_versioned, prefixed, section, write_atomically
 
@@ -23,9 +23,7 @@ CAPTIONERS = "student", "averaged", "best", "teacher"
 class TrainingState:
     def __init__(self, captioner: Captioner, weight_decay: float) -> None:
         self.student, self._untrained = captioner, copy.deepcopy(captioner.state_dict())
-        self.averaged, self.best, self.teacher = (
-            copy.deepcopy(captioner).eval().requires_grad_(False) for _ in range(3)
-        )
+        self.averaged, self.best, self.teacher = (copy_of(captioner).eval().requires_grad_(False) for _ in range(3))
         self.optimizer = torch.optim.AdamW(
             captioner.parameters(), betas=(0.9, 0.98), weight_decay=weight_decay, fused=True
         )

@@ -1,13 +1,12 @@
 """Per-Pre: Jain et al., "Perturb, Predict & Paraphrase: Semi-Supervised Learning using Noisy Student", IJCAI 2021."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 
 from fewcap.batching import by_chunks
-from fewcap.captioners.base import Captioner
+from fewcap.captioners.base import Captioner, copy_of
 from fewcap.captioners.decoding import beam_search
 from fewcap.captioners.images import Images
 from fewcap.captioners.rewriter import Rewriter
@@ -28,7 +27,7 @@ class PerPre(Method):
         """The paraphraser learns to turn a draft, or another person's caption of the image, into a person's caption."""
         pairs, drafts = self.context.described, {}
         for fold in range(FOLDS):
-            drafts.update(self._drafts(copy.deepcopy(captioner), fold))
+            drafts.update(self._drafts(copy_of(captioner), fold))
 
         def draw() -> tuple[list[Caption], list[Caption]]:
             batch, sources = any_of(len(pairs), BATCH), []
