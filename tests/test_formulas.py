@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import quick_train
+from scipy.linalg import sqrtm
 from test_graphs import fit, word_vector, world
 from torch.nn import functional as F
 
@@ -52,6 +53,8 @@ def test_the_likeness_is_a_ridge_regression_shared_among_kin_and_tilted_by_the_c
 
     known, asked, texts = (unit(x.double().numpy()) for x in (images[:, 0], new[:, 0], embed_sentences(captions)))
     known, asked = known - known.mean(0), asked - known.mean(0)
+    covariance = known.T @ known
+    texts = texts @ np.linalg.inv(sqrtm(covariance + 10 * covariance.diagonal().mean() * np.eye(48)))
     weights = np.linalg.solve(unit(known) @ unit(known).T + 1 + 0.3 * np.eye(30), unit(known) @ unit(asked).T + 1).T
     wanted = (weights @ kin.numpy()).clip(0) * np.exp(0.5 * (asked @ texts.T) / (known @ texts.T).std(0))
     np.testing.assert_allclose(matcher.image_parser.read(new).likeness, wanted, atol=1e-3)

@@ -16,6 +16,7 @@ from fewcap.graphs.neighbourhood import Chains, Neighbourhood, Position
 
 SHARPNESS = (2.0, 4.0)  # of the softmax over standardised similarities to captions and to images
 RIDGE, KIN_RIDGE = 0.7, 0.3  # sharing weight among kin smooths too, so it leaves less for a ridge to do
+CAPTION_SHRINKAGE = 10.0  # as a multiple of the mean variance; so whitening damps only the images' few widest axes
 MAX_SCORE = 15.0  # standard deviations; bounds an image that is unlike the whole collection
 FLOOR = 0.003  # added to a frequency before its logarithm
 PLACE = 64  # dimensions
@@ -66,8 +67,11 @@ class Evidence:
         Each example shares its weight with its `kin`, and counts for more where the backbone finds that its `captions`
         [E, D] suit the image. That parts kinds which look alike and differ in a phrase, such as "mobile home park".
         """
-        spreads = (captions @ F.normalize(collection[:, 0], dim=1).T).std(1, keepdim=True, correction=0)
-        return replace(self, kin=kin, caption_probes=weight * captions / spreads.clamp_min(1e-6))
+        centred = F.normalize(collection[:, 0], dim=1) - self.centre
+        axes, variances, _ = torch.linalg.svd(centred.T @ centred)
+        probes = captions @ axes * (variances + CAPTION_SHRINKAGE * variances.mean() + 1e-6).rsqrt() @ axes.T
+        spreads = (probes @ centred.T).std(1, keepdim=True, correction=0).clamp_min(1e-6)
+        return replace(self, kin=kin, caption_probes=weight * probes / spreads)
 
     def gather(self, summaries: Tensor, own: Tensor | None = None) -> Gathered:
         """`own` numbers the example that each image is, and must not see; -1 for none."""

@@ -20,12 +20,13 @@ from fewcap.data.splits import Split
 from fewcap.fitting import reseed, some_of
 from fewcap.graphs.evidence import PLACE
 from fewcap.graphs.general import general_nodes
+from fewcap.graphs.image_parser import Reading
 from fewcap.graphs.matcher import GraphMatcher, choose_examples
 from fewcap.graphs.nodes import embed_nodes
 from fewcap.methods import METHODS, find_architecture
 from fewcap.methods.base import Context, Method
 from fewcap.text.usage import Usage
-from fewcap.text.vocabulary import Vocabulary
+from fewcap.text.vocabulary import Caption, Vocabulary
 from fewcap.training.loop import Trainer
 from fewcap.training.settings import Settings, read_corpus
 from fewcap.training.state import TrainingState
@@ -103,17 +104,12 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     captions = [[vocabulary.encode(text) for text in group] for group in texts]
     known, precedents = [captions[image] for image in examples.tolist()], None
     if settings.decoding.precedent and matcher:
-        reading = described.reading(examples.tolist())
-        precedents = Precedents.fit(known, reading.likeness).balanced(
-            reading.likeness, lambda some: matcher.judge(reading, list(map(vocabulary.decode, some))).values
-        )
+        precedents = _fit_precedents(known, described.reading(examples.tolist()), matcher, vocabulary)
         if settings.graphs.caption_match and processes.first_one(precedents.trust >= FORMULAS):
             theirs = [texts[image] for image in examples.tolist()]
             matcher = processes.first_one(matcher.for_formulas(precedents.kin, theirs, collection, cache.texts))
-            precedents, undescribed = (
-                precedents.for_formulas(),
-                Images(features.undescribed, matcher.image_parser, labeller),
-            )
+            precedents = precedents.for_formulas()
+            undescribed = Images(features.undescribed, matcher.image_parser, labeller)
     cache.backbone.unload()
 
     usage = Usage.fit(written, vocabulary.words) if settings.decoding.usage_cost else None
@@ -134,6 +130,15 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     method = kind(context)
     state = TrainingState(_untrained(architecture, method, cache), settings.schedule.weight_decay)
     return Job(Trainer(settings.schedule, method), state, writer)
+
+
+def _fit_precedents(
+    known: list[list[Caption]], reading: Reading, matcher: GraphMatcher, words: Vocabulary
+) -> Precedents:
+    """From the examples' captions, and a reading of each as if it were no example."""
+    return Precedents.fit(known, reading.likeness).balanced(
+        reading.likeness, lambda some: matcher.judge(reading, list(map(words.decode, some))).values
+    )
 
 
 def _untrained(architecture: type[Captioner], method: Method, cache: FeatureCache) -> Captioner:
