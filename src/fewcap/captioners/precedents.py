@@ -27,7 +27,7 @@ from fewcap.text.vocabulary import END, UNKNOWN, Caption
 
 NEAREST = 8
 KINSHIP = 4  # the power of two examples' cosine; so high that free captions have next to no kin
-FORMULAS = 1.0  # the least trust at which captions count as formulas; free ones give about 0.3
+FORMULAS = 1.0  # the least trust at which captions count as formulas; free ones give 0.1 or 0.2
 MOST_OFFERS = 5  # of an example's captions, among which each image then chooses
 PERFECT = 10.0  # the most that CIDEr-D gives
 USUAL_ODDS = 0.4  # that the graph distance prefers a precedent to the image's own caption, where captions are free
