@@ -80,21 +80,37 @@ def test_an_example_offers_the_caption_that_suits_the_image_and_can_be_said():
     assert (first, second) == ([pool, pool], [road, road]) and third[0] in (pool, road)
 
 
-@pytest.mark.parametrize(("free", "weight", "embedded"), [(False, 0.7, True), (False, 0, False), (True, 0.7, False)])
-def test_only_formulas_go_through_the_backbone_and_only_the_examples(
-    scenes, tmp_path, monkeypatch, free, weight, embedded
-):
-    rows, asked = [json.loads(line) for line in scenes.captions.read_text().splitlines()], set()
+def train_on(scenes, folder, free, config):
+    """Each caption ends in a name that no other has. Gives the described images' names, by those endings."""
+    rows = [json.loads(line) for line in scenes.captions.read_text().splitlines()]
     draw, words = random.Random(0), "red blue old wet tall dog cat boat tree road lake bird car hill".split()
     for number, row in enumerate(rows):
-        text = " ".join(draw.sample(words, 6)) if free else f"a {words[number % 2]} boat on a {words[number % 2 + 8]}"
-        row["captions"] = [f"{text}{'.' * number}"] * bool(row["captions"])  # the stops tell whose it is
-    (tmp_path / "captions.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    embed = FeatureCache.texts
-    monkeypatch.setattr(FeatureCache, "texts", lambda cache, texts: asked.update(texts) or embed(cache, texts))
+        formula = f"a {words[number % 2]} boat on a {words[number % 2 + 8]} in the sun near"
+        text = " ".join(draw.sample(words, 9)) if free else formula
+        row["captions"] = [f"{text} pier{number}"] * bool(row["captions"])
+    (folder / "captions.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    config = {**config, "refit": False, "schedule": {"warm_up_passes": 1, "passes": 1}}
+    quick_train(scenes.images, folder / "captions.jsonl", folder / "run", described=20, config=config)
+    return {f"pier{number}": row["image"] for number, row in enumerate(rows)}
 
-    config = {"graphs": {"caption_match": weight}, "refit": False, "schedule": {"warm_up_passes": 1, "passes": 1}}
-    quick_train(scenes.images, tmp_path / "captions.jsonl", tmp_path / "run", described=20, config=config)
-    seen = {row["image"] for row in rows if asked.intersection(row["captions"])}
-    scored = [(tmp_path / f"run/{part}_captions.jsonl").read_text() for part in ("held_out", "test")]
-    assert len(seen) == 16 * embedded and not any(name in text for name in seen for text in scored)
+
+@pytest.mark.parametrize(
+    ("free", "config", "embedded", "kept"),
+    [
+        (False, {}, True, True),
+        (False, {"graphs": {"caption_match": 0}}, False, True),
+        (False, {"min_word_count": 2}, True, False),
+        (True, {}, False, False),
+    ],
+)
+def test_only_formulas_are_embedded_and_keep_their_rare_words_and_only_the_examples(
+    scenes, tmp_path, monkeypatch, free, config, embedded, kept
+):
+    asked, embed = [], FeatureCache.texts
+    monkeypatch.setattr(FeatureCache, "texts", lambda cache, texts: asked.extend(texts) or embed(cache, texts))
+    owners = train_on(scenes, tmp_path, free, config)
+    seen = {text.split()[-1] for text in asked if not text.startswith("a photo of")}
+    said = owners.keys() & json.loads((tmp_path / "run/model.json").read_text())["vocabulary"]["words"]
+    assert (len(seen), len(said)) == (16 * embedded, 16 * kept)
+    scored = "".join((tmp_path / f"run/{part}_captions.jsonl").read_text() for part in ("held_out", "test"))
+    assert not any(owners[name] in scored for name in seen | said)

@@ -100,7 +100,7 @@ def test_a_study_goes_on_with_the_defaults_that_it_began_with(cli, tmp_path, mon
     guided = [trial.settings for trial in planned if trial.settings.captioner == "guided"]
     assert {(settings.graphs.parser, settings.model.phrasing) for settings in guided} == {wanted[:2]}
     assert {settings.wgm.shortlist for settings in guided if settings.method == "wgm"} == {wanted[2]}
-    assert {settings.graphs.caption_match for settings in guided} == {wanted[3]}
+    assert {(s.graphs.caption_match, s.rare_formula_words) for s in guided} == {(wanted[3], bool(wanted[3]))}
 
 
 def test_a_studys_runs_sidecars_and_unpacked_images_are_recognised(tmp_path, monkeypatch):

@@ -26,7 +26,7 @@ from fewcap.graphs.nodes import embed_nodes
 from fewcap.methods import METHODS, find_architecture
 from fewcap.methods.base import Context, Method
 from fewcap.text.usage import Usage
-from fewcap.text.vocabulary import Caption, Vocabulary
+from fewcap.text.vocabulary import Vocabulary
 from fewcap.training.loop import Trainer
 from fewcap.training.settings import Settings, read_corpus
 from fewcap.training.state import TrainingState
@@ -95,23 +95,28 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     if architecture.reads_graph and general and matcher:
         sample = shown.reading(others or examples.tolist())
         words = processes.first_one(needed_words(sample.probabilities, written, matcher, general))
-    vocabulary, labeller = Vocabulary.build(written, settings.min_word_count, words, settings.words), None
+    vocabulary = Vocabulary.build(written, settings.min_word_count, words, settings.words)
+
+    known, precedents = [texts[image] for image in examples.tolist()], None
+    if settings.decoding.precedent and matcher:
+        reading = described.reading(examples.tolist())
+        precedents = _fit_precedents(known, reading, matcher, vocabulary)
+        formulas = processes.first_one(precedents.trust >= FORMULAS)
+        if formulas and settings.rare_formula_words:  # such a word may be the only name that its kind of image has
+            vocabulary = Vocabulary.build(written, 1, words, settings.words)
+            precedents = _fit_precedents(known, reading, matcher, vocabulary)
+        if formulas and settings.graphs.caption_match:
+            matcher = processes.first_one(matcher.for_formulas(precedents.kin, known, collection, cache.texts))
+            precedents, undescribed = precedents.for_formulas(), Images(features.undescribed, matcher.image_parser)
+
+    labeller = None
     if architecture.reads_labels or kind.reads_labels:
         classes = cache.source.classes if cache.source else ()
         labeller = Labeller.fit(needed | word_shares(written), vocabulary, collection, cache.texts, classes)
         described.labeller = undescribed.labeller = labeller = processes.first_one(labeller)
-
-    captions = [[vocabulary.encode(text) for text in group] for group in texts]
-    known, precedents = [captions[image] for image in examples.tolist()], None
-    if settings.decoding.precedent and matcher:
-        precedents = _fit_precedents(known, described.reading(examples.tolist()), matcher, vocabulary)
-        if settings.graphs.caption_match and processes.first_one(precedents.trust >= FORMULAS):
-            theirs = [texts[image] for image in examples.tolist()]
-            matcher = processes.first_one(matcher.for_formulas(precedents.kin, theirs, collection, cache.texts))
-            precedents = precedents.for_formulas()
-            undescribed = Images(features.undescribed, matcher.image_parser, labeller)
     cache.backbone.unload()
 
+    captions = [[vocabulary.encode(text) for text in group] for group in texts]
     usage = Usage.fit(written, vocabulary.words) if settings.decoding.usage_cost else None
     writer = Writer(vocabulary, matcher, settings.decoding, precedents, usage, labeller)
     context = Context(
@@ -119,7 +124,7 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
         undescribed=undescribed,
         corpus=corpus,
         writer=writer,
-        examples=known,
+        examples=[captions[image] for image in examples.tolist()],
         words=once(lambda: WordTable.build(vocabulary, texts, writer.matcher, general)),
         embed_texts=cache.texts,
         model=settings.model,
@@ -132,11 +137,10 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     return Job(Trainer(settings.schedule, method), state, writer)
 
 
-def _fit_precedents(
-    known: list[list[Caption]], reading: Reading, matcher: GraphMatcher, words: Vocabulary
-) -> Precedents:
+def _fit_precedents(known: list[list[str]], reading: Reading, matcher: GraphMatcher, words: Vocabulary) -> Precedents:
     """From the examples' captions, and a reading of each as if it were no example."""
-    return Precedents.fit(known, reading.likeness).balanced(
+    captions = [[words.encode(text) for text in group] for group in known]
+    return Precedents.fit(captions, reading.likeness).balanced(
         reading.likeness, lambda some: matcher.judge(reading, list(map(words.decode, some))).values
     )
 

@@ -59,6 +59,7 @@ VERSION_1: Changes = {"schedule": {"side_steps": 400}, "graphs": {"fit_steps": 5
 
 GUIDED: Changes = {
     "views": 0,
+    "rare_formula_words": True,
     "model": {"dropout": 0.4, "phrasing": 0.4},
     "decoding": {
         "beams": 8,
@@ -99,7 +100,7 @@ GUIDED: Changes = {
 GUIDED_UP_TO: dict[int, Changes] = {
     2: {"graphs": {"parser": "full"}, "decoding": {"synonym_cost": 0.0}},
     3: {"model": {"phrasing": 0.0}},
-    5: {"graphs": {"caption_match": 0.0}},
+    5: {"rare_formula_words": False, "graphs": {"caption_match": 0.0}},
 }
 
 # For the graph-guided captioner, on top of GUIDED. It is small on purpose, so a GPU only makes it quicker.

@@ -56,6 +56,7 @@ class Settings:
     views: int = 2  # the paper's K
     strong_views: bool = False  # of the undescribed images
     min_word_count: int = 2
+    rare_formula_words: bool = False  # whether rarer words are kept all the same, where captions are formulas
     model: CaptionerConfig = field(default_factory=CaptionerConfig)
     decoding: DecodingConfig = field(default_factory=DecodingConfig)
     schedule: Schedule = field(default_factory=Schedule)
@@ -133,6 +134,7 @@ def resolve(
         layers += (
             [SHORTLISTS.get(preset, {})] if version > 4 and asked.get("method", "wgm") in ("wgm", "wgm-plus") else []
         )
+        layers += [{"rare_formula_words": False}] if "min_word_count" in asked else []
         if preset == "paper":
             layers += [PAPER_SIZES.get(captioner, {}), PAPER_SIZES.get(method, {})]
         layers += [{"refit": True, "fallback": "method" not in asked}, METHOD_CHANGES.get(method, {})]
