@@ -143,22 +143,22 @@ class Evidence:
 
     @cached_property
     def _inverse(self) -> Tensor:
-        return torch.linalg.inv(self._directions @ self._directions.T + 1 + RIDGE * torch.eye(len(self.examples)))
+        return self._invert(None, RIDGE)
 
     @cached_property
     def _position_inverse(self) -> Tensor:
-        return self._invert(RIDGE)
+        return self._invert(self.positions, RIDGE)
 
     @cached_property
     def _kin_inverse(self) -> Tensor:
-        return self._invert(KIN_RIDGE)
+        return self._invert(self.positions, KIN_RIDGE)
 
-    def _invert(self, ridge: float) -> Tensor:
-        """Of the kernel that gives the likeness, among the examples."""
-        if self.positions is None:
+    def _invert(self, positions: Tensor | None, ridge: float) -> Tensor:
+        """Of the kernel among the examples' positions or, with none, their directions."""
+        if positions is None:
             kernel = self._directions @ self._directions.T + 1
         else:
-            kernel = self._kernel(Position(self.positions[0], self.positions[1], self.examples))
+            kernel = self._kernel(Position(positions[0], positions[1], self.examples))
         return torch.linalg.inv(kernel + ridge * torch.eye(len(kernel)))
 
     def _kernel(self, position: Position) -> Tensor:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache as once
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,13 +21,12 @@ from fewcap.data.splits import Split
 from fewcap.fitting import reseed, some_of
 from fewcap.graphs.evidence import PLACE
 from fewcap.graphs.general import general_nodes
-from fewcap.graphs.image_parser import Reading
 from fewcap.graphs.matcher import GraphMatcher, choose_examples
 from fewcap.graphs.nodes import embed_nodes
 from fewcap.methods import METHODS, find_architecture
 from fewcap.methods.base import Context, Method
 from fewcap.text.usage import Usage
-from fewcap.text.vocabulary import Vocabulary
+from fewcap.text.vocabulary import Caption, Vocabulary
 from fewcap.training.loop import Trainer
 from fewcap.training.settings import Settings, read_corpus
 from fewcap.training.state import TrainingState
@@ -100,11 +100,15 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     known, precedents = [texts[image] for image in examples.tolist()], None
     if settings.decoding.precedent and matcher:
         reading = described.reading(examples.tolist())
-        precedents = _fit_precedents(known, reading, matcher, vocabulary)
+        precedents = Precedents.fit(_encode(known, vocabulary), reading.likeness)
         formulas = processes.first_one(precedents.trust >= FORMULAS)
         if formulas and settings.rare_formula_words:  # such a word may be the only name that its kind of image has
             vocabulary = Vocabulary.build(written, 1, words, settings.words)
-            precedents = _fit_precedents(known, reading, matcher, vocabulary)
+            precedents = Precedents.fit(_encode(known, vocabulary), reading.likeness)
+        judge = partial(matcher.judge, reading)
+        precedents = precedents.balanced(
+            reading.likeness, lambda some: judge(list(map(vocabulary.decode, some))).values
+        )
         if formulas and settings.graphs.caption_match:
             matcher = processes.first_one(matcher.for_formulas(precedents.kin, known, collection, cache.texts))
             precedents, undescribed = precedents.for_formulas(), Images(features.undescribed, matcher.image_parser)
@@ -116,7 +120,7 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
         described.labeller = undescribed.labeller = labeller = processes.first_one(labeller)
     cache.backbone.unload()
 
-    captions = [[vocabulary.encode(text) for text in group] for group in texts]
+    captions = _encode(texts, vocabulary)
     usage = Usage.fit(written, vocabulary.words) if settings.decoding.usage_cost else None
     writer = Writer(vocabulary, matcher, settings.decoding, precedents, usage, labeller)
     context = Context(
@@ -137,12 +141,8 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     return Job(Trainer(settings.schedule, method), state, writer)
 
 
-def _fit_precedents(known: list[list[str]], reading: Reading, matcher: GraphMatcher, words: Vocabulary) -> Precedents:
-    """From the examples' captions, and a reading of each as if it were no example."""
-    captions = [[words.encode(text) for text in group] for group in known]
-    return Precedents.fit(captions, reading.likeness).balanced(
-        reading.likeness, lambda some: matcher.judge(reading, list(map(words.decode, some))).values
-    )
+def _encode(texts: list[list[str]], vocabulary: Vocabulary) -> list[list[Caption]]:
+    return [[vocabulary.encode(text) for text in group] for group in texts]
 
 
 def _untrained(architecture: type[Captioner], method: Method, cache: FeatureCache) -> Captioner:
