@@ -100,6 +100,7 @@ def train_on(scenes, folder, free, config):
         (False, {}, True, True),
         (False, {"graphs": {"caption_match": 0}}, False, True),
         (False, {"min_word_count": 2}, True, False),
+        (False, {"decoding": {"consensus": False}}, True, True),
         (True, {}, False, False),
     ],
 )
@@ -110,7 +111,9 @@ def test_only_formulas_are_embedded_and_keep_their_rare_words_and_only_the_examp
     monkeypatch.setattr(FeatureCache, "texts", lambda cache, texts: asked.extend(texts) or embed(cache, texts))
     owners = train_on(scenes, tmp_path, free, config)
     seen = {text.split()[-1] for text in asked if not text.startswith("a photo of")}
-    said = owners.keys() & json.loads((tmp_path / "run/model.json").read_text())["vocabulary"]["words"]
+    saved = json.loads((tmp_path / "run/model.json").read_text())
+    said = owners.keys() & saved["vocabulary"]["words"]
+    assert saved["precedents"]["by_consensus"] == (not free and "decoding" not in config)
     assert (len(seen), len(said)) == (16 * embedded, 16 * kept)
     scored = "".join((tmp_path / f"run/{part}_captions.jsonl").read_text() for part in ("held_out", "test"))
     assert not any(owners[name] in scored for name in seen | said)

@@ -202,7 +202,7 @@ def test_precedents_give_way_where_the_distance_knows_an_images_own_caption(seen
     def judge(captions):
         return torch.tensor([float(c[0] != 2 + (n // 2 + (not seen)) % 40) for n, c in enumerate(captions)])
 
-    written, spliced = precedents.balanced(likeness, judge).weights([[2, 0], [2, 3, 0]]).tolist()
+    written, spliced = precedents.balanced(likeness, judge).weights([[2, 0], [2, 3, 0]], [0, 0]).tolist()
     assert (written, spliced) == pytest.approx((balance, min(balance, 1)))
     assert precedents.balanced(likeness, lambda captions: torch.ones(len(captions))).balance == 1 / 0.4
 

@@ -19,9 +19,10 @@ class DecodingConfig:
     max_length: int = 24  # tokens, counting the end
     length_penalty: float = 1.0  # beams are compared by log-probability / length ** length_penalty
     repeat_cost: float = 3.0  # taken from the log-probability of a content word that was said already
-    candidates: int = 1  # finished beams among which the graph distance and the next five choose
+    candidates: int = 1  # finished beams among which the graph distance and the signals below choose
     likelihood: float = 0.5  # the weight of a candidate's mean negative log-probability
     precedent: float = 0.0  # the weight of its agreement with the captions of like images
+    consensus: bool = False  # whether that is judged phrase by phrase, where captions are formulas
     flaw_cost: float = 0.0  # for each fault of wording
     usage_cost: float = 0.0  # the weight of a noun that its preposition or verb seldom takes
     synonym_cost: float = 0.0  # for two names of one thing

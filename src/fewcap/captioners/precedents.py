@@ -7,21 +7,24 @@ Which of several examples of one kind an image lies nearest to is mostly chance,
 worded. So an example shares its weight with its kin: the examples whose captions use nearly the same words.
 
 A precedent scores far higher against its own example than it would against any new image. An arithmetic mean would let
-that one score carry it, particulars and all. A geometric mean prefers the caption that suits several examples.
+that one score carry it, particulars and all. A geometric mean prefers the caption that suits several examples. Where
+captions are formulas, the `Consensus` does so phrase by phrase, and can prefer a splice of two precedents to either.
 
 Formulas with slots, as in "a red star on white", agree well too, yet a precedent fills some slot wrongly. So precedents
 count against the graph distance only as far as that distance cannot tell an image's own caption from its precedent.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import cycle, islice
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fewcap.captioners.consensus import Consensus
+from fewcap.captioners.splicing import Formula, best_splices
 from fewcap.metrics.cider import CiderD
 from fewcap.text.vocabulary import END, UNKNOWN, Caption
 
@@ -44,6 +47,7 @@ class Precedents:
     geometric: bool = False  # whether the mean is of log(1 + CIDEr-D); not in version 4 or earlier
     balance: float = 1.0  # multiplies the agreement's weight among the signals
     tailored: bool = False  # whether each example offers the caption that suits the image, and not its typical one
+    by_consensus: bool = False  # whether agreement is with the examples' pooled phrases, and not with each in turn
 
     @classmethod
     def fit(cls, captions: list[list[Caption]], likeness: Tensor) -> "Precedents":
@@ -70,9 +74,17 @@ class Precedents:
         """For an image parser whose likeness is shared among kin already."""
         return replace(self, pooled=False, tailored=True)
 
-    def weights(self, captions: Sequence[Caption]) -> Tensor:
-        """A balance above 1 is for what a person wrote. Two formulas spliced agree with both, and suit neither."""
-        return torch.tensor([self.balance if tuple(c) in self._written else min(self.balance, 1.0) for c in captions])
+    def weights(self, captions: Sequence[Caption], flaws: Sequence[int]) -> Tensor:
+        """A balance above 1 drowns the other signals, so it is only for captions that a person wrote or might have.
+
+        Judged against each example in turn, two formulas spliced agree with both, and suit neither. The consensus
+        judges a splice fairly, so there it need only have no flaw, and no three words in a row that no one wrote.
+        """
+        if self.by_consensus:
+            sound = [not n and self._triples.issuperset(_triples(c)) for c, n in zip(captions, flaws, strict=True)]
+        else:
+            sound = [tuple(caption) in self._written for caption in captions]
+        return torch.where(torch.tensor(sound), self.balance, min(self.balance, 1.0))
 
     def propose(self, likeness: Tensor, count: int) -> list[list[Caption]]:
         """For each image, a caption from each of its `count` likest examples."""
@@ -84,8 +96,17 @@ class Precedents:
         chosen = best + MOST_OFFERS * torch.arange(best.numel()).view_as(best)
         return [[offers[number] for number in row] for row in chosen.tolist()]
 
+    def splice(self, likeness: Tensor, count: int, allowed: Callable[[Formula], bool]) -> list[Caption]:
+        """For each image, a caption that the consensus favours, spliced from its `count` likest examples' captions."""
+        nearest = self._pool(likeness).topk(min(count, likeness.shape[1])).indices.tolist()
+        sources = [[tuple(caption) for example in row for caption in self._offers[example]] for row in nearest]
+        return [list(caption) for caption in best_splices(sources, partial(self._expect, likeness), allowed)]
+
     def agreement(self, captions: Sequence[Caption], likeness: Tensor) -> Tensor:
         """[B, n], for n captions of each image: the trust, times the mean CIDEr-D against the likest examples."""
+        if self.by_consensus:
+            images = torch.arange(len(likeness)).repeat_interleave(len(captions) // len(likeness))
+            return self.trust * self._expect(likeness, captions, images).view(len(likeness), -1)
         weights, examples = self._pool(likeness).topk(min(NEAREST, likeness.shape[1]))
         each = examples.repeat_interleave(len(captions) // len(likeness), dim=0)
         scores = torch.from_numpy(self._scorer.scores([_words(caption) for caption in captions], each.numpy())).float()
@@ -95,6 +116,10 @@ class Precedents:
     def support(self, captions: Sequence[Caption], likeness: Tensor) -> Tensor:
         """[B], for a caption of each image: up to 1, for one that is word for word all its likest examples'."""
         return (1 + self.agreement(captions, likeness)[:, 0]) / (1 + PERFECT * self.trust)
+
+    def _expect(self, likeness: Tensor, captions: Sequence[Sequence[int]], images: Tensor) -> Tensor:
+        shares = F.normalize(_greatest(self._pool(likeness)), p=1, dim=1)
+        return self._consensus.scores([_words(caption) for caption in captions], images, shares)
 
     def _pool(self, likeness: Tensor) -> Tensor:
         return _greatest(likeness).to_sparse() @ self.kin if self.pooled else likeness
@@ -124,6 +149,14 @@ class Precedents:
         return {tuple(caption) for group in self.captions for caption in group}
 
     @cached_property
+    def _triples(self) -> set[tuple[int, int, int]]:
+        return {triple for caption in self._written for triple in _triples(caption)}
+
+    @cached_property
+    def _consensus(self) -> Consensus:
+        return Consensus([[_words(caption) for caption in group] for group in self.captions])
+
+    @cached_property
     def _scorer(self) -> CiderD:
         return CiderD([[_words(caption) for caption in group] for group in self.captions])
 
@@ -134,5 +167,10 @@ def _greatest(weights: Tensor) -> Tensor:
     return torch.zeros_like(weights).scatter(1, columns, values)
 
 
-def _words(caption: Caption) -> Caption:
+def _words(caption: Sequence[int]) -> Caption:
     return [token for token in caption if token != END]
+
+
+def _triples(caption: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """With its start and its end counted as words."""
+    return zip([END, END, *caption], [END, *caption], caption, strict=False)

@@ -101,14 +101,18 @@ class Writer:
     def propose(
         self, captioner: Captioner, images: Images, rows: Sequence[int], views: Sequence[int], count: int
     ) -> Decoded:
-        """`count` candidates for a view of each image: the best beams, with precedents in the last few places."""
+        """`count` candidates for a view of each image: the best beams, then any splice, then a few precedents."""
         inputs = images.inputs(captioner, rows, views)
         captions, totals = beam_search(captioner, inputs, self.decoding, count)
         if self.precedents and (borrowed := count // BEAMS_PER_PRECEDENT):
-            offers = self.precedents.propose(images.reading(rows, views).likeness, borrowed)
+            likeness = images.reading(rows, views).likeness
+            offers = self.precedents.propose(likeness, borrowed)
+            if self.precedents.by_consensus:
+                spliced = self.precedents.splice(likeness, borrowed, self._reads_well)
+                offers, borrowed = [[one, *more] for one, more in zip(spliced, offers, strict=True)], borrowed + 1
             for row, offered in enumerate(offers):
                 for place, caption in enumerate(offered, start=(row + 1) * count - borrowed):
-                    if UNKNOWN not in caption and len(caption) <= self.decoding.max_length:
+                    if self._can_say(caption):
                         captions[place] = caption
             places = torch.arange(len(captions)).view(-1, count)[:, -borrowed:].flatten()
             with torch.no_grad():
@@ -118,15 +122,16 @@ class Writer:
     def wording_cost(self, proposed: Decoded, reading: Reading, likelihood: float) -> Tensor:
         """[B, n], for n captions of each image: what counts against each, apart from its graph."""
         captions, config = proposed.captions, self.decoding
-        cost = likelihood * _surprise(proposed)
+        cost, flaws = likelihood * _surprise(proposed), [0] * len(captions)
         if config.flaw_cost or self.usage:
             keys = list(map(tuple, captions))
             faults = {key: self._faults(self.vocabulary.spell(list(key))) for key in set(keys)}
-            cost += torch.tensor([faults[key] for key in keys])
+            flaws = [faults[key][0] for key in keys]
+            cost += torch.tensor([faults[key][1] for key in keys])
         if config.synonym_cost:
             cost += config.synonym_cost * torch.tensor([self._synonyms.occur_in(caption) for caption in captions])
         if self.precedents:
-            weights = config.precedent * self.precedents.weights(captions)
+            weights = config.precedent * self.precedents.weights(captions, flaws)
             cost -= weights * self.precedents.agreement(captions, reading.likeness).flatten()
         cut_off = torch.tensor([caption[-1] != END for caption in captions])
         return cost.masked_fill(cut_off, torch.inf).view(len(reading.likeness), -1)
@@ -135,9 +140,16 @@ class Writer:
     def _synonyms(self) -> Synonyms:
         return Synonyms.find(self.matcher, self.vocabulary)
 
-    def _faults(self, words: list[str]) -> float:
-        misfit = self.usage.misfit(words) if self.usage else 0.0
-        return self.decoding.flaw_cost * count_flaws(words) + self.decoding.usage_cost * misfit
+    def _can_say(self, caption: Sequence[int]) -> bool:
+        return UNKNOWN not in caption and len(caption) <= self.decoding.max_length
+
+    def _reads_well(self, caption: Sequence[int]) -> bool:
+        return self._can_say(caption) and not count_flaws(self.vocabulary.spell(list(caption)))
+
+    def _faults(self, words: list[str]) -> tuple[int, float]:
+        """Its count of flaws, and the cost of those and of unusual nouns."""
+        flaws, misfit = count_flaws(words), self.usage.misfit(words) if self.usage else 0.0
+        return flaws, self.decoding.flaw_cost * flaws + self.decoding.usage_cost * misfit
 
 
 def _surprise(proposed: Decoded) -> Tensor:

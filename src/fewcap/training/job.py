@@ -1,6 +1,6 @@
 """Setting up one fit: from a split and its settings to an untrained captioner and its trainer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache as once
 from functools import partial
 from pathlib import Path
@@ -112,6 +112,7 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
         if formulas and settings.graphs.caption_match:
             matcher = processes.first_one(matcher.for_formulas(precedents.kin, known, collection, cache.texts))
             precedents, undescribed = precedents.for_formulas(), Images(features.undescribed, matcher.image_parser)
+        precedents = replace(precedents, by_consensus=formulas and settings.decoding.consensus)
 
     labeller = None
     if architecture.reads_labels or kind.reads_labels:

@@ -23,7 +23,7 @@ from fewcap.text.vocabulary import Vocabulary
 from fewcap.vision.backbone import BackboneId, best_device
 from fewcap.vision.detections import RegionsId
 
-FORMAT_VERSION = 7  # earlier ones lack some keys and tensors, whose defaults give their behaviour
+FORMAT_VERSION = 8  # earlier ones lack some keys and tensors, whose defaults give their behaviour
 DESCRIPTION, CAPTIONER_WEIGHTS, GRAPH_WEIGHTS = FILES = ["model.json", "model.safetensors", "graphs.safetensors"]
 
 

@@ -67,6 +67,7 @@ GUIDED: Changes = {
         "repeat_cost": 0.5,
         "usage_cost": 0.2,
         "precedent": 0.6,
+        "consensus": True,
         "flaw_cost": 1.0,
         "synonym_cost": 1.0,
     },
@@ -101,6 +102,7 @@ GUIDED_UP_TO: dict[int, Changes] = {
     2: {"graphs": {"parser": "full"}, "decoding": {"synonym_cost": 0.0}},
     3: {"model": {"phrasing": 0.0}},
     5: {"rare_formula_words": False, "graphs": {"caption_match": 0.0}},
+    6: {"decoding": {"consensus": False}},
 }
 
 # For the graph-guided captioner, on top of GUIDED. It is small on purpose, so a GPU only makes it quicker.

@@ -111,7 +111,7 @@ def usual_preset() -> str:
 
 
 def resolve(
-    preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], version: int = 6
+    preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], version: int = 7
 ) -> Settings:
     """The preset, changed by the config file, changed by the flags that were given.
 
