@@ -82,7 +82,7 @@ def precedents_of(by_consensus, balance=5.0):
 def costs(precedents, texts, likeness):
     writer = Writer(VOCABULARY, None, DecodingConfig(precedent=0.6, flaw_cost=1.0), precedents)
     proposed = Decoded([VOCABULARY.encode(text) for text in texts], torch.zeros(len(texts)))
-    return writer.wording_cost(proposed, Reading(None, torch.tensor([likeness], dtype=torch.float), None), 0.5)[0]
+    return writer.wording_cost(proposed, torch.tensor([likeness], dtype=torch.float), 0.5)[0]
 
 
 @pytest.mark.parametrize("by_consensus", [True, False])

@@ -47,7 +47,7 @@ def test_a_model_gives_the_captions_and_distances_that_it_gave(stored):
     assert model.match(images, ["a red star"] * len(images)) == pytest.approx(wanted["distances"], abs=0.01)
 
 
-@pytest.mark.parametrize("version", ["v1", "v2", "v5", "v6", "v7", "v8", "v9"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v5", "v6", "v7", "v8", "v9", "v10"])
 def test_a_finished_run_is_recognised(tmp_path, monkeypatch, version):
     unpack(version, tmp_path, monkeypatch)
     monkeypatch.delattr(Trainer, "fit")
@@ -89,6 +89,7 @@ def test_a_version_2_run_is_resumed_with_the_defaults_that_it_began_with(tmp_pat
         ("v7", ("smooth", 0.4, 3, 0)),
         ("v8", ("smooth", 0.4, 3, 0.7)),
         ("v9", ("smooth", 0.4, 3, 0.7)),
+        ("v10", ("smooth", 0.4, 3, 0.7)),
     ],
 )
 def test_a_study_goes_on_with_the_defaults_that_it_began_with(cli, tmp_path, monkeypatch, earlier, wanted):
@@ -102,7 +103,10 @@ def test_a_study_goes_on_with_the_defaults_that_it_began_with(cli, tmp_path, mon
     assert {(settings.graphs.parser, settings.model.phrasing) for settings in guided} == {wanted[:2]}
     assert {settings.wgm.shortlist for settings in guided if settings.method == "wgm"} == {wanted[2]}
     assert {(s.graphs.caption_match, s.rare_formula_words) for s in guided} == {(wanted[3], bool(wanted[3]))}
-    assert {settings.decoding.consensus for settings in guided} == {earlier in (None, "v9")}
+    assert {settings.decoding.consensus for settings in guided} == {earlier in (None, "v9", "v10")}
+    for settings in guided:
+        settles = settings.method == "wgm" and earlier in (None, "v10")
+        assert (settings.wgm.settle, settings.decoding.learned_likeness) == (settles, 0.7 * settles)
 
 
 def test_a_studys_runs_sidecars_and_unpacked_images_are_recognised(tmp_path, monkeypatch):
@@ -163,7 +167,7 @@ def test_a_version_3_model_its_regions_and_its_review_open(tmp_path, monkeypatch
     assert torch.equal(torch.tensor(kept.array[kept.rows]), fresh)
 
 
-@pytest.mark.parametrize("version", ["v4", "v5", "v6", "v7", "v8", "v9"])
+@pytest.mark.parametrize("version", ["v4", "v5", "v6", "v7", "v8", "v9", "v10"])
 def test_a_model_gives_the_drafts_that_it_gave(tmp_path, monkeypatch, version):
     folder = unpack(version, tmp_path, monkeypatch)
     wanted = json.loads((folder / "expected.json").read_text())

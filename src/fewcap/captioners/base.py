@@ -67,11 +67,13 @@ class Captioner(nn.Module, ABC):
     region_mean: Tensor
     region_scale: Tensor
     is_content: Tensor  # [V], 1 for a word that decoding should be slow to repeat
+    learned_likeness: Tensor | None  # see the module of that name; kept here since it too is learned from the targets
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__()
         self.config, self.feature_width = config, feature_width
         self.register_buffer("is_content", torch.zeros(vocabulary_size))
+        self.register_buffer("learned_likeness", None)
         if self.reads_regions:
             self.register_buffer("region_mean", torch.zeros(config.rows, feature_width))
             self.register_buffer("region_scale", torch.ones(config.rows, 1))

@@ -23,6 +23,7 @@ class DecodingConfig:
     likelihood: float = 0.5  # the weight of a candidate's mean negative log-probability
     precedent: float = 0.0  # the weight of its agreement with the captions of like images
     consensus: bool = False  # whether that is judged phrase by phrase, where captions are formulas
+    learned_likeness: float = 0.0  # there, how far the undescribed images' targets correct which images count as like
     flaw_cost: float = 0.0  # for each fault of wording
     usage_cost: float = 0.0  # the weight of a noun that its preposition or verb seldom takes
     synonym_cost: float = 0.0  # for two names of one thing
@@ -32,6 +33,7 @@ class DecodingConfig:
         require(self, "at least 2", lambda value: value >= 2, "max_length")
         require(self, "0 or more", lambda value: value >= 0, "length_penalty", "repeat_cost")
         require(self, "0 or more", lambda value: value >= 0, "likelihood", "precedent")
+        require(self, "from 0 to 2", lambda value: 0 <= value <= 2, "learned_likeness")
         require(self, "0 or more", lambda value: value >= 0, "flaw_cost", "usage_cost", "synonym_cost")
 
 

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from tempfile import SpooledTemporaryFile
 
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewcap.batching import chunks
 from fewcap.captioners.base import Captioner, CaptionerConfig
 from fewcap.captioners.inputs import Inputs
 from fewcap.captioners.labels import Labeller
@@ -51,6 +52,16 @@ class Images:
             self._file.readinto(row.data)
         return Reading(*(part.contiguous() for part in rows.split(self._widths, dim=1)))
 
+    def positions(self, images: Sequence[int], views: int | Sequence[int] = 0) -> Tensor:
+        """[B, P]: where each lies in the collection, by its own looks. The parser must have a neighbourhood."""
+        assert self._parser and self._parser.evidence.neighbourhood
+        return self._each_block(self._parser.evidence.neighbourhood.own_position, images, views)
+
+    def caption_scores(self, images: Sequence[int]) -> Tensor:
+        """[B, E], where captions are formulas."""
+        assert self._parser
+        return self._each_block(self._parser.evidence.caption_scores, images, 0)
+
     def inputs(self, captioner: Captioner, images: Sequence[int], views: int | Sequence[int] = 0) -> Inputs:
         """What this captioner's `look` takes, for one view of each image."""
         if not captioner.reads_graph:
@@ -73,6 +84,13 @@ class Images:
     def any_view(self, captioner: Captioner, images: Sequence[int]) -> Inputs:
         """`inputs` of a view of each image, drawn at random."""
         return self.inputs(captioner, images, torch.randint(self.views, (len(images),)).tolist())
+
+    def _each_block(
+        self, work: Callable[[Tensor], Tensor], images: Sequence[int], views: int | Sequence[int]
+    ) -> Tensor:
+        each = np.broadcast_to(views, len(images)).tolist()
+        blocks = zip(chunks(images, BLOCK), chunks(each, BLOCK), strict=True)
+        return torch.cat([work(self.features.summaries(*block)) for block in blocks])
 
     def _offset(self, block: int, view: int) -> int:
         if (block, view) not in self._offsets:

@@ -126,14 +126,31 @@ class Precedents:
 
     @cached_property
     def kin(self) -> Tensor:
-        """[examples, examples]: how each shares its weight, by the cosine of their captions' TF-IDF words."""
+        """[examples, examples]: how each shares its weight."""
+        return F.normalize(_greatest(self.cosines**KINSHIP), p=1, dim=1)
+
+    @cached_property
+    def cosines(self) -> Tensor:
+        """[examples, examples], between their captions' TF-IDF words."""
+        vectors, _ = self._tf_idf
+        return (vectors @ vectors.T).fill_diagonal_(1)
+
+    def kin_of(self, captions: Sequence[Caption]) -> Tensor:
+        """[captions, examples]: how each would share its weight. One with none of their telling words has no kin."""
+        vectors, rarity = self._tf_idf
+        known = [torch.tensor([token for token in c if token < len(rarity)], dtype=torch.long) for c in captions]
+        counts = torch.stack([tokens.bincount(minlength=len(rarity)) for tokens in known])
+        return F.normalize(_greatest((F.normalize(counts * rarity, dim=1) @ vectors.T) ** KINSHIP), p=1, dim=1)
+
+    @cached_property
+    def _tf_idf(self) -> tuple[Tensor, Tensor]:
+        """Each example's words as a unit vector, and each word's rarity, which is 0 if no example has it."""
         words = [torch.tensor([token for caption in group for token in caption]) for group in self.captions]
         size = 1 + max(UNKNOWN, *(int(tokens.max()) for tokens in words))
         counts = torch.stack([tokens.bincount(minlength=size) for tokens in words]).float()
         counts[:, UNKNOWN] = 0
-        vectors = F.normalize(counts * (len(counts) / (counts > 0).sum(0).clamp_min(1)).log(), dim=1)
-        cosines = (vectors @ vectors.T).fill_diagonal_(1)
-        return F.normalize(_greatest(cosines**KINSHIP), p=1, dim=1)
+        rarity = (len(counts) / (counts > 0).sum(0).clamp_min(1)).log() * counts.any(0)
+        return F.normalize(counts * rarity, dim=1), rarity
 
     @cached_property
     def _offers(self) -> list[list[Caption]]:

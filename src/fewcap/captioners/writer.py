@@ -14,11 +14,11 @@ from fewcap.captioners.confidence import confidence
 from fewcap.captioners.decoding import Decoded, DecodingConfig, beam_search, log_likelihoods
 from fewcap.captioners.images import Images
 from fewcap.captioners.labels import Labeller
+from fewcap.captioners.learned_likeness import LikenessLearner
 from fewcap.captioners.precedents import Precedents
 from fewcap.captioners.synonyms import Synonyms
 from fewcap.data.drafts import Draft
 from fewcap.errors import FewcapError
-from fewcap.graphs.image_parser import Reading
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.text.flaws import count_flaws
 from fewcap.text.usage import Usage
@@ -54,8 +54,32 @@ class Writer:
             raise FewcapError("a model that learned from no pairs has no image graphs, to match or choose captions by")
         return self.graphs
 
+    @property
+    def learner(self) -> LikenessLearner | None:
+        """Only where captions are formulas, and the image parser has a neighbourhood."""
+        if not (self.precedents and self.precedents.tailored):
+            return None
+        positions = self.matcher.image_parser.evidence.positions
+        return None if positions is None else LikenessLearner(self.precedents, positions[0])
+
+    def equip(self, captioner: Captioner) -> None:
+        """Give a new captioner room for a learned likeness, if it is to have one."""
+        if self.learner and self.decoding.learned_likeness:
+            captioner.learned_likeness = self.learner.unlearned()
+
     def see(self, features: Features) -> Images:
         return Images(features, self.graphs.image_parser if self.graphs else None, self.labeller)
+
+    def likeness(
+        self, captioner: Captioner, images: Images, rows: Sequence[int], views: int | Sequence[int] = 0
+    ) -> Tensor:
+        """[B, E]: how far each example speaks for each image, by the image parser and what the captioner learned."""
+        likeness, learned = images.reading(rows, views).likeness, captioner.learned_likeness
+        if self.learner and learned is not None and (learned := learned.cpu()).any():
+            return self.learner.correct(
+                likeness, images.positions(rows, views), learned, self.decoding.learned_likeness
+            )
+        return likeness
 
     def draft(self, captioner: Captioner, features: Features, graph_weight: float) -> list[Draft]:
         """A caption for each of a few images; `CHUNK` is a good number."""
@@ -72,7 +96,7 @@ class Writer:
         distance, chosen = found.distance.flatten()[best], [found.proposed.captions[n] for n in best]
         if self.graphs and self.decoding.candidates == 1:  # with no choice to make, it has not been measured
             distance = self.graphs.judge(images.reading(rows), [texts[0] for texts in ranked]).values
-        support = self.precedents.support(chosen, images.reading(rows).likeness) if self.precedents else 1.0
+        support = self.precedents.support(chosen, self.likeness(captioner, images, rows)) if self.precedents else 1.0
         sure = confidence(distance, _surprise(found.proposed)[best], support)
         return [
             Draft(texts[0], round(value, 3), tuple(dict.fromkeys(texts))[1 : 1 + ALTERNATIVES])
@@ -93,19 +117,27 @@ class Writer:
         texts = [self.vocabulary.decode(caption) for caption in proposed.captions]
         wording = distance = torch.zeros(len(rows), 1)
         if count > 1:
-            reading = images.reading(rows)
-            wording = self.wording_cost(proposed, reading, self.decoding.likelihood)
-            distance = self.matcher.judge(reading, texts).values.view_as(wording)
+            wording = self.wording_cost(proposed, self.likeness(captioner, images, rows), self.decoding.likelihood)
+            distance = self.matcher.judge(images.reading(rows), texts).values.view_as(wording)
         return Candidates([list(group) for group in chunks(texts, count)], proposed, wording, distance)
 
     def propose(
-        self, captioner: Captioner, images: Images, rows: Sequence[int], views: Sequence[int], count: int
+        self,
+        captioner: Captioner,
+        images: Images,
+        rows: Sequence[int],
+        views: Sequence[int],
+        count: int,
+        likeness: Tensor | None = None,
     ) -> Decoded:
-        """`count` candidates for a view of each image: the best beams, then any splice, then a few precedents."""
+        """`count` candidates for a view of each image: the best beams, then any splice, then a few precedents.
+
+        A `likeness` that is given takes the place of the captioner's.
+        """
         inputs = images.inputs(captioner, rows, views)
         captions, totals = beam_search(captioner, inputs, self.decoding, count)
         if self.precedents and (borrowed := count // BEAMS_PER_PRECEDENT):
-            likeness = images.reading(rows, views).likeness
+            likeness = self.likeness(captioner, images, rows, views) if likeness is None else likeness
             offers = self.precedents.propose(likeness, borrowed)
             if self.precedents.by_consensus:
                 spliced = self.precedents.splice(likeness, borrowed, self._reads_well)
@@ -119,7 +151,7 @@ class Writer:
                 totals[places] = log_likelihoods(captioner, inputs, [captions[place] for place in places]).cpu()
         return Decoded(captions, totals)
 
-    def wording_cost(self, proposed: Decoded, reading: Reading, likelihood: float) -> Tensor:
+    def wording_cost(self, proposed: Decoded, likeness: Tensor, likelihood: float) -> Tensor:
         """[B, n], for n captions of each image: what counts against each, apart from its graph."""
         captions, config = proposed.captions, self.decoding
         cost, flaws = likelihood * _surprise(proposed), [0] * len(captions)
@@ -132,9 +164,9 @@ class Writer:
             cost += config.synonym_cost * torch.tensor([self._synonyms.occur_in(caption) for caption in captions])
         if self.precedents:
             weights = config.precedent * self.precedents.weights(captions, flaws)
-            cost -= weights * self.precedents.agreement(captions, reading.likeness).flatten()
+            cost -= weights * self.precedents.agreement(captions, likeness).flatten()
         cut_off = torch.tensor([caption[-1] != END for caption in captions])
-        return cost.masked_fill(cut_off, torch.inf).view(len(reading.likeness), -1)
+        return cost.masked_fill(cut_off, torch.inf).view(len(likeness), -1)
 
     @cached_property
     def _synonyms(self) -> Synonyms:

@@ -113,10 +113,16 @@ class Evidence:
             ]
             place = (position.own + position.diffused)[:, :PLACE]
         evidence = torch.stack([column.float().expand_as(prior) for column in columns], dim=2)
-        if self.kin is not None and self.caption_probes is not None:
+        if self.kin is not None:
             shared = (_regress(kernel, self._kin_inverse, own) @ self.kin).masked_fill(is_own, 0)
-            likeness = shared * (centred @ self.caption_probes.T).clamp(-MAX_SCORE, MAX_SCORE).exp()
+            likeness = shared * self.caption_scores(summaries).exp()
         return Gathered(evidence, likeness, PLACE**0.5 * F.normalize(place, dim=1))
+
+    def caption_scores(self, summaries: Tensor) -> Tensor:
+        """[B, E], where captions are formulas: how well the backbone finds that each example's captions suit."""
+        assert self.caption_probes is not None
+        centred = F.normalize(summaries[:, 0], dim=1) - self.centre
+        return (centred @ self.caption_probes.T).clamp(-MAX_SCORE, MAX_SCORE)
 
     @cached_property
     def shares(self) -> Tensor:

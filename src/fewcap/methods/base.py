@@ -30,6 +30,7 @@ class WgmConfig:
     proposals: Literal["samples", "beams"] = "samples"  # where best-of-n's candidates come from
     samples: int = 12  # candidates for each image, shared among its views
     shortlist: int = 0  # of those, how many best-of-n parses, having ranked them by a rough W; 0 for all
+    settle: bool = False  # whether the images settle each other's precedents first, where captions are formulas
     guidance: float = 1.0  # how strongly the image's graph steers best-of-n's samples
     top_k: int = 4  # best-of-n samples from this many likeliest words; 0 for all
     temperature: float = 0.7  # of best-of-n's samples
@@ -125,6 +126,15 @@ class Method:
                 return captions
 
             self.targets = dict(zip(images, processes.divide(by_chunks(work, size), images), strict=True))
+
+    def teach_likeness(self, *captioners: Captioner) -> None:
+        """Fit their learned likeness, if they have one, to the round's targets."""
+        rooms = [captioner.learned_likeness for captioner in captioners if captioner.learned_likeness is not None]
+        if rooms and self.targets and (learner := self.context.writer.learner):
+            positions = self.context.undescribed.positions(list(self.targets))
+            learned = processes.first_one(learner.learn(positions, list(self.targets.values())))
+            for room in rooms:
+                room.copy_(learned)
 
     def imitate(self, captioner: Captioner, images: Sequence[int], targets: dict[int, Caption]) -> Targets:
         """XE toward each image's target, from one of its views."""

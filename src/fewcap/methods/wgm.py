@@ -50,13 +50,16 @@ class Wgm(Method):
         self.shortlist = self.config.shortlist if self.config.inter and self.config.inter_by == "graphs" else 0
         self.rough_distance = RoughDistance(context.writer.matcher, context.writer.vocabulary)
         self.graph_weight = 1.0
+        self.settled: dict[int, Tensor] = {}  # each image's likeness, while its target is chosen
         self.figures: dict[str, list[float]] = defaultdict(list)
 
     def begin_round(self, teacher: Captioner, images: Sequence[int], graph_weight: float = 1.0) -> None:
         self.graph_weight = graph_weight
         self.figures.clear()
         if self.config.estimator == "best-of-n":
+            self.settled = self._settle(images)
             self.choose_targets(partial(self._best_of_n, teacher), images, SHORTLISTED if self.shortlist else CHUNK)
+            self.settled = {}
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         if self.config.estimator == "best-of-n":
@@ -74,6 +77,16 @@ class Wgm(Method):
         names = dict.fromkeys(name for figures in everyone for name in figures)
         return {name: fmean(value for figures in everyone for value in figures[name]) for name in names}
 
+    def _settle(self, images: Sequence[int]) -> dict[int, Tensor]:
+        seen, learner = self.context.undescribed, self.context.writer.learner
+        if not (self.config.settle and learner):
+            return {}
+        settled = learner.settle(seen.reading(images).likeness, seen.positions(images), seen.caption_scores(images))
+        return dict(zip(images, settled, strict=True))
+
+    def _settled(self, images: Sequence[int]) -> Tensor | None:
+        return torch.stack([self.settled[image] for image in images]) if self.settled else None
+
     def _sample(self, captioner: Captioner, images: Sequence[int], propose: bool) -> tuple[Inputs, Decoded]:
         """The B * V inputs, and S captions of each.
 
@@ -87,7 +100,7 @@ class Wgm(Method):
         if not propose:
             return inputs, sample(captioner, inputs, shape[2], writer.decoding.max_length)
         if config.proposals == "beams":
-            return inputs, writer.propose(captioner, undescribed, each, numbers, shape[2])
+            return inputs, writer.propose(captioner, undescribed, each, numbers, shape[2], self._settled(each))
         return inputs, self._guided_samples(captioner, inputs, shape, undescribed.reading(self._judges(images)))
 
     def _judges(self, images: Sequence[int]) -> list[int]:
@@ -148,9 +161,11 @@ class Wgm(Method):
 
     def _contenders(self, teacher: Captioner, images: Sequence[int]) -> tuple[list[Caption], Tensor]:
         """The candidates that are to be parsed, as many from each view, and what counts against their wording."""
-        config, undescribed = self.config, self.context.undescribed
+        config, undescribed, writer = self.config, self.context.undescribed, self.context.writer
         _, decoded = self._sample(teacher, images, propose=True)
-        wording = self.context.writer.wording_cost(decoded, undescribed.reading(images), config.likelihood)
+        if (likeness := self._settled(images)) is None:
+            likeness = writer.likeness(teacher, undescribed, images)
+        wording = writer.wording_cost(decoded, likeness, config.likelihood)
         if not self.shortlist:
             return decoded.captions, wording
         rough = self.rough_distance(undescribed.reading(self._judges(images)), decoded.captions)

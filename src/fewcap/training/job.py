@@ -151,6 +151,7 @@ def _untrained(architecture: type[Captioner], method: Method, cache: FeatureCach
     context, pairs = method.context, method.context.described
     width = PLACE + len(context.writer.matcher.space.names) if architecture.reads_graph else cache.width
     captioner = architecture.build(context.model, width, len(pairs.vocabulary), context.words)
+    context.writer.equip(captioner)
     seen = pairs.images if len(pairs) else context.undescribed
     captioner.calibrate(seen.inputs(captioner, some_of(len(seen), CALIBRATION_IMAGES)), pairs.vocabulary.is_content)
     captioner.to(cache.backbone.device).pretrain(pairs, context.schedule.side_steps)

@@ -86,6 +86,7 @@ class Trainer:
             weight = graph_weight([record for record in state.history if record["stage"] != stage.name])
             teacher = state.averaged if self.method.follows_student else state.teacher
             self.method.begin_round(teacher, sorted({image for batch in extra for image in batch}), weight)
+            self.method.teach_likeness(state.student, state.averaged)
         with progress(f"{stage.name}, round {number + 1}", steps) as advance:
             state.student.train()
             for step in range(steps):

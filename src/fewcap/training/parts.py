@@ -23,7 +23,7 @@ from fewcap.text.vocabulary import Vocabulary
 from fewcap.vision.backbone import BackboneId, best_device
 from fewcap.vision.detections import RegionsId
 
-FORMAT_VERSION = 8  # earlier ones lack some keys and tensors, whose defaults give their behaviour
+FORMAT_VERSION = 9  # earlier ones lack some keys and tensors, whose defaults give their behaviour
 DESCRIPTION, CAPTIONER_WEIGHTS, GRAPH_WEIGHTS = FILES = ["model.json", "model.safetensors", "graphs.safetensors"]
 
 
@@ -72,7 +72,6 @@ class ModelParts:
             vocabulary = Vocabulary(**saved["vocabulary"])
             architecture = find_architecture(saved["captioner"])
             captioner = architecture(CaptionerConfig(**saved["model"]), saved["feature_width"], len(vocabulary))
-            captioner.load_state_dict(load_file(folder / CAPTIONER_WEIGHTS))
             graphs = load_file(folder / GRAPH_WEIGHTS)
             matcher = saved["graphs"] and GraphMatcher.restore(saved["nodes"], graphs, GraphConfig(**saved["graphs"]))
             labeller = Labeller(**labels) if (labels := section(graphs, "labels")) else None
@@ -80,8 +79,10 @@ class ModelParts:
             decoding, backbone = DecodingConfig(**saved["decoding"]), BackboneId(**saved["backbone"])
             precedents = Precedents(**saved["precedents"]) if saved.get("precedents") else None
             usage = Usage(**saved["usage"]) if saved.get("usage") else None
+            writer = Writer(vocabulary, matcher, decoding, precedents, usage, labeller)
+            writer.equip(captioner)
+            captioner.load_state_dict(load_file(folder / CAPTIONER_WEIGHTS))
         except (KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise FewcapError(f"{name}: the model is damaged ({str(error).splitlines()[0]})") from None
-        writer = Writer(vocabulary, matcher, decoding, precedents, usage, labeller)
         captioner, weight = captioner.to(best_device()).eval(), saved.get("graph_weight", 1.0)
         return cls(saved["captioner"], captioner, writer, weight, backbone, regions, saved.get("held_out"))

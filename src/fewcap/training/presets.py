@@ -122,6 +122,9 @@ GUIDED_PRESETS: dict[str, Changes] = {
 # For WGM with any captioner, from format version 5. Under the `paper` preset it parses every candidate.
 SHORTLISTS: dict[str, Changes] = {preset: {"wgm": {"shortlist": 3}} for preset in ("debug", "cpu", "gpu")}
 
+# For WGM with the guided captioner, from format version 8. A likeness learned from self-training's targets does harm.
+SETTLING: Changes = {"wgm": {"settle": True}, "decoding": {"learned_likeness": 0.7}}
+
 REGIONS: Changes = {"model": {"regions": 36}}  # with --regions
 
 # Under any preset, and so the `cpu` preset's. A corpus is far larger than the described captions.

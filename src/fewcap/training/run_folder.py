@@ -23,7 +23,7 @@ from fewcap.vision.backbone import Backbone, BackboneId, best_device
 from fewcap.vision.cache import backbone_for
 from fewcap.vision.precision import EXACT
 
-FORMAT_VERSION = 7  # version 1 lacks some settings, and `resolve` knows each version's defaults
+FORMAT_VERSION = 8  # version 1 lacks some settings, and `resolve` knows each version's defaults
 
 RUN, CHECKPOINT, METRICS = "run.json", "checkpoint.safetensors", "metrics.json"  # METRICS is written last
 FALLBACK_CHECKPOINT, FINAL_CHECKPOINT = "fallback_checkpoint.safetensors", "final_checkpoint.safetensors"

@@ -28,6 +28,7 @@ from fewcap.training.presets import (
     PAPER_SIZES,
     REGION_PRESETS,
     REGIONS,
+    SETTLING,
     SHORTLISTS,
     VERSION_1,
 )
@@ -111,7 +112,7 @@ def usual_preset() -> str:
 
 
 def resolve(
-    preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], version: int = 7
+    preset: str, config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any], version: int = 8
 ) -> Settings:
     """The preset, changed by the config file, changed by the flags that were given.
 
@@ -131,9 +132,9 @@ def resolve(
             reads_graph = find_architecture(captioner).reads_graph
         layers = [first, GUIDED, GUIDED_PRESETS[preset]] if reads_graph else [first, *layers]
         layers += [kept for last, kept in GUIDED_UP_TO.items() if reads_graph and version <= last]
-        layers += (
-            [SHORTLISTS.get(preset, {})] if version > 4 and asked.get("method", "wgm") in ("wgm", "wgm-plus") else []
-        )
+        if asked.get("method", "wgm") in ("wgm", "wgm-plus"):
+            layers += [SHORTLISTS.get(preset, {})] if version > 4 else []
+            layers += [SETTLING] if version > 7 and reads_graph else []
         layers += [{"rare_formula_words": False}] if "min_word_count" in asked else []
         if preset == "paper":
             layers += [PAPER_SIZES.get(captioner, {}), PAPER_SIZES.get(method, {})]

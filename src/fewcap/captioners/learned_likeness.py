@@ -1,0 +1,78 @@
+"""Learning from the undescribed images which examples speak for an image, where captions are formulas.
+
+The image parser's likeness comes from a few examples, so it is unsure where one kind of image ends and the next begins.
+Once every image has a target, a linear regression over the whole collection can place those borders. It knows nothing
+of what sets two examples of one kind apart, so it moves weight only among examples whose captions differ.
+
+Axes: B images, E examples, P coordinates of an image's position.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from fewcap.captioners.precedents import KINSHIP, Precedents
+from fewcap.text.vocabulary import Caption
+
+RIDGE = 1.0
+FLOOR = 0.25  # added to an example's share, as a part of the mean share
+ROUNDS = 6  # of `settle`
+BALANCING = 0.7  # the power of each round's correction to a kind's share
+CAPTION_SCORE = 0.7  # its weight in `settle`, as a multiple of its weight in the likeness
+
+
+@dataclass(frozen=True)
+class LikenessLearner:
+    precedents: Precedents
+    examples: Tensor  # [E, P], their positions
+
+    def unlearned(self) -> Tensor:
+        return torch.zeros(self.examples.shape[1] + 1, len(self.examples))
+
+    def learn(self, positions: Tensor, targets: Sequence[Caption]) -> Tensor:
+        """[P + 1, E]: from a position to the kin of the caption there."""
+        return self._solver(positions) @ torch.cat([self.precedents.kin, self.precedents.kin_of(targets)])
+
+    def correct(self, likeness: Tensor, positions: Tensor, learned: Tensor, strength: float) -> Tensor:
+        """Each weight, times how much more of such captions `learned` expects than `likeness` does, to this power."""
+        alike, shares = _shares(self.precedents.cosines).T, _shares(likeness)
+        expected = (_with_bias(positions) @ learned @ alike).clamp_min(0)
+        return shares * ((expected + self._floor) / (shares @ alike + self._floor)) ** strength
+
+    def settle(self, likeness: Tensor, positions: Tensor, scores: Tensor) -> Tensor:
+        """[B, E]: the likeness of a collection's images, made to agree with what they say of each other.
+
+        Each round regresses the shares on the positions, and weighs that against each image's own `likeness` and its
+        `scores` for the examples' captions. Both favour kinds that have many examples. So each kind is drawn
+        toward a share of the collection: its count of examples plus the median count, as counts so small are noisy.
+        """
+        kinship = self.precedents.cosines**KINSHIP
+        alike, counts = _shares(kinship), kinship.sum(1)
+        wanted = alike @ _shares(1 + counts.median() / counts)
+        solver, shares = self._solver(positions), _shares(likeness)
+        own = (shares + self._floor).sqrt() * (CAPTION_SCORE * scores).softmax(1)
+        for _ in range(ROUNDS):
+            shares = _shares(shares * (wanted / (alike @ shares.mean(0) + 1e-5)) ** BALANCING)
+            weights = solver @ torch.cat([self.precedents.kin, shares]) @ alike.T
+            shares = _shares(own * ((_with_bias(positions) @ weights).clamp_min(0) + self._floor))
+        return shares
+
+    @property
+    def _floor(self) -> float:
+        return FLOOR / len(self.examples)
+
+    def _solver(self, positions: Tensor) -> Tensor:
+        """[P + 1, E + B], whose product with a value for each example and image is a ridge regression's weights."""
+        inputs = _with_bias(torch.cat([self.examples, positions]))
+        return torch.linalg.solve(inputs.T @ inputs + RIDGE * torch.eye(inputs.shape[1]), inputs.T)
+
+
+def _with_bias(positions: Tensor) -> Tensor:
+    return F.pad(positions, (0, 1), value=1.0)
+
+
+def _shares(weights: Tensor) -> Tensor:
+    return F.normalize(weights, p=1, dim=-1)
