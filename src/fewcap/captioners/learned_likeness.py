@@ -14,10 +14,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fewcap.batching import chunks
 from fewcap.captioners.precedents import KINSHIP, Precedents
 from fewcap.text.vocabulary import Caption
 
 RIDGE = 1.0
+BLOCK = 512  # captions whose words are counted at once
 FLOOR = 0.25  # added to an example's share, as a part of the mean share
 ROUNDS = 6  # of `settle`
 BALANCING = 0.7  # the power of each round's correction to a kind's share
@@ -34,7 +36,8 @@ class LikenessLearner:
 
     def learn(self, positions: Tensor, targets: Sequence[Caption]) -> Tensor:
         """[P + 1, E]: from a position to the kin of the caption there."""
-        return self._solver(positions) @ torch.cat([self.precedents.kin, self.precedents.kin_of(targets)])
+        kin = map(self.precedents.kin_of, chunks(targets, BLOCK))
+        return self._solver(positions) @ torch.cat([self.precedents.kin, *kin])
 
     def correct(self, likeness: Tensor, positions: Tensor, learned: Tensor, strength: float) -> Tensor:
         """Each weight, times how much more of such captions `learned` expects than `likeness` does, to this power."""

@@ -81,7 +81,8 @@ class Wgm(Method):
         seen, learner = self.context.undescribed, self.context.writer.learner
         if not (self.config.settle and learner):
             return {}
-        settled = learner.settle(seen.reading(images).likeness, seen.positions(images), seen.caption_scores(images))
+        likeness = torch.cat([seen.reading(some).likeness for some in chunks(images, CHUNK)])
+        settled = learner.settle(likeness, seen.positions(images), seen.caption_scores(images))
         return dict(zip(images, settled, strict=True))
 
     def _settled(self, images: Sequence[int]) -> Tensor | None:
