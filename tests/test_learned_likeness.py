@@ -21,8 +21,8 @@ from fewcap.training.state import TrainingState
 WIDTH = 48
 
 
-def formula(kind, *more):
-    return [2, *range(10 + 4 * kind, 14 + 4 * kind), *more, END]
+def formula(kind):
+    return [2, *range(10 + 4 * kind, 14 + 4 * kind), END]
 
 
 def collection(sizes, described):

@@ -127,7 +127,7 @@ class Precedents:
     @cached_property
     def kin(self) -> Tensor:
         """[examples, examples]: how each shares its weight."""
-        return F.normalize(_greatest(self.cosines**KINSHIP), p=1, dim=1)
+        return _among_kin(self.cosines)
 
     @cached_property
     def cosines(self) -> Tensor:
@@ -140,7 +140,7 @@ class Precedents:
         vectors, rarity = self._tf_idf
         known = [torch.tensor([token for token in c if token < len(rarity)], dtype=torch.long) for c in captions]
         counts = torch.stack([tokens.bincount(minlength=len(rarity)) for tokens in known])
-        return F.normalize(_greatest((F.normalize(counts * rarity, dim=1) @ vectors.T) ** KINSHIP), p=1, dim=1)
+        return _among_kin(F.normalize(counts * rarity, dim=1) @ vectors.T)
 
     @cached_property
     def _tf_idf(self) -> tuple[Tensor, Tensor]:
@@ -176,6 +176,10 @@ class Precedents:
     @cached_property
     def _scorer(self) -> CiderD:
         return CiderD([[_words(caption) for caption in group] for group in self.captions])
+
+
+def _among_kin(cosines: Tensor) -> Tensor:
+    return F.normalize(_greatest(cosines**KINSHIP), p=1, dim=1)
 
 
 def _greatest(weights: Tensor) -> Tensor:

@@ -37,6 +37,7 @@ class Candidates(NamedTuple):
     proposed: Decoded
     wording: Tensor  # [B, n]
     distance: Tensor  # [B, n]
+    likeness: Tensor  # [B, E]
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ class Writer:
     def likeness(
         self, captioner: Captioner, images: Images, rows: Sequence[int], views: int | Sequence[int] = 0
     ) -> Tensor:
-        """[B, E]: how far each example speaks for each image, by the image parser and what the captioner learned."""
+        """[B, E]: how far each precedent speaks for each image, by the parser and what the captioner learned."""
+        if not self.precedents:
+            return torch.empty(len(rows), 0)
         likeness, learned = images.reading(rows, views).likeness, captioner.learned_likeness
         if self.learner and learned is not None and (learned := learned.cpu()).any():
             return self.learner.correct(
@@ -96,7 +99,7 @@ class Writer:
         distance, chosen = found.distance.flatten()[best], [found.proposed.captions[n] for n in best]
         if self.graphs and self.decoding.candidates == 1:  # with no choice to make, it has not been measured
             distance = self.graphs.judge(images.reading(rows), [texts[0] for texts in ranked]).values
-        support = self.precedents.support(chosen, self.likeness(captioner, images, rows)) if self.precedents else 1.0
+        support = self.precedents.support(chosen, found.likeness) if self.precedents else 1.0
         sure = confidence(distance, _surprise(found.proposed)[best], support)
         return [
             Draft(texts[0], round(value, 3), tuple(dict.fromkeys(texts))[1 : 1 + ALTERNATIVES])
@@ -112,14 +115,14 @@ class Writer:
         return [[texts[n] for n in columns] for texts, columns in zip(found.texts, best.tolist(), strict=True)]
 
     def _candidates(self, captioner: Captioner, images: Images, rows: Sequence[int]) -> Candidates:
-        count = self.decoding.candidates
-        proposed = self.propose(captioner, images, rows, [0] * len(rows), count)
+        count, likeness = self.decoding.candidates, self.likeness(captioner, images, rows)
+        proposed = self.propose(captioner, images, rows, [0] * len(rows), count, likeness)
         texts = [self.vocabulary.decode(caption) for caption in proposed.captions]
         wording = distance = torch.zeros(len(rows), 1)
         if count > 1:
-            wording = self.wording_cost(proposed, self.likeness(captioner, images, rows), self.decoding.likelihood)
+            wording = self.wording_cost(proposed, likeness, self.decoding.likelihood)
             distance = self.matcher.judge(images.reading(rows), texts).values.view_as(wording)
-        return Candidates([list(group) for group in chunks(texts, count)], proposed, wording, distance)
+        return Candidates([list(group) for group in chunks(texts, count)], proposed, wording, distance, likeness)
 
     def propose(
         self,
