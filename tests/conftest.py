@@ -1,3 +1,4 @@
+import os
 import random
 import sys
 from pathlib import Path
@@ -15,6 +16,8 @@ from fewcap.progress import log
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+# int8 weights have 8 bits with VNNI and 7 without, so int8 features differ between processors.
+os.environ["FEWCAP_PRECISION"] = "float32"
 
 FIXTURES = Path(__file__).parent / "fixtures"
 BACKBONE = FIXTURES / "backbone"
