@@ -9,15 +9,14 @@ import torch
 
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, overhead, stopwatch, timed
-from fewcap.captioners import writer
-from fewcap.captioners.images import Images
+from fewcap.captioners.images import ImageBatch
+from fewcap.captioners.words import decoding, losses
+from fewcap.captioners.words.captioner import WordCaptioner
 from fewcap.data.splits import make_split
-from fewcap.graphs.sentence.parser import SentenceParser
-from fewcap.methods import losses, wgm
-from fewcap.training import loop
+from fewcap.languages.english.parser.parser import SentenceParser
 from fewcap.training.evaluation import GRAPH_WEIGHT, GRAPH_WEIGHTS, SCORE
 from fewcap.training.job import extract, prepare
-from fewcap.training.settings import resolve, usual_preset
+from fewcap.training.request import Request
 from fewcap.training.state import TrainingState
 from fewcap.vision.backbone import Backbone, best_device
 from fewcap.vision.cache import FeatureCache
@@ -26,19 +25,18 @@ WARM_UP_ROUNDS = 4  # enough for a captioner to write sentences
 
 # The captioner's passes.
 PASSES = [
-    (writer, "beam_search"),
-    (writer, "log_likelihoods"),
-    (wgm, "sample"),
-    (wgm, "log_likelihoods"),
+    (decoding, "beam_search"),
+    (decoding, "sample"),
+    (decoding, "replay"),
     (losses, "greedy"),
     (losses, "sample"),
     (losses, "replay"),
-    (loop, "compute_terms"),
+    (WordCaptioner, "losses_of"),
     (torch.Tensor, "backward"),
     (torch.optim.AdamW, "step"),
 ]
 # What supervised training does too, which is reported apart. All else counts against the round.
-UPKEEP = [(Images, "regions"), (torch.nn.utils, "clip_grad_norm_"), (TrainingState, "update_average")]
+UPKEEP = [(ImageBatch, "cells"), (torch.nn.utils, "clip_grad_norm_"), (TrainingState, "update_average")]
 PARSING = [(SentenceParser, "parse")]
 
 
@@ -46,16 +44,15 @@ def rounds(materials: Materials) -> Iterator[Row]:
     cache = FeatureCache(Backbone(materials.backbone, device=best_device()))
     split = make_split(materials.training, None, False, 0).with_held_out_described()
     for captioner in ("guided", "aoanet"):
-        settings = resolve(materials.preset or usual_preset(), None, {"captioner": captioner})
+        settings = Request.of(preset=materials.preset, captioner=captioner, language="english").settings()
         job = prepare(extract(materials.collection[0], split, settings, cache), split, settings, cache)
         warm_up, *later = (stage for stage in settings.schedule.stages if stage.rounds)
         for number in range(min(warm_up.rounds, WARM_UP_ROUNDS)):
             job.trainer.run_round(job.state, warm_up, number)
         job.state.history.append({"stage": warm_up.name, SCORE: 0.0, GRAPH_WEIGHT: GRAPH_WEIGHTS[0]})
-        one = job.trainer.method.context.undescribed.features.select([0])
-        job.writer.draft(job.state.averaged, one, 1.0)  # compiles
+        job.state.averaged.draft(job.trainer.method.context.undescribed.batch([0]))  # compiles
         for stage in later:
-            job.state.best.load_state_dict(job.state.averaged.state_dict())
+            job.state.best.load_weights(job.state.averaged.weights())
             job.state.begin_stage(settings.schedule.fresh_student)
             gc.collect()  # or the sweep that loading the libraries has made due may fall in this round
             with stopwatch(PASSES) as passes, stopwatch(UPKEEP) as upkeep, stopwatch(PARSING) as parsing:

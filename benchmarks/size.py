@@ -16,9 +16,8 @@ from torch import Tensor
 
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, duration
-from fewcap.graphs.concepts import concept_graphs
-from fewcap.graphs.general import general_nodes
 from fewcap.graphs.nodes import embed_nodes, prompts
+from fewcap.languages.table import ENGLISH
 from fewcap.storage import write_json, write_json_lines
 from fewcap.training.captions import CAPTIONS
 from fewcap.vision.backbone import GRID, Backbone, best_device
@@ -83,9 +82,9 @@ def _make_up(materials: Materials, captions: list[list[str]], counts: list[int])
     """A folder of tiny, unlike images for each count, and all that the backbone would give for them."""
     torch.manual_seed(0)
     backbone = MadeUp(materials.backbone, device=best_device())
-    cache, graphs = FeatureCache(backbone), iter(concept_graphs([text for group in captions for text in group]))
+    cache, graphs = FeatureCache(backbone), iter(ENGLISH.graphs([text for group in captions for text in group]))
     named = [[name for _ in group for name in next(graphs).nodes] for group in captions]
-    embed_nodes(sorted({*general_nodes(True, []), *(name for names in named for name in names)}), cache.texts)
+    embed_nodes(sorted({*ENGLISH.general_nodes(True), *(name for names in named for name in names)}), cache.texts)
     backbone.contents = [cache.texts(prompts(n)).sum(0) / len(group) for n, group in zip(named, captions, strict=True)]
     for count in counts:
         (folder := materials.work / str(count)).mkdir(exist_ok=True)

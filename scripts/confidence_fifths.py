@@ -11,7 +11,7 @@ import numpy as np
 import fewcap
 from fewcap.data.formats import read_captions
 from fewcap.metrics.cider import CiderD
-from fewcap.text.ptb import tokenize
+from fewcap.metrics.tokens import tokenize
 
 file, split, *runs = sys.argv[1:]
 entries = [entry for entry in read_captions(Path(file)).entries if entry.split == split]

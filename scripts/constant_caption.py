@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from fewcap.metrics.cider import CiderD
-from fewcap.text.ptb import tokenize
+from fewcap.metrics.tokens import tokenize
 
 images = [image for image in json.loads(Path(sys.argv[1]).read_bytes())["images"] if image["split"] == sys.argv[2]]
 references = [[tuple(tokenize(sentence["raw"])) for sentence in image["sentences"]] for image in images]

@@ -13,7 +13,8 @@ from pathlib import Path
 from statistics import fmean
 
 import fewcap
-from fewcap.graphs.concepts import Kind, concept_graphs
+from fewcap.languages.graph import Kind
+from fewcap.languages.table import ENGLISH
 
 file, model = Path(sys.argv[1]), fewcap.load(sys.argv[3])
 images = [image for image in json.loads(file.read_bytes())["images"] if image["split"] == sys.argv[2]]
@@ -21,7 +22,7 @@ images = random.Random(0).sample(images, min(len(images), 200))
 own, foreign, left_out = [], [], []
 for image, other in zip(images, images[1:] + images[:1], strict=True):
     texts = [sentence["raw"] for sentence in [*image["sentences"], other["sentences"][0]]]
-    named = [{name for name, kind in graph.nodes.items() if kind != Kind.RELATION} for graph in concept_graphs(texts)]
+    named = [{name for name, kind in graph.nodes.items() if kind != Kind.RELATION} for graph in ENGLISH.graphs(texts)]
     shown, path = set().union(*named[:-1]), file.parent / "images" / image["filename"]
     true, false = model.explain(path, texts[0]), model.explain(path, texts[-1])
     own += [name in true.unsupported for name in named[0]]

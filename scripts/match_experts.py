@@ -27,5 +27,5 @@ if __name__ == "__main__":
         cache = FeatureCache(Backbone.from_id(model.backbone, best_device()))
         for part in chunks(rows, 1024):
             summaries = cache.images([folder / "images" / row[0] for row in part]).summaries(range(len(part)))
-            distances += model.writer.matcher.distances(summaries, [captions[row[1]] for row in part], cache.texts)
+            distances += model.matcher.distances(summaries, [captions[row[1]] for row in part], cache.texts)
         print(f"{run}: {100 * kendalltau(-np.repeat(distances, 3), ratings, variant='c')[0]:.1f} on {len(ratings)}")

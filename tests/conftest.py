@@ -9,9 +9,12 @@ import torch
 from hypothesis import settings
 
 import fewcap
+from fewcap.captioners.protocol import Candidate
 from fewcap.cli.main import main
 from fewcap.demo.scenes import draw_scene, write_scenes
 from fewcap.progress import log
+from fewcap.selection.candidates import Candidates
+from fewcap.training.request import Request
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -55,6 +58,23 @@ def scenes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scenes")
     truth = write_scenes(folder / "images", folder / "captions.jsonl", 30, 30, 10)
     return SimpleNamespace(images=folder / "images", captions=folder / "captions.jsonl", truth=truth)
+
+
+def resolve(preset, config, flags):
+    return Request.of(config, preset=preset, **flags).settings()
+
+
+def batch_like(similarity):
+    """Stands for some images, with this similarity to each example."""
+
+    class Batch(list):
+        reading = SimpleNamespace(similarity=torch.as_tensor(similarity, dtype=torch.float))
+
+    return Batch(range(len(similarity)))
+
+
+def candidates_of(*groups):
+    return Candidates.of([[Candidate(text, 0.0, True) for text in group] for group in groups])
 
 
 def quick_train(images, captions, out, **options):

@@ -21,8 +21,7 @@ backbone.best_device = lambda: device.DEVICE  # before the other modules import 
 
 from conftest import quick_train  # noqa: E402
 
-from fewcap.captioners import decoding, writer  # noqa: E402
-from fewcap.methods import wgm  # noqa: E402
+from fewcap.captioners.words import decoding  # noqa: E402
 from fewcap.training import state  # noqa: E402
 from fewcap.training.loop import Trainer  # noqa: E402
 
@@ -39,7 +38,7 @@ def save_and_stop(training, path, save=state.TrainingState.save):
 
 
 def find_gradients(trainer, student, stage, *batches, find=Trainer.find_gradients):
-    assert student.device == device.DEVICE
+    assert student.network.device == device.DEVICE
     device.waits.clear()
     parts = find(trainer, student, stage, *batches)
     counts[stage.name].append(len(device.waits))
@@ -57,10 +56,10 @@ def watched(search):
     return call
 
 
-Trainer.find_gradients, writer.beam_search, wgm.sample = (
+Trainer.find_gradients, decoding.beam_search, decoding.sample = (
     find_gradients,
-    watched(writer.beam_search),
-    watched(wgm.sample),
+    watched(decoding.beam_search),
+    watched(decoding.sample),
 )
 for run in json.loads(sys.argv[1]):
     counts.clear()

@@ -3,24 +3,27 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from test_captioners import CONFIG, build, logits, some_inputs
 from torch.testing import assert_close
 
-from fewcap.captioners.aat import AAT, TIME_COST, halt
-from fewcap.captioners.ancaption import Ancaption
-from fewcap.captioners.aoanet import AoANet
-from fewcap.captioners.att2in import Att2in
-from fewcap.captioners.decoding import greedy
-from fewcap.captioners.gic import GIC
-from fewcap.captioners.ort import ORT
-from fewcap.captioners.rstnet import RSTNet
-from fewcap.captioners.transformer import Geometry
+from fewcap.captioners.config import SearchConfig
+from fewcap.captioners.pairs import Pairs
+from fewcap.captioners.words.aoanet import AoANet
+from fewcap.captioners.words.decoding import greedy
+from fewcap.captioners.words.losses import cross_entropies
+from fewcap.captioners.words.vocabulary import END, Vocabulary
 from fewcap.fitting import descend
-from fewcap.methods.losses import cross_entropy, self_critical
-from fewcap.metrics.cider import CiderD
-from fewcap.text.vocabulary import END
+from fewcap.languages.table import ENGLISH
+from fewcap.paper.captioners.aat import AAT, TIME_COST, AATCaptioner, halt
+from fewcap.paper.captioners.ancaption import Ancaption
+from fewcap.paper.captioners.att2in import Att2in
+from fewcap.paper.captioners.gic import GIC, GICCaptioner
+from fewcap.paper.captioners.ort import ORT
+from fewcap.paper.captioners.rstnet import RSTNet
+from fewcap.paper.captioners.transformer import Geometry
 
 TWOS = torch.full((12,), 2)
 
@@ -31,7 +34,7 @@ def differ(first, second):
 
 def test_another_image_changes_att2ins_candidate_and_no_gate():
     model, hidden = build(Att2in).eval(), torch.randn(12, 16)
-    first, second = (model.gates_and_candidate(model.look(some_inputs()), hidden, TWOS) for _ in range(2))
+    first, second = (model.gates_and_candidate(model.encode_inputs(some_inputs()), hidden, TWOS) for _ in range(2))
     assert_close(first[0], second[0])
     assert differ(first[1], second[1])
 
@@ -43,13 +46,13 @@ def test_aoanets_closed_gates_silence_the_context_and_the_refiner():
             aoa.information_and_gate.bias[16:] = -1e4
     inputs = torch.randn(12, 5, 16)
     assert_close(model.refiner[0](inputs, regions.real), inputs)
-    memory = model.look(regions)
+    memory = model.encode_inputs(regions)
     assert not model.step(memory, model.start(memory), TWOS)[0].any()
 
 
 def test_aoanets_last_context_feeds_its_lstm():
     model = AoANet(CONFIG, 8, 5).eval()
-    memory = model.look(some_inputs())
+    memory = model.encode_inputs(some_inputs())
     hidden, cell, context = model.start(memory)
     assert differ(*(model.step(memory, (hidden, cell, c), TWOS)[1][0] for c in (context, context + 1)))
 
@@ -63,23 +66,25 @@ def test_aat_weighs_and_charges_its_steps_and_each_row_halts_alone():
 def test_aat_takes_no_look_when_it_is_sure():
     model = build(AAT).eval()
     model.confidence[2].bias.data += 1e3
-    memory = model.look(some_inputs())
+    memory = model.encode_inputs(some_inputs())
     output, state = model.step(memory, model.start(memory), TWOS)
     assert_close(output[:, :-1], state[0])
     assert_close(model.effort(output), torch.full((12,), TIME_COST))
 
 
 def test_aats_cost_of_time_is_paid_in_xe_and_in_rl(monkeypatch):
-    model, inputs, reward = build(AAT).eval(), some_inputs(), CiderD([[[9]]] * 12)  # no caption earns anything
+    captioner, inputs = (
+        AATCaptioner(build(AAT).eval(), Vocabulary([]), SearchConfig(max_length=4), ENGLISH),
+        some_inputs(),
+    )
 
     def losses():
         torch.manual_seed(0)
-        return torch.stack(
-            [cross_entropy(model, inputs, [[2, END]] * 12), self_critical(model, inputs, range(12), reward, 2, 4)]
-        )
+        rewarded = captioner.rewarded_losses(inputs, lambda captions, _: np.zeros(len(captions)), 2)
+        return torch.stack([captioner.losses_of(inputs, [[2, END]] * 12, 0.0).values.mean(), rewarded.mean()])
 
     cheap = losses()
-    monkeypatch.setattr("fewcap.captioners.aat.TIME_COST", 1.0)
+    monkeypatch.setattr("fewcap.paper.captioners.aat.TIME_COST", 1.0)
     assert (losses() > cheap + 0.9).all()
 
 
@@ -115,7 +120,7 @@ def test_gic_is_taught_its_attention_at_nouns_alone():
     model.matcher.forward = lambda *_: (planted, None)
 
     def predict():
-        return model.teacher_force(model.look(inputs), captions)
+        return model.teacher_force(model.encode_inputs(inputs), captions)
 
     before = predict()
     assert ((model.supervision(inputs, captions, before) > 0) == (before.targets == 3)).all()
@@ -127,19 +132,10 @@ def test_gic_is_taught_its_attention_at_nouns_alone():
 
 def test_gics_matcher_learns_which_noun_is_whose_and_rewards_it():
     model, inputs = GIC(CONFIG, 8, 5), some_inputs(2)
-    captions, words = [[2, 4, END], [3, 4, END]], ["dog", "cat", "sleeps"]
-    vocabulary = SimpleNamespace(
-        ids=dict(zip(words, (2, 3, 4), strict=True)), decode=lambda c: f"a {words[c[0] - 2]} sleeps"
-    )
-
-    class Two:
-        owners, select = (0, 1), staticmethod(lambda _, pairs: (inputs[pairs], [captions[pair] for pair in pairs]))
-
-        def __len__(self):
-            return 2
-
-    Two.vocabulary, Two.captions = vocabulary, captions
-    model.pretrain(Two(), 100)
+    texts, captions = ["dog sleeps", "cat sleeps"], [[2, 4, END], [3, 4, END]]
+    captioner = GICCaptioner(model, Vocabulary(["dog", "cat", "sleeps"]), SearchConfig(max_length=9), ENGLISH)
+    captioner.inputs = lambda rows: inputs[rows]
+    model.pretrain(captioner, Pairs(SimpleNamespace(any_view=list), [[text] for text in texts]), 100)
     assert model.matcher.is_noun.tolist() == [False, False, True, True, False]
     assert (model.bonus(inputs, captions) > model.bonus(inputs, captions[::-1]) + 0.15).all()
     assert not any(weight.requires_grad for weight in model.matcher.parameters())
@@ -150,7 +146,7 @@ def test_another_anchor_changes_only_ancaptions_second_captioner():
     outputs = []
     for anchor in (1, 2):
         model.choose_anchor = lambda _, anchor=anchor: torch.tensor([anchor])
-        outputs.append(model.teacher_force(model.look(inputs), [[4, END]]))
+        outputs.append(model.teacher_force(model.encode_inputs(inputs), [[4, END]]))
     assert_close(outputs[0].outputs[:, :16], outputs[1].outputs[:, :16])
     assert differ(outputs[0].logits, outputs[1].logits)
 
@@ -165,7 +161,9 @@ def test_ancaption_copies_a_label_that_no_caption_has_held(unseen):
 
     def loss():
         words = torch.randint(3, 38, (16,))
-        return cross_entropy(model, labelled(words), [[2, word, END] for word in words.tolist()])
+        inputs, captions = labelled(words), [[2, word, END] for word in words.tolist()]
+        losses, predicted = cross_entropies(model, inputs, captions)
+        return (losses + model.supervision(inputs, captions, predicted)).mean()
 
     descend(model.parameters(), loss, 60, 0.02)
     assert greedy(model, labelled(torch.tensor([unseen])), 4).captions == [[2, unseen, END]]

@@ -1,4 +1,4 @@
-"""The protocol, which every captioner is held to: those of the table, the methods' own, and the docs' example."""
+"""What every word-level network is held to: those of the registry, and the methods' own."""
 
 from dataclasses import replace
 from itertools import product
@@ -8,22 +8,29 @@ import torch
 from safetensors.torch import load, save
 from torch.testing import assert_close
 
-from fewcap.captioners import CAPTIONERS
-from fewcap.captioners.base import CaptionerConfig, without_dropout
-from fewcap.captioners.constrained import constrained_search
-from fewcap.captioners.decoding import DecodingConfig, beam_search, greedy, log_likelihoods, sample
-from fewcap.captioners.inputs import Inputs
-from fewcap.captioners.rewriter import Rewriter
-from fewcap.captioners.word_table import MEANING, WORD_VECTOR, WordTable
+from fewcap.captioners.config import CaptionerConfig, SearchConfig
+from fewcap.captioners.words.decoding import beam_search, greedy, replay, sample
+from fewcap.captioners.words.guided_network import GuidedNetwork
+from fewcap.captioners.words.inputs import Inputs
+from fewcap.captioners.words.network import without_dropout
+from fewcap.captioners.words.vocabulary import END, UNKNOWN
+from fewcap.captioners.words.word_table import MEANING, WORD_VECTOR, WordTable
 from fewcap.graphs.evidence import PLACE
-from fewcap.methods import METHODS
-from fewcap.text.vocabulary import END, UNKNOWN
+from fewcap.paper.captioners.constrained import constrained_search
+from fewcap.paper.captioners.rewriter import Rewriter
+from fewcap.paper.labels import LabelledInputs
+from fewcap.training.registry import CAPTIONERS, METHODS, find_captioner
 
-CONFIG = CaptionerConfig(width=16, heads=2, layers=2, grid=2, phrasing=0.5)
+CONFIG = CaptionerConfig(width=16, heads=2, layers=2, grid=2, dropout=0.2, phrasing=0.5)
 WORDS = [2, 3, 4]
 TOKENS = 2 + len(WORDS)
-OWN = {name: method.architecture for name, method in METHODS.items() if method.architecture}
-ARCHITECTURES = {**CAPTIONERS, **OWN, "rewriter": Rewriter}
+NAMES = [*CAPTIONERS, *(name for name, method in METHODS.items() if method.own_captioner)]
+ARCHITECTURES = {name: find_captioner(name).architecture for name in NAMES} | {"rewriter": Rewriter}
+
+
+def log_likelihoods(network, inputs, captions):
+    scores, predicted = replay(network, inputs, captions)
+    return scores.new_zeros(len(captions)).index_add(0, predicted.captions, scores)
 
 
 def some_inputs(count=12):
@@ -31,7 +38,9 @@ def some_inputs(count=12):
     labels = torch.tensor([[*(2 + torch.randperm(3))[: n % 4].tolist(), END, END, END, END][:4] for n in range(count)])
     boxes, places = torch.rand(count, 5, 4).sort().values, torch.randint(4, labels.shape)
     real = torch.ones(count, 5, dtype=torch.bool)
-    return Inputs(torch.randn(count, 5, 8), boxes, real, labels, torch.rand(labels.shape) * (labels != END), places)
+    return LabelledInputs(
+        torch.randn(count, 5, 8), boxes, real, labels, torch.rand(labels.shape) * (labels != END), places
+    )
 
 
 def build(architecture):
@@ -44,10 +53,13 @@ def build(architecture):
         node_vectors=torch.randn(3, MEANING) / 10,
     )
     torch.manual_seed(3)
-    captioner = architecture.build(CONFIG, PLACE + 3 if architecture.reads_graph else 8, TOKENS, lambda: table)
+    guided = architecture is GuidedNetwork
+    captioner = architecture(CONFIG, PLACE + 3 if guided else 8, TOKENS)
+    if guided:
+        captioner.fill(table, ["a", "b", "c"])
     for name, parameter in captioner.named_parameters():
         if "norm" not in name:
-            torch.nn.init.normal_(parameter, std=0.2 if captioner.reads_graph or "bias" in name else 0.4)
+            torch.nn.init.normal_(parameter, std=0.2 if guided or "bias" in name else 0.4)
     for name, buffer in captioner.named_buffers():
         if name.startswith("phrasing"):
             torch.nn.init.normal_(buffer, std=0.2)
@@ -62,13 +74,13 @@ def captioner(request):
 @pytest.fixture
 def regions(captioner):
     """The captioner's kind of input, for 12 images."""
-    if captioner.reads_graph:
+    if isinstance(captioner, GuidedNetwork):
         return Inputs.of(torch.cat([torch.randn(12, PLACE), torch.rand(12, 3) ** 3], dim=1))
     return some_inputs()
 
 
 def logits(captioner, inputs, caption=(2, 3, 4, END)):
-    return captioner.eval().teacher_force(captioner.look(inputs), [list(caption)] * len(inputs)).logits
+    return captioner.eval().teacher_force(captioner.encode_inputs(inputs), [list(caption)] * len(inputs)).logits
 
 
 def test_what_lies_in_padding_changes_nothing(captioner, regions):
@@ -79,7 +91,9 @@ def test_what_lies_in_padding_changes_nothing(captioner, regions):
     regions.features[:, 4], regions.boxes[:, 4] = 1e3, torch.rand(12, 4).sort().values
     assert_close(logits(captioner, regions), wanted)
     captioner.region_mean, captioner.region_scale = captioner.region_mean[:4], captioner.region_scale[:4]
-    bare = Inputs(*(part[:, :size] for part, size in zip(vars(regions).values(), (4, 4, 4, 3, 3, 3), strict=True)))
+    bare = LabelledInputs(
+        *(part[:, :size] for part, size in zip(vars(regions).values(), (4, 4, 4, 3, 3, 3), strict=True))
+    )
     assert_close(logits(captioner, bare), wanted, atol=1e-4, rtol=1e-4)
 
 
@@ -98,15 +112,15 @@ def test_a_constrained_search_finds_the_best_caption_that_obeys(captioner, regio
     for row, (needed, barred) in enumerate(rules):
         required[row, range(len(needed)), needed], banned[row, barred] = True, True
         scores[row, [not set(needed) <= set(caption) or bool(set(barred) & set(caption)) for caption in every]] = -1e9
-    config = DecodingConfig(beams=30, max_length=4, length_penalty=0)
+    config = SearchConfig(beams=30, max_length=4, length_penalty=0)
     assert constrained_search(captioner, regions[:3], required, banned, config) == [every[n] for n in scores.argmax(1)]
 
 
 def test_teacher_forcing_a_ragged_batch_equals_stepping_each_caption_alone(captioner, regions):
     captions = [[2, END], [3, 4, 2, 2, END], [4], [2, 3, END]]
-    forced = captioner.eval().teacher_force(captioner.look(regions[:4]), captions)
+    forced = captioner.eval().teacher_force(captioner.encode_inputs(regions[:4]), captions)
     for row, caption in enumerate(captions):
-        memory = captioner.look(regions[row : row + 1])
+        memory = captioner.encode_inputs(regions[row : row + 1])
         state, logits = captioner.start(memory), []
         for token in [END, *caption[:-1]]:
             output, state = captioner.step(memory, state, torch.tensor([token]))
@@ -120,7 +134,7 @@ def test_a_wide_beam_finds_what_trying_every_caption_finds(captioner, regions, p
     every = [[*words, END] for length in (1, 2, 3) for words in product(WORDS, repeat=length)]
     scores = log_likelihoods(captioner, regions, every * len(regions)).view(len(regions), -1).detach()
     best = (scores / torch.tensor([len(caption) for caption in every]) ** penalty).argmax(1)
-    found = beam_search(captioner, regions, DecodingConfig(beams=120, max_length=4, length_penalty=penalty))
+    found = beam_search(captioner, regions, SearchConfig(beams=120, max_length=4, length_penalty=penalty))
     assert found.captions == [every[n] for n in best]
     assert_close(found.log_probabilities, scores[range(len(regions)), best], atol=1e-4, rtol=1e-4)
 
@@ -128,7 +142,7 @@ def test_a_wide_beam_finds_what_trying_every_caption_finds(captioner, regions, p
 def test_a_wide_beam_lists_the_best_captions_in_order(captioner, regions):
     every = [[*words, END] for length in (1, 2, 3) for words in product(WORDS, repeat=length)]
     scores = log_likelihoods(captioner, regions, every * len(regions)).view(len(regions), -1).detach().topk(5)
-    found = beam_search(captioner, regions, DecodingConfig(beams=120, max_length=4, length_penalty=0), 5)
+    found = beam_search(captioner, regions, SearchConfig(beams=120, max_length=4, length_penalty=0), 5)
     assert found.captions == [every[n] for n in scores.indices.flatten()]
     assert_close(found.log_probabilities, scores.values.flatten(), atol=1e-4, rtol=1e-4)
 
@@ -136,7 +150,7 @@ def test_a_wide_beam_lists_the_best_captions_in_order(captioner, regions):
 def test_an_images_caption_does_not_depend_on_its_batch(captioner, regions):
     for decode in (
         lambda r: greedy(captioner, r, 8),
-        lambda r: beam_search(captioner, r, DecodingConfig(max_length=8)),
+        lambda r: beam_search(captioner, r, SearchConfig(beams=3, max_length=8)),
     ):
         together = decode(regions).captions
         assert together == [decode(regions[[n]]).captions[0] for n in range(len(regions))]
@@ -146,18 +160,26 @@ def test_an_images_caption_does_not_depend_on_its_batch(captioner, regions):
 
 def test_one_beam_and_top_one_sampling_are_greedy(captioner, regions):
     wanted = greedy(captioner, regions, 8).captions
-    assert beam_search(captioner, regions, DecodingConfig(beams=1, max_length=8)).captions == wanted
+    assert beam_search(captioner, regions, SearchConfig(beams=1, max_length=8)).captions == wanted
     assert sample(captioner, regions, 1, 8, top_k=1).captions == wanted
 
 
 def test_a_repeat_cost_stops_only_content_words_from_repeating(captioner, regions):
     def repeated(cost):
-        beams = beam_search(captioner, regions, DecodingConfig(repeat_cost=cost, length_penalty=2, max_length=6))
+        beams = beam_search(captioner, regions, SearchConfig(beams=3, repeat_cost=cost, length_penalty=2, max_length=6))
         captions = beams.captions + sample(captioner, regions, 100, 6, repeat_cost=cost).captions
         return {word for caption in captions for word in caption if caption.count(word) > 1}
 
     captioner.is_content[[2, 3]] = 1
     assert repeated(0) > {4} and repeated(100) == {4}
+
+
+def test_the_cost_of_repeats_is_no_part_of_a_beams_likelihood(captioner, regions):
+    captioner.is_content[WORDS] = 1
+    found = beam_search(captioner, regions, SearchConfig(repeat_cost=0.5, length_penalty=2, max_length=6), 4)
+    assert any(len(set(caption)) < len(caption) for caption in found.captions)
+    wanted = log_likelihoods(captioner, regions, found.captions).detach()
+    assert_close(found.log_probabilities, wanted, atol=1e-4, rtol=1e-4)
 
 
 def test_samples_follow_the_likelihood_that_training_gives_them(captioner, regions):

@@ -9,19 +9,23 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from conftest import batch_like, candidates_of
 from torch.nn import functional as F
 
-from fewcap.captioners.aoanet import AoANet
-from fewcap.captioners.base import CaptionerConfig
-from fewcap.captioners.consensus import Consensus
-from fewcap.captioners.decoding import Decoded, DecodingConfig, log_likelihoods
-from fewcap.captioners.inputs import Inputs
-from fewcap.captioners.precedents import Precedents
-from fewcap.captioners.splicing import splices
-from fewcap.captioners.writer import Writer
-from fewcap.graphs.image_parser import Reading
+from fewcap.captioners.config import CaptionerConfig
+from fewcap.captioners.words.aoanet import AoANet
+from fewcap.captioners.words.captioner import WordCaptioner
+from fewcap.captioners.words.inputs import Inputs
+from fewcap.captioners.words.vocabulary import Vocabulary
+from fewcap.languages.table import ENGLISH, GENERIC
 from fewcap.metrics.cider import CiderD
-from fewcap.text.vocabulary import Vocabulary
+from fewcap.selection.config import DecodingConfig
+from fewcap.selection.examples import Examples
+from fewcap.selection.formulas.consensus import Consensus
+from fewcap.selection.formulas.retrieval import FormulaRetrieval
+from fewcap.selection.formulas.splicing import splices
+from fewcap.selection.retrieval import Retrieval
+from fewcap.selection.selector import Selector
 
 
 def random_groups(draw, most):
@@ -71,24 +75,24 @@ HARBOURS = [
     "two ferries wait at the harbor and the water is deep blue",
 ]
 OTHERS = ["there is a storage tank", "a storage tank is on the lawn", "green trees", "waves on sand", "an old runway"]
-VOCABULARY = Vocabulary.build(HARBOURS + OTHERS, 1)
+SPLICED = "lots of boats docked in lines at the harbor and the water is deep blue"
 
 
-def precedents_of(by_consensus, balance=5.0):
-    captions = [[VOCABULARY.encode(text)] for text in HARBOURS + OTHERS]
-    return Precedents(captions, 2.0, [0] * len(captions), geometric=True, balance=balance, by_consensus=by_consensus)
+def retrieval_of(by_consensus, balance=5.0):
+    examples, evidence = (
+        Examples([[text] for text in HARBOURS + OTHERS], ENGLISH),
+        SimpleNamespace(caption_similarity=True, positions=None),
+    )
+    return FormulaRetrieval.of(Retrieval(examples, 2.0, balance), evidence, DecodingConfig(consensus=by_consensus))
 
 
-def costs(precedents, texts, likeness):
-    writer = Writer(VOCABULARY, None, DecodingConfig(precedent=0.6, flaw_cost=1.0), precedents)
-    proposed = Decoded([VOCABULARY.encode(text) for text in texts], torch.zeros(len(texts)))
-    return writer.wording_cost(proposed, torch.tensor([likeness], dtype=torch.float), 0.5)[0]
+def costs(retrieval, texts, similarity):
+    return retrieval(batch_like([similarity]), candidates_of(texts))[0]
 
 
 @pytest.mark.parametrize("by_consensus", [True, False])
 def test_the_common_start_with_the_common_end_beats_every_written_caption(by_consensus):
-    spliced = "lots of boats docked in lines at the harbor and the water is deep blue"
-    best = costs(precedents_of(by_consensus), [spliced, *HARBOURS], [1, 1, 1, 1, 0, 0, 0, 0, 0]).argmin()
+    best = costs(retrieval_of(by_consensus), [SPLICED, *HARBOURS], [1, 1, 1, 1, 0, 0, 0, 0, 0]).argmin()
     assert (best == 0) == by_consensus
 
 
@@ -104,43 +108,49 @@ def test_the_common_start_with_the_common_end_beats_every_written_caption(by_con
     ],
 )
 def test_only_a_splice_that_reads_well_has_the_whole_balance(text, trusted):
-    precedents = precedents_of(True)
-    low, plain, high = (costs(replace(precedents, balance=value), [text], [1] * 9) for value in (0.5, 1.0, 5.0))
+    retrieval = retrieval_of(True)
+    low, plain, high = (costs(replace(retrieval, balance=value), [text], [1] * 9) for value in (0.5, 1.0, 5.0))
     assert low > plain >= high and (plain > high) == trusted
 
 
 def test_an_image_like_no_example_agrees_with_nothing():
-    assert costs(precedents_of(True), HARBOURS, [0] * 9).tolist() == [0] * 4
+    assert costs(retrieval_of(True), HARBOURS, [0] * 9).tolist() == [0] * 4
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_splice_has_no_three_words_in_a_row_that_neither_source_has(seed):
-    def triples(words):
-        padded = ("start", "start", *words, "end")
+    def triples(text):
+        padded = ("start", "start", *text.split(), "end")
         return {padded[n : n + 3] for n in range(len(padded) - 2)}
 
     draw = random.Random(seed)
-    head, tail = (tuple(draw.choices(range(3), k=12)) for _ in range(2))
+    head, tail = (" ".join(draw.choices(["red", "Blue", "tan"], k=12)) for _ in range(2))
     found = splices(head, tail)
     assert set(found) - {head, tail} and all(triples(new) <= triples(head) | triples(tail) for new in found)
 
 
+def test_a_splice_keeps_the_punctuation_of_both_in_any_script():
+    assert "Boats (U.S.) at the pier, at -5 °C." in splices("Boats (U.S.) at the pier", "Nets at the pier, at -5 °C.")
+    assert "桌子上有一个盒子。" in splices("桌子上有一个球。", "地上有一个盒子。")
+
+
 def test_the_search_finds_each_images_best_splice_among_those_allowed():
-    precedents, likeness = precedents_of(True), torch.tensor([[1.0] * 4 + [0] * 5, [0] * 8 + [1]])
-    harbour, runway = map(VOCABULARY.decode, precedents.splice(likeness, 4, lambda _: True))
-    assert (harbour, runway) == ("lots of boats docked in lines at the harbor and the water is deep blue", OTHERS[4])
-    assert VOCABULARY.decode(precedents.splice(likeness, 4, lambda _: False)[0]) in HARBOURS
+    retrieval, images = retrieval_of(True), batch_like([[1.0] * 4 + [0] * 5, [0] * 8 + [1]])
+    assert [offers[0] for offers in retrieval.propose(images, 4, lambda _: True)] == [SPLICED, OTHERS[4]]
+    assert retrieval.propose(images, 4, lambda _: False)[0][0] in HARBOURS
 
 
 @pytest.mark.parametrize(("by_consensus", "limit"), [(True, 24), (True, 15), (False, 24)])
-def test_a_splice_that_fits_is_proposed_with_its_own_likelihood(by_consensus, limit):
-    captioner = AoANet(CaptionerConfig(width=8, heads=1, grid=1), 4, len(VOCABULARY)).eval()
-    inputs, reading = Inputs.of(torch.randn(1, 2, 4)), Reading(None, torch.tensor([[1.0] * 4 + [0] * 5]), None)
-    images = SimpleNamespace(inputs=lambda *_: inputs, reading=lambda *_: reading)
-    writer = Writer(VOCABULARY, None, DecodingConfig(max_length=limit), precedents_of(by_consensus))
-    captions, totals = writer.propose(captioner, images, [0], [0], 16)
-    texts = set(map(VOCABULARY.decode, captions))
-    spliced = "lots of boats docked in lines at the harbor and the water is deep blue"
-    assert (spliced in texts) == (by_consensus and limit > len(spliced.split())) and texts > set(HARBOURS[1:])
-    assert max(map(len, captions)) <= limit
-    assert totals.tolist() == pytest.approx(log_likelihoods(captioner, inputs, captions).tolist(), abs=1e-3)
+def test_beams_and_retrieved_captions_that_fit_are_proposed_with_one_likelihood(by_consensus, limit):
+    vocabulary, inputs = Vocabulary.build(HARBOURS + OTHERS, 1), Inputs.of(torch.randn(1, 2, 4))
+    network = AoANet(CaptionerConfig(width=8, heads=1, grid=1), 4, len(vocabulary)).eval()
+    network.is_content[2:] = 1
+    captioner = WordCaptioner(network, vocabulary, DecodingConfig(max_length=limit), GENERIC)
+    captioner.inputs, images = lambda _: inputs, batch_like([[1.0] * 4 + [0] * 5])
+    found = Selector({}, {}, retrieval_of(by_consensus)).propose(captioner, images, 16)
+    assert (SPLICED in found.texts) == (by_consensus and limit > len(SPLICED.split()))
+    assert set(found.texts) > set(HARBOURS[1:]) and max(len(text.split()) for text in found.texts) <= limit
+    scored = captioner.log_probs(images, found.texts)
+    assert found.mean_nll[0].tolist() == pytest.approx(
+        (-scored.sums() / torch.tensor(scored.lengths)).tolist(), abs=1e-4
+    )

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 from test_systems import SHORT, assert_it_loads
 
-from fewcap.captioners import CAPTIONERS
-from fewcap.methods import METHODS
+from fewcap.training.registry import CAPTIONERS, METHODS
 
 HERE = Path(__file__).parent
 REINFORCE = {"wgm": {"estimator": "reinforce"}, "graphs": {"embedding": "eq3"}}

@@ -9,16 +9,16 @@ from types import SimpleNamespace
 
 import pytest
 import typer
-from conftest import BACKBONE
+from conftest import BACKBONE, resolve
 
 import fewcap
-from fewcap import FewcapError, captioners
+from fewcap import FewcapError
 from fewcap.cli.main import app
-from fewcap.methods import METHODS
-from fewcap.training.settings import resolve
+from fewcap.training import registry
+from fewcap.training.registry import METHODS
 
 PROJECT = Path(__file__).parents[1]
-FLAGS = {"method", "captioner", "backbone", "seed", "described", "validation", "words", "corpus", "regions"}
+FLAGS = {"preset", "method", "captioner", "backbone", "seed", "described", "validation", "words", "corpus", "regions"}
 
 
 @pytest.mark.parametrize("captioner", ["guided", "aoanet"])
@@ -42,14 +42,14 @@ def test_each_experiment_file_changes_the_defaults():
 def test_the_example_captioner_trains_under_wgm_and_loads_only_where_it_is_known(scenes, tmp_path, monkeypatch, capsys):
     code, entry = re.findall(r"```\w+\n(.+?)```", (PROJECT / "docs/own-captioner.md").read_text("utf-8"), re.DOTALL)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(captioners, "_registered", {})
+    monkeypatch.setattr(registry, "_registered", {})
     monkeypatch.setattr(fewcap, "train", partial(fewcap.train, preset="debug", backbone=BACKBONE), raising=False)
     (tmp_path / "photos").symlink_to(scenes.images)
     exec(code.replace('"captions.csv"', repr(str(scenes.captions))), {})
     printed = capsys.readouterr().out
     assert "background" in printed and "best of n" in (tmp_path / "run/metrics.json").read_text()
 
-    captioners._registered.clear()
+    registry._registered.clear()
     with pytest.raises(FewcapError, match="unknown captioner 'plain'"):
         fewcap.load("run")
     (tmp_path / "my_package.py").write_text(code.partition("fewcap.register_captioner")[0])
@@ -63,7 +63,7 @@ def test_the_example_captioner_trains_under_wgm_and_loads_only_where_it_is_known
 def test_the_systems_page_has_a_row_for_each_of_the_papers_systems():
     rows = re.findall(r"^\| `([a-z][\w-]+)` \|", (PROJECT / "docs/systems.md").read_text("utf-8"), re.MULTILINE)
     ours = {"guided", "wgm", "wgm-plus", "supervised", "self-training", "nearest"}
-    assert set(rows) == {*captioners.CAPTIONERS, *METHODS} - ours and len(rows) == 16
+    assert set(rows) == {*registry.CAPTIONERS, *METHODS} - ours and len(rows) == 16
 
 
 def blocks(page, language):

@@ -6,8 +6,8 @@ import pytest
 import tiny_backbone
 from conftest import BACKBONE, quick_train
 
-from fewcap.captioners.sources import open_regions
 from fewcap.training.forecast import Forecast
+from fewcap.training.registry import open_regions
 from fewcap.vision.cache import FeatureCache, backbone_for
 
 

@@ -6,20 +6,23 @@ import numpy as np
 import ot
 import pytest
 import torch
+from conftest import resolve
 from torch.nn import functional as F
 from torch.testing import assert_close
 
+from fewcap.captioners.words import presets
 from fewcap.graphs.distance import FARTHEST, Clouds, GraphConfig, add_neighbours, wasserstein
-from fewcap.graphs.general import general_nodes
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.neighbourhood import CHAINS, Neighbourhood
-from fewcap.training.settings import resolve
+from fewcap.languages.english.general import general_nodes
+from fewcap.languages.table import ENGLISH
 
 ANIMALS, COLOURS, PLACES = (
     ["dog", "cat", "horse", "bird"],
     ["red", "black", "white"],
     ["beach", "table", "road"],
 )
+PLAIN = presets.DEFAULTS["graphs"]
 
 
 def word_vector(word):
@@ -41,8 +44,10 @@ def world(count, seed, animals=ANIMALS):
 def fit(images, captions, others=None, general=None, **config):
     torch.manual_seed(0)
     collection = images if others is None else torch.cat([images, others])
-    examples, config = torch.arange(len(images)), GraphConfig(**{"image_nodes": 4, **config})
-    return GraphMatcher.fit(images, [[c] for c in captions], examples, collection, general or {}, embed, config)
+    examples, config = torch.arange(len(images)), GraphConfig(**{**PLAIN, "image_nodes": 4, **config})
+    return GraphMatcher.fit(
+        images, [[c] for c in captions], examples, collection, general or {}, embed, config, ENGLISH
+    )
 
 
 @pytest.fixture(scope="module", params=["basic", "full", "smooth"])
@@ -121,7 +126,7 @@ def test_eq_4_weighs_neighbours_by_squared_distance():
 
 def test_neighbours_tell_whose_attribute_is_whose(matcher):
     def gap(neighbours):
-        clouds = replace(matcher, config=GraphConfig(neighbours=neighbours)).sentences(
+        clouds = replace(matcher, config=GraphConfig(neighbours=neighbours, embedding="eq4")).sentences(
             ["a red dog on a white table", "a white dog on a red table"]
         )
         return wasserstein(clouds.select([0]), clouds.select([1]), 0.01).values.item()

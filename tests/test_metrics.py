@@ -10,10 +10,10 @@ from pycocoevalcap.rouge.rouge import Rouge
 from scipy import stats
 
 import fewcap
+from fewcap.captioners.words.vocabulary import END
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.resampling import compare, intervals
 from fewcap.metrics.scores import measure
-from fewcap.text.vocabulary import END
 
 
 def coco_scores(candidates, references):

@@ -35,7 +35,12 @@ def launch(tmp_path_factory):
     def run(launcher, name, rounds=99, **config):
         notes, out = tmp_path_factory.mktemp("notes"), folder / name
         # An odd batch gives the processes unequal shares.
-        config = {"refit": False, **config, "schedule": {"batch_size": 7, **config.get("schedule", {})}}
+        config = {
+            "refit": False,
+            "fallback": False,
+            **config,
+            "schedule": {"batch_size": 7, **config.get("schedule", {})},
+        }
         (notes / "config.json").write_text(json.dumps(config))
         command = [sys.executable, *launcher, *[free_port()] * bool(launcher)]
         command += [Path(__file__).with_name("watched_run.py"), notes, str(rounds), "train", folder / "images"]

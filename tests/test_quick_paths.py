@@ -19,6 +19,12 @@ from fewcap.vision.int8 import Int8Linear
 from fewcap.vision.pipeline import in_full_batches
 from fewcap.vision.precision import PRECISIONS, choose_precision
 
+
+@pytest.fixture(autouse=True)
+def _any_precision(monkeypatch):
+    monkeypatch.delenv("FEWCAP_PRECISION")
+
+
 CPU = torch.device("cpu")
 needs_x86 = pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="int8 needs x86")
 EACH_PRECISION = [pytest.param(name, marks=[needs_x86] * (name == "int8")) for name in PRECISIONS]

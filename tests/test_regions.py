@@ -17,11 +17,11 @@ from torch.testing import assert_close
 
 import fewcap
 from fewcap import FewcapError
-from fewcap.captioners.inputs import Inputs
-from fewcap.captioners.labels import Labeller
-from fewcap.captioners.sources import open_regions
+from fewcap.captioners.words.inputs import Inputs
+from fewcap.paper.labels import Labeller
+from fewcap.paper.regions.detector import Detector, suppress
+from fewcap.training.registry import open_regions
 from fewcap.vision.detections import Detections
-from fewcap.vision.detector import Detector, suppress
 
 SETTINGS = {"method": "wgm", "config": {**SHORT, "model": {"regions": 6}}}
 

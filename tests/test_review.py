@@ -154,10 +154,13 @@ def test_training_again_learns_from_a_runs_review_with_no_image_read_again(scene
     assert worst["name"] not in (tmp_path / "second/captions.jsonl").read_text()
 
 
-def test_a_run_of_an_earlier_release_is_reviewed_once_its_images_are_named(cli, tmp_path):
-    run, images = FIXTURES / "v1/finished", FIXTURES / "v1/images"
+def test_a_run_with_no_review_file_is_reviewed_once_its_images_are_named(cli, tmp_path):
+    run, images = shutil.copytree(FIXTURES / "released/regions", tmp_path / "run"), FIXTURES / "released/images"
+    (run / "review.json").unlink()
     assert "give --images" in cli("review", run).err
-    cards = waiting(open_page(run, images=images, captions=FIXTURES / "v1/captions.jsonl", edits=tmp_path / "e.jsonl"))
+    cards = waiting(
+        open_page(run, images=images, captions=FIXTURES / "released/captions.jsonl", edits=tmp_path / "e.jsonl")
+    )
     assert cards and all(card["drafts"] for card in cards.values())
 
 

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewcap import SceneGraph, parse
-from fewcap.graphs.concepts import Kind, to_concepts
-from fewcap.graphs.sentence.parser import WEIGHTS
+from fewcap.languages.english.concepts import to_concepts
+from fewcap.languages.english.parser.parser import WEIGHTS
+from fewcap.languages.graph import Kind
 
 SCRIPT = Path(__file__).parents[1] / "scripts" / "sentence_parser" / "train.py"
 
@@ -43,6 +44,22 @@ def test_a_specialists_nouns_are_mostly_found(form):
     pairs = list(permutations("chalice amphora reliquary culvert viaduct aileron fibula silo stamen femur".split(), 2))
     graphs = parse([form.format(*pair) for pair in pairs])
     assert sum(set(pair) <= set(graph.objects) for pair, graph in zip(pairs, graphs, strict=True)) > 0.75 * len(pairs)
+
+
+@pytest.mark.parametrize(
+    ("form", "verb"),
+    [
+        ("a {} chases a frog", "chase"),
+        ("The {} is chasing a frog.", "chase"),
+        ("{} catching a frog", "catch"),
+        ("two {}s carry a frog", "carry"),
+        ("a dog barks while a {} eats a frog", "eat"),
+    ],
+)
+def test_an_unseen_noun_is_the_subject_of_a_known_verb(form, verb):
+    nouns = "heron stoat marmot egret weasel gecko plover curlew dingo mason raccoon sturgeon".split()
+    for noun, graph in zip(nouns, parse([form.format(noun) for noun in nouns]), strict=True):
+        assert (noun + "s" * ("{}s" in form), verb, "frog") in graph.relations
 
 
 def test_no_words_give_an_empty_graph():

@@ -4,15 +4,13 @@ import json
 import shutil
 
 import pytest
-from conftest import quick_train
+from conftest import quick_train, resolve
 from test_training import lines, metrics, same_files
 
 import fewcap
 from fewcap import FewcapError
-from fewcap.captioners import CAPTIONERS
-from fewcap.methods import METHODS
 from fewcap.training.loop import Trainer
-from fewcap.training.settings import resolve
+from fewcap.training.registry import CAPTIONERS, METHODS
 
 SYSTEMS = ["a3vse", "self-dis", "per-pre", "graph-align", "uic", "r2m", "rsa", "sme", "scs"]
 SHORT = {

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-from fewcap.text import ptb
-from fewcap.text.language import looks_english
+from fewcap.languages.english import tokens as ptb
+from fewcap.languages.english.detection import looks_english
+from fewcap.metrics.tokens import tokenize, tokenize_all
 
 TOKENS = {
     "Ready to bat., he waits.": "ready to bat. he waits",
@@ -25,7 +26,7 @@ TOKENS = {
 
 @pytest.mark.parametrize(("text", "tokens"), TOKENS.items())
 def test_tokens(text, tokens):
-    assert ptb.tokenize(text) == tokens.split()
+    assert tokenize(text) == tokens.split()
 
 
 def test_words_to_learn_keep_symbols_and_lose_what_cannot_be_seen():
@@ -33,9 +34,9 @@ def test_words_to_learn_keep_symbols_and_lose_what_cannot_be_seen():
 
 
 def test_a_tokenised_file_is_not_tokenised_again():
-    assert ptb.tokenize_all(["a dog"] * 999 + ["to bat."])[-1] == ["to", "bat."]
-    assert ptb.tokenize_all(["a dog"] * 99 + ["to bat."])[-1] == ["to", "bat"]
-    assert ptb.tokenize_all(["a dog"] * 999 + ["To bat."])[-1] == ["to", "bat"]
+    assert tokenize_all(["a dog"] * 999 + ["to bat."])[-1] == ["to", "bat."]
+    assert tokenize_all(["a dog"] * 99 + ["to bat."])[-1] == ["to", "bat"]
+    assert tokenize_all(["a dog"] * 999 + ["To bat."])[-1] == ["to", "bat"]
 
 
 def java_tokens(texts):
@@ -49,9 +50,37 @@ def test_those_tokens_are_javas():
     assert java_tokens(list(TOKENS)) == list(TOKENS.values())
 
 
+SCRIPTS = [
+    "मेज़ पर एक लाल पतंग रखी है।",
+    "টেবিলে একটি লাল বল আছে",
+    "மேசையில் ஒரு சிவப்பு பந்து, உள்ளது.",
+    "బల్ల మీద ఎర్రని బంతి",
+    "ಮೇಜಿನ ಮೇಲೆ ಕೆಂಪು ಚೆಂಡು",
+    "മേശപ്പുറത്ത് ഒരു പന്ത്",
+    "ਮੇਜ਼ ਉੱਤੇ ਲਾਲ ਗੇਂਦ",
+    "كَلْبٌ يَجْرِي على الشاطئ، وقطة",
+    "سگ می\u200cدود",
+    "כֶּלֶב רָץ בחוף",
+    "Собака бежит по пляжу, и лает.",
+    "Ένας σκύλος τρέχει.",
+    "개가 해변을 달린다.",
+    "Con chó chạy trên bãi biển.",
+    "Ein Hund an der Straße, 3,5 m groß.",
+]
+
+
+def test_the_tokeniser_agrees_with_javas_in_other_scripts_with_spaces():
+    assert [" ".join(tokenize(text)) for text in SCRIPTS] == java_tokens(SCRIPTS)
+
+
+def test_a_script_without_spaces_is_cut_into_characters_and_loses_its_punctuation():
+    assert tokenize("一只狗\uff0c戴着 GoPro 3。") == ["一", "只", "狗", "戴", "着", "gopro", "3"]
+    assert tokenize("「ボール」だ") == list("ボールだ") and tokenize("สุนัขวิ่ง") == ["สุ", "นั", "ข", "วิ่", "ง"]
+
+
 def test_the_tokeniser_agrees_with_javas_on_flickr8k(shared):
     texts = [line.split("\t")[1] for line in (shared / "flickr8k/Flickr8k.token.txt").read_text().splitlines()]
-    same = [ptb.tokenize(text) == tokens.split() for text, tokens in zip(texts, java_tokens(texts), strict=True)]
+    same = [tokenize(text) == tokens.split() for text, tokens in zip(texts, java_tokens(texts), strict=True)]
     assert sum(same) / len(same) >= 0.999
 
 
@@ -69,18 +98,18 @@ def test_the_tokeniser_agrees_with_javas_on_commas_quotes_clitics_and_newlines()
         return draw.choice(QUOTED).format(word) + draw.choice(GAPS)
 
     texts = [piece() + piece() + piece() + draw.choice(["sand", "sand."]) for _ in range(2000)]
-    assert [" ".join(ptb.tokenize(text)) for text in texts] == java_tokens(texts)
+    assert [" ".join(tokenize(text)) for text in texts] == java_tokens(texts)
 
 
 @given(st.text() | st.text("ant's\u2019.,-1/& \n\"@"))
 def test_any_text_gives_tokens_with_no_space_in_them(text):
-    for tokens in (ptb.tokenize(text), ptb.words(text)):
+    for tokens in (tokenize(text), ptb.words(text)):
         assert " ".join(tokens).split() == tokens
 
 
 @given(st.text("abnst1é'.,;-/ \n\"!"))
 def test_no_letter_or_digit_is_lost(text):
-    for tokens in (ptb.tokenize(text), ptb.words(text)):
+    for tokens in (tokenize(text), ptb.words(text)):
         assert list(filter(str.isalnum, "".join(tokens))) == list(filter(str.isalnum, text))
 
 

@@ -2,23 +2,25 @@ import json
 import shutil
 
 import pytest
-from conftest import quick_train
+from conftest import quick_train, resolve
 from PIL import Image
 
 import fewcap
 from fewcap import FewcapError
+from fewcap.captioners.words import guided
 from fewcap.data.collection import load_collection
 from fewcap.data.splits import make_split
+from fewcap.methods.self_training import SelfTraining
 from fewcap.methods.wgm import Wgm
 from fewcap.training.evaluation import HeldOut
 from fewcap.training.history import path_to_best
 from fewcap.training.loop import Trainer
-from fewcap.training.presets import REGION_PRESETS
-from fewcap.training.settings import resolve
+from fewcap.training.request import PRESETS
+from fewcap.training.settings import Settings
 from fewcap.training.state import TrainingState
 
 LEARNED = ["model.safetensors", "graphs.safetensors", "model.json", "captions.jsonl"]
-AOANET = {"captioner": "aoanet", "method": "wgm"}
+AOANET = {"captioner": "aoanet", "config": {"fallback": False}}
 
 
 def lines(path):
@@ -74,7 +76,7 @@ def test_a_moved_model_gives_the_runs_captions_for_paths_and_pil_images(run, sce
         ({"method": "supervised"}, {"caption"}),
         ({"method": "nearest"}, {"caption", "nearest captions"}),
         ({"method": "self-training"}, {"caption", "own captions"}),
-        ({"config": {"wgm": {"estimator": "reinforce"}}}, {"caption", "inter", "intra"}),
+        ({"config": {"fallback": False, "wgm": {"estimator": "reinforce"}}}, {"caption", "inter", "intra"}),
     ],
 )
 def test_methods_share_a_warm_up_and_then_differ(aoanet_run, scenes, tmp_path, options, terms):
@@ -111,18 +113,17 @@ def test_held_out_captions_reach_only_the_final_model(run, scenes, tmp_path):
     assert metrics(tmp_path / "trial")["held_out"] == metrics(run)["held_out"]
 
 
-@pytest.mark.parametrize(("method", "falls_back"), [(None, True), ("wgm", False)])
-def test_clear_harm_is_undone_and_told_unless_a_method_was_named(
-    scenes, tmp_path, monkeypatch, caplog, method, falls_back
-):
+@pytest.mark.parametrize(("method", "falls_back"), [(None, True), ("wgm", True), ("self-training", False)])
+def test_clear_harm_is_undone_and_told_except_in_a_baseline(scenes, tmp_path, monkeypatch, caplog, method, falls_back):
     config = {"decoding": {"precedent": 0}, "schedule": {"warm_up_passes": 10}}  # precedents would hide the harm
     no_rounds = {**config, "schedule": {**config["schedule"], "xe_rounds": 0}}
     quick_train(scenes.images, scenes.captions, tmp_path / "without", config=no_rounds)
 
     def forget(self, captioner, images):
-        return {"harm": 1e4 * sum(parameter.square().sum() for parameter in captioner.parameters())}
+        return {"harm": 1e4 * sum(parameter.square().sum() for parameter in captioner.trainable().values())}
 
     monkeypatch.setattr(Wgm, "losses", forget)
+    monkeypatch.setattr(SelfTraining, "losses", forget)
     quick_train(scenes.images, scenes.captions, tmp_path / "run", method=method, config=config)
     assert metrics(tmp_path / "run")["fell_back"] == ("did harm" in caplog.text) == falls_back
     assert all(same_files(tmp_path / "run", tmp_path / "without")) == falls_back
@@ -130,8 +131,8 @@ def test_clear_harm_is_undone_and_told_unless_a_method_was_named(
 
 def test_supplied_words_can_be_said_in_the_users_spelling(scenes, tmp_path):
     model = quick_train(scenes.images, scenes.captions, tmp_path, words=["Rhombus"])
-    writer = model._parts.writer
-    assert "Rhombus" in writer.vocabulary.words and writer.matcher.space.named_by("Rhombus") >= 0
+    parts = model._parts
+    assert "Rhombus" in parts.writer.captioner.vocabulary.words and parts.matcher.node_of("rhombus") >= 0
 
 
 @pytest.mark.parametrize("rounds", [2, 3, 4, 6])
@@ -156,16 +157,16 @@ def test_an_interrupted_run_resumes_to_the_same_model(aoanet_run, scenes, tmp_pa
 def test_a_stage_stops_when_the_held_out_score_stalls(scenes, tmp_path, monkeypatch):
     scores, weights = iter([1, 5, 4, 3, 2, 6, 6, 6, 1, 1, 1]), []
 
-    def scripted(_, captioner):
-        weights.append(captioner.output.bias.tolist())
-        return {"CIDEr-D": next(scores)}
+    def scripted(_, writer):
+        weights.append(writer.captioner.network.output.bias.tolist())
+        return {"CIDEr-D": (score := next(scores)), "CIDEr-D of each image": [score] * 6, "graph weight": 1.0}
 
     monkeypatch.setattr(HeldOut, "evaluate", scripted)
     schedule = {"patience": 2, "warm_up_rounds": 9, "xe_rounds": 9, "rl_rounds": 9, "max_steps": 1}
     config = {"method": "supervised", "captioner": "aoanet", "refit": False, "schedule": schedule}
     model = quick_train(scenes.images, scenes.captions, tmp_path, config=config)
     assert [r["stage"] for r in metrics(tmp_path)["history"]] == ["warm-up"] * 4 + ["XE"] * 4 + ["RL"] * 3
-    assert model._parts.captioner.output.bias.tolist() == weights[5]
+    assert model._parts.writer.captioner.network.output.bias.tolist() == weights[5]
 
 
 def test_a_folder_is_never_taken_from_another_run_or_from_the_user(run, scenes, tmp_path):
@@ -176,6 +177,30 @@ def test_a_folder_is_never_taken_from_another_run_or_from_the_user(run, scenes, 
         quick_train(scenes.images, tmp_path / "captions.jsonl", run)
     with pytest.raises(FewcapError, match=r"would replace captions\.jsonl"):
         quick_train(scenes.images, tmp_path / "captions.jsonl", tmp_path)
+
+
+def test_a_resumed_run_takes_its_settings_from_its_own_record(scenes, tmp_path, monkeypatch, caplog):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    config = {"refit": False, "schedule": {"passes": 1}}
+    quick_train(scenes.images, scenes.captions, tmp_path / "whole", seed=5, config=config)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "run_round", stop)
+        quick_train(scenes.images, scenes.captions, tmp_path / "run", seed=5, config=config)
+    with pytest.raises(FewcapError, match=r"other settings \(preset\)"):
+        fewcap.train(scenes.images, scenes.captions, tmp_path / "run", preset="cpu")
+    fewcap.train(scenes.images, scenes.captions, tmp_path / "run")
+    assert all(same_files(tmp_path / "whole", tmp_path / "run")) and "keeps the settings" in caplog.text
+
+    monkeypatch.setitem(guided.PRESETS, "debug", {})  # as a later release might
+    quick_train(scenes.images, scenes.captions, tmp_path / "run", seed=5, config=config)
+    with pytest.raises(FewcapError, match=r"other settings \(seed\)"):  # a finished run is not passed off as another
+        quick_train(scenes.images, scenes.captions, tmp_path / "run", config=config)
+
+
+def test_the_dataclasses_hold_the_defaults_and_naming_wgm_changes_nothing():
+    assert resolve("cpu", None, {}) == resolve("cpu", None, {"method": "wgm"}) == Settings()
 
 
 def test_three_described_images_and_no_others_are_enough(scenes, tmp_path):
@@ -192,6 +217,7 @@ def test_captions_past_the_length_limit_get_a_warning(scenes, tmp_path, caplog):
     config = {"decoding": {"max_length": 8}, "schedule": {"max_steps": 1}}
     quick_train(scenes.images, scenes.captions, tmp_path, config=config)
     assert "24 of 72 captions have over 7 words" in caplog.text
+    assert "24 of 72 captions have over 7 words" in (tmp_path / "report.html").read_text()
 
 
 def test_flags_override_the_config_file_which_overrides_the_preset(tmp_path):
@@ -203,20 +229,25 @@ def test_flags_override_the_config_file_which_overrides_the_preset(tmp_path):
         3,
         48,
     )
-    assert len({resolve(name, None, {"captioner": "aoanet"}) for name in REGION_PRESETS}) == len(REGION_PRESETS)
+    assert len({resolve(name, None, {"captioner": "aoanet"}) for name in PRESETS}) == len(PRESETS)
     assert [resolve(name, None, {}).captioner for name in ("cpu", "paper")] == ["guided", "aoanet"]
 
 
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"wgm": {"lambda": 1}}, r"unknown setting in \[wgm\] 'lambda'"),
-        ({"views": "2"}, "views must be of type int"),
-        ({"graphs": {"mass": "heavy"}}, "choose from weighted, uniform"),
+        ({"wgm": {"lambda": 1}}, "unknown setting 'wgm.lambda'"),
+        ({"views": "2"}, "views should be a valid integer, not '2'"),
+        ({"graphs": {"mass": "heavy"}}, "graphs.mass should be 'weighted' or 'uniform'"),
         ({"graphs": {"epsilon": float("nan")}}, "epsilon"),
         ({"model": {"width": 50}}, "multiple of heads"),
         ({"model": 3}, "table"),
         ({"described": 1.5}, "share"),
+        ({"described": True}, "share"),
+        ({"refit": 1}, "refit should be a valid boolean"),
+        ({"model": {"grid": 8}}, "model.grid should be less than or equal to 7"),
+        ({"decoding": {"max_length": 1}}, "at least 2"),
+        ({"language": "klingon"}, "unknown language"),
     ],
 )
 def test_bad_settings_are_named(config, message):

@@ -18,7 +18,7 @@ from pathlib import Path
 import torch
 
 from fewcap import processes
-from fewcap.captioners.guided import GuidedCaptioner
+from fewcap.captioners.words.guided_network import GuidedNetwork
 from fewcap.cli.main import main
 from fewcap.methods.wgm import Wgm
 from fewcap.training.forecast import Forecast
@@ -48,7 +48,7 @@ def begin_round(trainer, state, stage, number):
 def find_gradients(trainer, student, stage, pairs, undescribed, find=Trainer.find_gradients):
     parts = find(trainer, student, stage, pairs, undescribed)
     if undescribed and not notes.with_suffix(".pt").exists():
-        torch.save({name: weight.grad for name, weight in student.named_parameters()}, notes.with_suffix(".pt"))
+        torch.save({name: weight.grad for name, weight in student.trainable().items()}, notes.with_suffix(".pt"))
     return parts
 
 
@@ -62,11 +62,11 @@ def without_dropout(captioner, mode=True):
     return torch.nn.Module.train(captioner, False)
 
 
-GuidedCaptioner.train, Trainer.find_gradients = without_dropout, find_gradients
+GuidedNetwork.train, Trainer.find_gradients = without_dropout, find_gradients
 before(Trainer, "run_round", begin_round)
 before(Backbone, "embed_pixels", lambda _, pixels: note("read", [zlib.crc32(one.tobytes()) for one in pixels]))
 before(Forecast, "announce", lambda _: notes.with_suffix(".jsonl").write_text(""))  # forget its trial image
-before(Wgm, "_best_of_n", lambda _, teacher, images: note("judged", images))
+before(Wgm, "best_of_n", lambda *arguments: note("judged", arguments[-1].rows))
 before(Trainer, "run_round", watch_group)
 before(torch.distributed, "destroy_process_group", lambda: note("groups", [len(groups)]))
 atexit.register(lambda: note("groups", [len(groups)]))  # registered first, so it runs last

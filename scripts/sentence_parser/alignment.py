@@ -5,11 +5,11 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import product
 
-from fewcap.graphs.scene_graph import SceneGraph
-from fewcap.graphs.sentence.network import Tag
-from fewcap.graphs.sentence.parser import clauses
-from fewcap.text.function_words import PREPOSITIONS
-from fewcap.text.inflection import singular, verb_base
+from fewcap.languages.english.function_words import PREPOSITIONS
+from fewcap.languages.english.inflection import singular, verb_base
+from fewcap.languages.english.parser.network import Tag
+from fewcap.languages.english.parser.parser import clauses
+from fewcap.languages.english.scene_graph import SceneGraph
 
 Span = tuple[int, int]  # first token, head token
 NUMBERS = dict(enumerate("one two three four five six seven eight nine ten".split(), start=1))

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 from alignment import Edge, Example
 
-from fewcap.graphs.sentence.lexicon import Lexicon
-from fewcap.graphs.sentence.network import Tag
-from fewcap.text.function_words import PREPOSITIONS
-from fewcap.text.inflection import singular, third_person
+from fewcap.languages.english.function_words import PREPOSITIONS
+from fewcap.languages.english.inflection import singular, third_person
+from fewcap.languages.english.parser.lexicon import Lexicon
+from fewcap.languages.english.parser.network import Tag
 
 Piece = tuple[int, int] | str  # (example number, token position), or a new word with no tag
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from statistics import mean
 
-from fewcap.graphs.scene_graph import SceneGraph
+from fewcap.languages.english.scene_graph import SceneGraph
 
 
 def read(path: Path) -> list[tuple[str, SceneGraph]]:

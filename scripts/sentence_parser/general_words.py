@@ -10,9 +10,10 @@ from pathlib import Path
 
 import factual
 
-from fewcap.graphs.concepts import Kind, node_names, to_concepts
-from fewcap.graphs.general import GENERAL_NODES
-from fewcap.text import ptb
+from fewcap.languages.english import tokens
+from fewcap.languages.english.concepts import node_names, to_concepts
+from fewcap.languages.english.general import GENERAL_NODES
+from fewcap.languages.graph import Kind
 
 MIN_COUNT = 4  # rarer nodes are often misspelt, and each node costs the user a pass of the text tower
 
@@ -21,7 +22,7 @@ if __name__ == "__main__":
     kinds: dict[str, Counter[Kind]] = defaultdict(Counter)
     for text, scene in factual.read(Path(sys.argv[1]) / "train.csv"):
         nodes = to_concepts(scene).nodes
-        for word in sorted(set(ptb.words(text))):
+        for word in sorted(set(tokens.words(text))):
             node = next((name for name in node_names(word) if name in nodes), "")
             if node.isalpha() and word.isalpha() and len(word) > 2:
                 words[node][word] += 1

@@ -14,10 +14,11 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.phrasing import EMBEDDING, HIDDEN, PHRASING, WINDOW, lifts
-from fewcap.graphs.sentence.parser import shipped_parser
-from fewcap.text import ptb
-from fewcap.text.vocabulary import END, FIRST_WORD, Vocabulary
+from fewcap.captioners.words.phrasing import EMBEDDING, HIDDEN, PHRASING, WINDOW, lifts
+from fewcap.captioners.words.treebank import TreebankVocabulary
+from fewcap.captioners.words.vocabulary import END, FIRST_WORD, Vocabulary
+from fewcap.languages.english import tokens
+from fewcap.languages.english.parser.parser import shipped_parser
 
 LEAST_USES, EPOCHS, BATCH, RATE, DROPOUT = 3, 8, 1024, 6e-3, 0.15
 
@@ -44,20 +45,20 @@ class Learner(nn.Module):
 
 
 def read_phrases(path: Path) -> list[str]:
-    return list({tuple(ptb.words(text)): text for text, _ in factual.read(path)}.values())
+    return list({tuple(tokens.words(text)): text for text, _ in factual.read(path)}.values())
 
 
 def runs_of(phrases: list[str], vocabulary: Vocabulary) -> Tensor:
     """[tokens, WINDOW + 1]: each token after its window."""
     padded = (torch.tensor([END] * WINDOW + vocabulary.encode(text)) for text in phrases)
-    return torch.cat([tokens.unfold(0, WINDOW + 1, 1) for tokens in padded])
+    return torch.cat([ids.unfold(0, WINDOW + 1, 1) for ids in padded])
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
     phrases, checks = (read_phrases(Path(sys.argv[1]) / name) for name in ("train.csv", "dev.csv"))
-    uses = Counter(word for text in phrases for word in ptb.words(text))
-    vocabulary = Vocabulary(sorted(word for word, count in uses.items() if count >= LEAST_USES))
+    uses = Counter(word for text in phrases for word in tokens.words(text))
+    vocabulary = TreebankVocabulary(sorted(word for word, count in uses.items() if count >= LEAST_USES))
     runs, dev = runs_of(phrases, vocabulary), runs_of(checks, vocabulary)
     learner = Learner(vocabulary.words, (runs[:, -1].bincount() / len(runs)).log())
     optimizer = torch.optim.AdamW(learner.parameters(), weight_decay=0.1)

@@ -19,9 +19,9 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.graphs.sentence.lexicon import UNKNOWN, Lexicon
-from fewcap.graphs.sentence.network import ParserNetwork, Tag, candidate_pairs
-from fewcap.graphs.sentence.parser import WEIGHTS, SentenceParser, shipped_parser
+from fewcap.languages.english.parser.lexicon import UNKNOWN, Lexicon
+from fewcap.languages.english.parser.network import ParserNetwork, Tag, candidate_pairs
+from fewcap.languages.english.parser.parser import WEIGHTS, SentenceParser, shipped_parser
 
 IGNORE = -100
 TOKENS_PER_BATCH = 600

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import factual
 
-from fewcap.text import ptb
-from fewcap.text.function_words import PREPOSITIONS
-from fewcap.text.inflection import singular
-from fewcap.text.usage import ARTICLES, NEW_CLAUSE, USAGE, governed
+from fewcap.languages.english import tokens
+from fewcap.languages.english.function_words import PREPOSITIONS
+from fewcap.languages.english.inflection import singular
+from fewcap.languages.english.usage import ARTICLES, NEW_CLAUSE, USAGE, governed
 
 GOVERNORS = 48  # the commonest prepositions and verbs
 
 if __name__ == "__main__":
-    phrases = [ptb.words(text) for text, _ in factual.read(Path(sys.argv[1]) / "train.csv")]
+    phrases = [tokens.words(text) for text, _ in factual.read(Path(sys.argv[1]) / "train.csv")]
     before_articles = Counter(
         word
         for words in phrases

@@ -1,20 +1,20 @@
 """Caption a whole image collection from a few captioned examples."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from fewcap.data.drafts import Draft
 from fewcap.errors import FewcapError
-from fewcap.graphs.scene_graph import SceneGraph
+from fewcap.report.scene_drawing import SceneGraph
 
 if TYPE_CHECKING:
     from fewcap import transport
     from fewcap.api import load, suggest, train
-    from fewcap.captioners import register_captioner
-    from fewcap.captioners.base import Captioner
-    from fewcap.graphs.sentence.parser import parse
+    from fewcap.captioners.words.network import WordNetwork as Captioner
     from fewcap.metrics.scores import score
     from fewcap.model import Model
+    from fewcap.parsing import parse
+    from fewcap.training.registry import register_captioner
 
 __all__ = [
     "Captioner",
@@ -33,20 +33,19 @@ __all__ = [
 
 # Imported on first use, so that `fewcap --help` and `fewcap score` do not wait for torch.
 _HOMES = {
-    "load": "api",
-    "suggest": "api",
-    "train": "api",
-    "parse": "graphs.sentence.parser",
-    "score": "metrics.scores",
-    "Model": "model",
-    "Captioner": "captioners.base",
-    "register_captioner": "captioners",
+    "load": "api:load",
+    "suggest": "api:suggest",
+    "train": "api:train",
+    "parse": "parsing:parse",
+    "score": "metrics.scores:score",
+    "Model": "model:Model",
+    "Captioner": "captioners.words.network:WordNetwork",
+    "register_captioner": "training.registry:register_captioner",
+    "transport": "transport:",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "transport":
-        return import_module("fewcap.transport")
     if name in _HOMES:
-        return getattr(import_module(f"fewcap.{_HOMES[name]}"), name)
+        return resolve_name(f"fewcap.{_HOMES[name]}")
     raise AttributeError(f"module 'fewcap' has no attribute {name!r}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fewcap import processes
+from fewcap.config import flatten
 from fewcap.data.collection import usable
 from fewcap.data.edits import edits_file
 from fewcap.data.formats.columns import USUAL, Columns
@@ -16,11 +17,12 @@ from fewcap.data.source import Source
 from fewcap.errors import FewcapError
 from fewcap.model import Model
 from fewcap.progress import log
+from fewcap.report.run_page import run_page
 from fewcap.training import run_folder as run
 from fewcap.training.curves import check_tracker
 from fewcap.training.parts import ModelParts
+from fewcap.training.request import Request
 from fewcap.training.run import Extras, train_into
-from fewcap.training.settings import resolve, usual_preset
 from fewcap.vision.suggestions import suggest_images
 
 PathLike = str | os.PathLike[str]
@@ -60,6 +62,8 @@ def train(
     out = Path(out)
     check_tracker(track)
     flags = {
+        "preset": preset,
+        "backbone": backbone and os.fspath(backbone),
         "method": method,
         "captioner": captioner,
         "seed": seed,
@@ -71,12 +75,9 @@ def train(
     }
     columns = _columns(image_column, caption_column, split_column)
     with processes.together():
-        settings = resolve(
-            preset or usual_preset(),
-            config if config is None or isinstance(config, Mapping) else Path(config),
-            {**flags, "backbone": backbone and os.fspath(backbone)},
-            run.version_of(out),
-        )
+        request = Request.of(config if config is None or isinstance(config, Mapping) else Path(config), **flags)
+        if not (out / run.RUN).exists():
+            request.settings()  # so that a mistake is named before the images are read
         if isinstance(images, str | os.PathLike):
             if not isinstance(captions, str | os.PathLike | None):
                 raise FewcapError("with a folder of images, captions must be a file")
@@ -85,7 +86,9 @@ def train(
             source = Source.of(store_images(images, captions, columns), None, USUAL, _path(edits))  # type: ignore[arg-type]
             source = replace(source, edits=edits_file(out, _path(edits)))
         found = processes.on_first(lambda: usable(source.read(), source.folder, source.captions))
-        if not train_into(out, source.folder, found.items, settings, Extras(source, found.problems, track)):
+        settings = processes.on_first(run.settings_for, out, request, found.items)
+        extras = Extras(source, found.problems, track, list(flatten(request.asked)), run_page)
+        if not train_into(out, source.folder, found.items, settings, extras):
             log.info("The run in %s has already finished", out)
     return load(out)
 

@@ -1,37 +1,68 @@
 """Checking and overriding the frozen dataclasses that configure each part."""
 
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import is_dataclass, replace
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from dataclasses import asdict
+from functools import cache, reduce
+from typing import Annotated, Any, TypeVar
 
-from fewcap.errors import FewcapError, choose
+from pydantic import ConfigDict, Field, StrictBool, TypeAdapter, ValidationError
 
-Config = TypeVar("Config")
+from fewcap.errors import FewcapError
+
+T = TypeVar("T")
+
+Changes = Mapping[str, Any]  # a nested table of settings
+
+Switch = StrictBool
+Count = Annotated[int, Field(strict=True, ge=1)]
+Natural = Annotated[int, Field(strict=True, ge=0)]
+Weight = Annotated[float, Field(strict=True, ge=0)]
+Positive = Annotated[Weight, Field(gt=0)]
+Share = Annotated[Weight, Field(le=1)]
+BelowOne = Annotated[Weight, Field(lt=1)]
+Rate = Annotated[Positive, Field(le=1)]
 
 
-def require(config: object, rule: str, holds: Callable[[Any], bool], *names: str) -> None:
-    for name in names:
-        if not holds(value := getattr(config, name)):
-            raise FewcapError(f"{name} must be {rule}, not {value!r}")
+class Config:
+    """The base of every dataclass of settings."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-def override(config: Config, changes: Mapping[str, Any], section: str = "") -> Config:
-    """A copy with nested `changes` applied. An unknown key or a value of the wrong type is an error."""
-    types = get_type_hints(type(config))
-    values = {}
-    for key, value in changes.items():
-        wanted = choose(f"setting in [{section}]" if section else "setting", key, types)
-        name = f"{section}.{key}" if section else key
-        if is_dataclass(wanted):
-            if not isinstance(value, Mapping):
-                raise FewcapError(f"{name} must be a table of settings, not {value!r}")
-            value = override(getattr(config, key), value, name)
-        elif get_origin(wanted) is Literal:
-            choose(name, str(value), dict.fromkeys(get_args(wanted)))
-        elif wanted is float and type(value) in (int, float) and math.isfinite(value):
-            value = float(value)
-        elif wanted is float or type(value) not in (get_args(wanted) or (wanted,)):
-            raise FewcapError(f"{name} must be of type {getattr(wanted, '__name__', wanted)}, not {value!r}")
-        values[key] = value
-    return replace(config, **values)  # type: ignore[type-var]
+def validated(kind: type[T], values: Changes) -> T:
+    """Settings from a nested table. An unknown key or a bad value is an error that names it."""
+    try:
+        return _adapter(kind).validate_python(values)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+    name = ".".join(map(str, error["loc"]))
+    if error["type"] == "unexpected_keyword_argument":
+        raise FewcapError(f"unknown setting {name!r}")
+    if error["type"] == "value_error":
+        raise FewcapError(str(error["ctx"]["error"]))
+    rule = "should be a table of settings" if error["type"] == "dataclass_type" else error["msg"].removeprefix("Input ")
+    raise FewcapError(f"{name} {rule}, not {error['input']!r}")
+
+
+def override(config: T, *layers: Changes) -> T:
+    """A copy with each layer of changes applied in turn."""
+    return validated(type(config), reduce(merge, layers, asdict(config)))  # type: ignore[call-overload]
+
+
+def merge(first: Changes, second: Changes) -> dict[str, Any]:
+    merged = dict(first)
+    for key, value in second.items():
+        both = isinstance(value, Mapping) and isinstance(first.get(key), Mapping)
+        merged[key] = merge(first[key], value) if both else value
+    return merged
+
+
+def flatten(table: Changes, prefix: str = "") -> dict[str, Any]:
+    """With names such as "model.width"."""
+    flat = {}
+    for key, value in table.items():
+        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value})
+    return flat
+
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)

@@ -13,18 +13,19 @@ from PIL import Image
 from torch import Tensor
 
 from fewcap.batching import chunks
-from fewcap.captioners.sources import open_regions
-from fewcap.captioners.writer import CHUNK
 from fewcap.data.drafts import Draft
 from fewcap.data.images import ImageSource, check_images
 from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.errors import FewcapError
-from fewcap.graphs.comparison import explain
+from fewcap.graphs.comparison import compare
 from fewcap.progress import progress
 from fewcap.publishing import Publishable
 from fewcap.report.explanation import Explanation
 from fewcap.report.rendering import embedded
+from fewcap.reward import GraphReward
+from fewcap.selection.writer import CHUNK
 from fewcap.training.parts import ModelParts
+from fewcap.training.registry import open_regions
 from fewcap.vision.backbone import Backbone, best_device, pool_cells
 from fewcap.vision.cache import FeatureCache, Features
 from fewcap.vision.detections import Detections, RegionSource
@@ -54,29 +55,29 @@ class Model(Publishable):
 
     def explain(self, image: AnyImage, caption: str | None = None) -> Explanation:
         """How a caption, by default the model's own, compares with the image."""
-        [source], matcher = _sources([image]), self._parts.writer.matcher
+        [source], matcher = _sources([image]), self._parts.matcher
         check_limit(len(caption or ""), MAX_CAPTION_CHARACTERS, "characters", "the caption")
         [features] = self._embed([source], "Reading the image")
         caption = self._draft(features, [source])[0].caption if caption is None else caption
         summary, embed = pool_cells(features.float(), 1), FeatureCache(self._backbone).texts
-        return explain(matcher, summary, caption, embed, embedded(source, PICTURE_SIDE))
+        compared = compare(matcher, summary, caption, embed)
+        return Explanation(caption, compared.distance, embedded(source, PICTURE_SIDE), compared)
 
     def match(self, images: Iterable[AnyImage], captions: Sequence[str]) -> list[float]:
         """The graph distance between each image and its caption, from 0 (alike) to 4."""
-        sources, matcher = _sources(images), self._parts.writer.matcher
+        sources = _sources(images)
         if isinstance(captions, str) or len(sources) != len(captions):
             raise FewcapError("match needs a list of captions, with one for each image")
-        if not sources:
-            return []
         keys = [source if isinstance(source, Path) else id(source) for source in sources]
         distinct = dict(zip(keys, sources, strict=True))
-        batches = self._embed(list(distinct.values()), "Reading images")
-        summaries = dict(zip(distinct, torch.cat([pool_cells(batch.float(), 1) for batch in batches]), strict=True))
-        embed, distances = FeatureCache(self._backbone).texts, []
-        for rows in chunks(range(len(keys)), 1024):
-            vectors = torch.stack([summaries[keys[row]] for row in rows])
-            distances += matcher.distances(vectors, [captions[row] for row in rows], embed)
-        return distances
+        numbers = {key: number for number, key in enumerate(distinct)}
+        return (-self.reward(distinct.values())(captions, [numbers[key] for key in keys])).tolist()
+
+    def reward(self, images: Iterable[AnyImage]) -> GraphReward:
+        """A function that rewards batches of these images' captions, for your own training loop. It reads them once."""
+        matcher, batches = self._parts.matcher, self._embed(_sources(images), "Reading images")
+        graphs = [graph for batch in batches for graph in matcher.broad_graphs(pool_cells(batch.float(), 1))]
+        return GraphReward(matcher, graphs, FeatureCache(self._backbone).texts)
 
     @cached_property
     def _backbone(self) -> Backbone:
@@ -87,7 +88,7 @@ class Model(Publishable):
         if not (wanted := self._parts.regions):
             return None
         name, revision = (self._regions_name, None) if self._regions_name else (wanted.name, wanted.revision)
-        source = open_regions(name, self._parts.captioner.config.regions, revision)
+        source = open_regions(name, self._parts.region_count, revision)
         if source and source.id.fingerprint != wanted.fingerprint:
             raise FewcapError(f"{name} does not give the kind of regions that this model was trained on")
         return source
@@ -95,7 +96,7 @@ class Model(Publishable):
     def _draft(self, batch: Tensor, sources: Sequence[ImageSource]) -> list[Draft]:
         parts, rows = self._parts, np.arange(len(batch))
         found = Detections(np.stack(list(self._regions.find(sources))), rows) if self._regions else None
-        return parts.writer.draft(parts.captioner, Features(batch.numpy(), rows[:, None], found), parts.graph_weight)
+        return parts.draft(Features(batch.numpy(), rows[:, None], found))
 
     def _embed(self, sources: list[ImageSource], label: str) -> Iterator[Tensor]:
         """In batches. The backbone works ahead, on other threads, while one is being used."""

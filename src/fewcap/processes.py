@@ -1,7 +1,7 @@
 """Sharing one run among the processes that `torchrun` or `accelerate launch` started.
 
-Inside `together`, every process must make the same calls of these functions in the same order. Outside it, or with
-no launcher, there is one process, and they only pass their work through.
+`accelerate` joins them and picks their devices. Inside `together`, every process must make the same calls of these
+functions in the same order. Outside it, or with no launcher, there is one process, and they pass their work through.
 """
 
 import atexit
@@ -31,17 +31,18 @@ count, rank = 1, 0  # of the processes that share the present work, and of this 
 def together() -> Iterator[None]:
     """Join the launcher's other processes. Only the first reports progress."""
     global count, rank
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
-        if cuda := torch.cuda.is_available():
-            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    level = log.level
+    joined = distributed.is_available() and distributed.is_initialized()
+    if joined or int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        from accelerate import PartialState
+
         # Imported later, as torch's optimisers do, this module keeps the group in its default arguments. The group's
         # threads then outlive the interpreter, and can abort a finished run.
         importlib.import_module("torch.distributed.nn")
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if cuda else "gloo", timeout=PATIENCE)
-        atexit.register(distributed.destroy_process_group)
-    level = log.level
-    if distributed.is_available() and distributed.is_initialized():
-        count, rank = distributed.get_world_size(), distributed.get_rank()
+        state = PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
+        count, rank = state.num_processes, state.process_index
+        if not joined:
+            atexit.register(state.destroy_process_group)
     if rank:
         log.setLevel(logging.ERROR)
     try:
@@ -58,10 +59,11 @@ def share(items: Sequence[T]) -> Sequence[T]:
 
 def gather(value: T) -> list[T]:
     """Each process's value, once all have given theirs."""
-    values: list[Any] = [value] * count
-    if count > 1:
-        distributed.all_gather_object(values, value)
-    return values
+    if count == 1:
+        return [value]
+    from accelerate.utils import gather_object
+
+    return gather_object([value])
 
 
 def divide(work: Callable[[Sequence[T]], Iterable[R]], items: Sequence[T]) -> list[R]:

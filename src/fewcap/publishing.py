@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from huggingface_hub import ModelCard, ModelHubMixin
 
+from fewcap.languages.english.language import English
 from fewcap.progress import log
 from fewcap.storage import write_json
 from fewcap.training.parts import ModelParts
@@ -16,7 +17,6 @@ class Publishable(
     ModelHubMixin,
     library_name="fewcap",
     pipeline_tag="image-to-text",
-    language=["en"],
     tags=["image-captioning"],
     model_card_template=files("fewcap").joinpath("model_card.md").read_text("utf-8"),
 ):
@@ -34,12 +34,13 @@ class Publishable(
         parts = self._parts
         facts = {
             "backbone": f"`{parts.backbone.name}`" if parts.backbone.revision else "a backbone in a local folder",
-            "captioner": parts.architecture,
-            "words": f"{len(parts.writer.vocabulary.words):,}",
+            "captioner": parts.captioner_name,
             "held_out": parts.held_out,
             "disclosure": self._disclosure(),
         }
-        return super().generate_model_card(*arguments, **facts | options)
+        card = super().generate_model_card(*arguments, **facts | options)
+        card.data["language"] = ["en"] if isinstance(parts.language, English) else None
+        return card
 
     def _save_pretrained(self, save_directory: Path) -> None:
         self._parts.save(save_directory)
@@ -53,10 +54,10 @@ class Publishable(
         return cls(ModelParts.load(model_id, **hub_options), *places)
 
     def _disclosure(self) -> str:
-        writer, held = self._parts.writer, ["the vocabulary of its captions"]
-        if writer.graphs:
-            evidence = writer.graphs.image_parser.evidence
-            text = "their captions, word for word" if writer.precedents else "the base words of their captions"
+        reranking, held = self._parts.reranking, ["every word of its captions"]
+        if reranking.matcher:
+            evidence = reranking.matcher.image_parser.evidence
+            text = "their captions, word for word" if reranking.retrieval else "the base words of their captions"
             held.append(f"embeddings of {len(evidence.examples):,} described images, with {text}")
             if evidence.neighbourhood:
                 held.append(f"reduced embeddings of {len(evidence.neighbourhood.members):,} of the collection's images")

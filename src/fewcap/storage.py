@@ -44,8 +44,8 @@ def write_json_lines(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
     write_atomically(path, "".join(json_line(record) + "\n" for record in records).encode())
 
 
-def parse_versioned(data: bytes | str, source: Path, newest: int) -> dict[str, Any]:
-    """One of fewcap's own JSON documents, whose `format_version` must be at most `newest`."""
+def parse_versioned(data: bytes | str, source: Path, newest: int, oldest: int = 1) -> dict[str, Any]:
+    """One of fewcap's own JSON documents, whose `format_version` must be from `oldest` to `newest`."""
     try:
         content = json.loads(data)
         too_new = content["format_version"] > newest
@@ -53,6 +53,8 @@ def parse_versioned(data: bytes | str, source: Path, newest: int) -> dict[str, A
         raise FewcapError(f"{source}: damaged, or not written by fewcap") from None
     if too_new:
         raise FewcapError(f"{source}: written by a newer fewcap, in format {content['format_version']}; upgrade")
+    if content["format_version"] < oldest:
+        raise FewcapError(f"{source}: in format {content['format_version']}, which no release wrote; train it again")
     return dict(content)
 
 

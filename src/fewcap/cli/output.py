@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from fewcap.graphs.scene_graph import SceneGraph
+from fewcap.languages.english.scene_graph import SceneGraph
+from fewcap.metrics.scores import BY_CHARACTER
 
 FEW_HELD_OUT = 100
 
@@ -49,9 +50,11 @@ def print_run(folder: Path) -> None:
         if part in metrics:
             scores = ", ".join(f"{name} {metrics[part][name]:.1f}" for name in ("CIDEr-D", "BLEU-4", "ROUGE-L"))
             print(f"{label} score, on {counts[part]} images: {scores}")
-    if metrics.get("final_described", 0) > counts["described"]:
+    if metrics.get("by_character"):
+        print(f"{BY_CHARACTER}.")
+    if metrics["final_described"] > counts["described"]:
         print("The held-out score is a trial model's. The saved one learned from those images too.")
-    if metrics.get("fell_back"):
+    if metrics["fell_back"]:
         print("Training on the undescribed images lowered the held-out score, so the model is without it.")
     print("The held-out images helped to choose the model, so their score is a little optimistic.")
     if counts["held_out"] < FEW_HELD_OUT:

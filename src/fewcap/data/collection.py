@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import regex
+
 from fewcap.data.edits import Edit, read_edits
 from fewcap.data.folders import list_folder
 from fewcap.data.formats import read_captions
@@ -14,8 +16,8 @@ from fewcap.data.problems import Kind, Problem, warn_of
 from fewcap.data.survey import find_copies, look_at
 from fewcap.errors import FewcapError, naming
 from fewcap.progress import log, some
-from fewcap.text import ptb
-from fewcap.text.language import looks_english
+
+_SOMETHING = regex.compile(r"[\p{L}\p{N}\p{So}]")  # a letter, a number or an emoji
 
 
 @dataclass
@@ -68,9 +70,6 @@ def read_collection(
     if edits and (saved := read_edits(edits)):
         problems += _add_edits(listed.items, saved, edits)
     problems += [Problem(Kind.COPY, name, f"a copy of {original}") for name, original in copies.items()]
-    if not looks_english([caption for item in sound for caption in item.captions]):
-        advice = "for another language, train with --captioner aoanet --method supervised"
-        log.warning("The captions do not look like English, which the scene-graph parser needs; %s", advice)
     return Collection(sound, problems)
 
 
@@ -90,7 +89,7 @@ def list_collection(folder: Path, caption_file: Path | None, columns: Columns) -
 
 
 def has_words(caption: str) -> bool:
-    return any(map(str.isalnum, caption)) or bool(ptb.words(caption))
+    return bool(_SOMETHING.search(caption))
 
 
 def same_file(first: Path | None, second: Path | None) -> bool:

@@ -12,7 +12,7 @@ from fewcap.training.run_folder import read_metrics
 
 DESCRIBED, UNDESCRIBED, TEST = 40, 160, 60
 # The guided captioner needs no undescribed image for scenes so simple. A second view, or a refit, would take minutes.
-SETTINGS = {"captioner": "aoanet", "views": 1, "refit": False}
+SETTINGS = {"captioner": "aoanet", "views": 1, "refit": False, "fallback": False}
 
 
 def run_demo(out: Path, preset: str | None, backbone: str | None) -> tuple[dict[str, Any], dict[str, Any], list[str]]:

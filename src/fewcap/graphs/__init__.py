@@ -1,1 +1,1 @@
-"""Scene graphs of sentences and of images, and the distance between them."""
+"""The scene graphs of images, and the distance between those and the graphs of captions."""

@@ -1,15 +1,16 @@
 """One caption held against one image, node by node."""
 
-import re
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from fewcap.graphs.concepts import Kind, concept_graphs, node_names
 from fewcap.graphs.distance import squared_distances, wasserstein
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts, NodeGraph
-from fewcap.report.explanation import Explanation, Graph, Node
+from fewcap.languages import pieces
+from fewcap.languages.generic import Language
+from fewcap.languages.graph import Kind
 from fewcap.transport import sinkhorn
 
 ALIKE = 0.5  # the cosine from which one node speaks for another, as "puppy" does for "dog"
@@ -17,9 +18,29 @@ SUPPORTED = 0.01  # the least probability, in the image, of a supported node or 
 MISSED = 0.5  # a node this probable is left out if the caption has none like it
 
 
-def explain(matcher: GraphMatcher, summary: Tensor, caption: str, embed: EmbedTexts, picture: str) -> Explanation:
+class Node(NamedTuple):
+    name: str
+    kind: str
+    probability: float
+    marked: bool  # left out, in an image's graph; unsupported, in a caption's
+
+
+class Graph(NamedTuple):
+    nodes: list[Node]
+    edges: list[tuple[int, int]]
+
+
+class Comparison(NamedTuple):
+    distance: float
+    image: Graph
+    sentence: Graph
+    plan: list[list[float]]  # [the image's nodes, the caption's]
+    pieces: list[tuple[str, bool]]  # the caption's, with their spaces, and whether each is unsupported
+
+
+def compare(matcher: GraphMatcher, summary: Tensor, caption: str, embed: EmbedTexts) -> Comparison:
     """`summary` [1, 2, D] is the image's. The graphs and the distance are those of `GraphMatcher.distances`."""
-    [concepts], reading = concept_graphs([caption]), matcher.image_parser.read(summary)
+    [concepts], reading = matcher.language.graphs([caption]), matcher.image_parser.read(summary)
     space, kinds = matcher.space.extended([concepts], embed), matcher.image_parser.evidence.kinds
     [seen], said = matcher.image_parser.graphs(reading, matcher.match_nodes), space.locate(concepts)
     first, second = matcher.embed([seen], space), matcher.embed([said], space)
@@ -46,18 +67,17 @@ def explain(matcher: GraphMatcher, summary: Tensor, caption: str, embed: EmbedTe
     sentence = drawn(said, list(concepts.nodes.values()), unsupported)
     doubted = {node.name for node in sentence.nodes if node.marked}
     flows = torch.zeros(len(seen.nodes), 0) if matcher.config.pooled else plan[0, :, : len(said.nodes)]
-    return Explanation(
-        caption=caption,
+    return Comparison(
         distance=wasserstein(first, second, matcher.config.epsilon).values.item(),
-        _picture=picture,
-        _image=drawn(seen, kinds[seen.nodes].tolist(), missed),
-        _sentence=sentence,
-        _plan=flows.tolist(),
-        _words=[(word, _names(word, doubted)) for word in caption.split()],
+        image=drawn(seen, kinds[seen.nodes].tolist(), missed),
+        sentence=sentence,
+        plan=flows.tolist(),
+        pieces=[
+            (piece, _names(piece, doubted, matcher.language)) for piece in pieces.with_spaces(pieces.split(caption))
+        ],
     )
 
 
-def _names(word: str, nodes: set[str]) -> bool:
-    """Whether a word, as it is written, gave one of these nodes."""
-    parts = re.findall(r"[\w-]+", word.lower())
-    return any(name in nodes for part in parts for name in (part, *node_names(part)))
+def _names(piece: str, nodes: set[str], language: Language) -> bool:
+    """Whether a piece of the caption, as it is written, gave one of these nodes."""
+    return any(name in nodes for word in language.words(piece) for name in (word, *language.node_names(word)))

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fewcap.fitting import descend
-from fewcap.graphs.concepts import Kind
 from fewcap.graphs.distance import Convolution, GraphConfig, embed_graphs, wasserstein
 from fewcap.graphs.nodes import NodeGraph, NodeSpace
+from fewcap.languages.graph import Kind
 
 STEPS, BATCH, RATE = 150, 16, 1e-3
 TEMPERATURE = 0.1

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.config import require
+from fewcap.config import Config, Count, Positive, Share, Switch, Weight
 from fewcap.graphs.nodes import NodeGraph, NodeSpace
 from fewcap.transport import sinkhorn
 
@@ -18,24 +18,19 @@ TOLERANCE = 1e-3  # of the marginals; enough to rank captions
 
 
 @dataclass(frozen=True, kw_only=True)
-class GraphConfig:
-    parser: Literal["basic", "full", "smooth"] = "basic"
-    fit_steps: int = 500  # of the image parser's network
-    general_words: bool = False
-    caption_match: float = 0.0  # where captions are formulas, the weight of the backbone's score for each example's
-    image_nodes: int = 16
-    dimensions: int = 96
-    whitening: float = 0.0
-    embedding: Literal["eq4", "eq3", "roles"] = "eq4"
-    neighbours: float = 0.3  # weight of the neighbours; the paper's is 1
+class GraphConfig(Config):
+    parser: Literal["basic", "full", "smooth"] = "smooth"
+    fit_steps: Count = 500  # of the image parser's network
+    general_words: Switch = True
+    caption_match: Weight = 0.7  # the weight of the backbone's score in any `CaptionSimilarity`
+    image_nodes: Count = 12
+    dimensions: Count = 192
+    whitening: Share = 0.5
+    embedding: Literal["eq4", "eq3", "roles"] = "roles"
+    neighbours: Weight = 0.3  # weight of the neighbours; the paper's is 1
     mass: Literal["weighted", "uniform"] = "weighted"
-    pooled: bool = False  # an ablation: a graph is the mean of its nodes
-    epsilon: float = 0.1
-
-    def __post_init__(self) -> None:
-        require(self, "above 0", lambda value: value > 0, "fit_steps", "image_nodes", "dimensions", "epsilon")
-        require(self, "0 or more", lambda value: value >= 0, "neighbours", "caption_match")
-        require(self, "from 0 to 1", lambda value: 0 <= value <= 1, "whitening")
+    pooled: Switch = False  # an ablation: a graph is the mean of its nodes
+    epsilon: Positive = 0.1
 
 
 class Clouds(NamedTuple):

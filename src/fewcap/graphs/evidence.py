@@ -3,7 +3,7 @@
 Axes: B images, E described examples, C their captions, N nodes, D backbone width, F kinds of evidence.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,20 +11,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.graphs.concepts import Kind
+from fewcap.graphs.caption_similarity import MAX_SCORE, CaptionSimilarity
 from fewcap.graphs.neighbourhood import Chains, Neighbourhood, Position
+from fewcap.languages.graph import Kind
 
 SHARPNESS = (2.0, 4.0)  # of the softmax over standardised similarities to captions and to images
-RIDGE, KIN_RIDGE = 0.7, 0.3  # sharing weight among kin smooths too, so it leaves less for a ridge to do
-CAPTION_SHRINKAGE = 10.0  # as a multiple of the mean variance; so whitening damps only the images' few widest axes
-MAX_SCORE = 15.0  # standard deviations; bounds an image that is unlike the whole collection
+RIDGE, SHARED_RIDGE = 0.7, 0.3  # `CaptionSimilarity` smooths too, so it leaves less for a ridge to do
 FLOOR = 0.003  # added to a frequency before its logarithm
 PLACE = 64  # dimensions
 
 
 class Gathered(NamedTuple):
     evidence: Tensor  # [B, N, F]
-    likeness: Tensor  # [B, E], the weights with which kernel regression mixes the examples
+    similarity: Tensor  # [B, E], the weights with which kernel regression mixes the examples
     place: Tensor  # [B, PLACE], the image in a few coordinates, each of about unit size
 
 
@@ -57,21 +56,10 @@ class Evidence:
     positions: Tensor | None = None  # [2, E, ...]: the examples' own and diffused positions
     neighbourhood: Neighbourhood | None = None
     chains: Chains | None = None
-    # Only where captions are formulas; see `for_formulas`.
-    kin: Tensor | None = None  # [E, E]
-    caption_probes: Tensor | None = None  # [E, D]
+    caption_similarity: CaptionSimilarity | None = None  # replaces the examples' weights, and no node's evidence
 
-    def for_formulas(self, kin: Tensor, captions: Tensor, collection: Tensor, weight: float) -> "Evidence":
-        """With a likeness that also knows what the examples' captions say. The nodes' evidence stays as it is.
-
-        Each example shares its weight with its `kin`, and counts for more where the backbone finds that its `captions`
-        [E, D] suit the image. That parts kinds which look alike and differ in a phrase, such as "mobile home park".
-        """
-        centred = F.normalize(collection[:, 0], dim=1) - self.centre
-        axes, variances, _ = torch.linalg.svd(centred.T @ centred)
-        probes = captions @ axes * (variances + CAPTION_SHRINKAGE * variances.mean() + 1e-6).rsqrt() @ axes.T
-        spreads = (probes @ centred.T).std(1, keepdim=True, correction=0).clamp_min(1e-6)
-        return replace(self, kin=kin, caption_probes=weight * probes / spreads)
+    def centred(self, summaries: Tensor) -> Tensor:
+        return F.normalize(summaries[:, 0], dim=1) - self.centre
 
     def gather(self, summaries: Tensor, own: Tensor | None = None) -> Gathered:
         """`own` numbers the example that each image is, and must not see; -1 for none."""
@@ -79,28 +67,28 @@ class Evidence:
         is_own = torch.arange(len(self.examples)) == own[:, None]
         images = F.normalize(summaries[:, 0], dim=1)
         centred = images - self.centre
-        similarity = F.normalize(centred, dim=1) @ self._directions.T
+        cosines = F.normalize(centred, dim=1) @ self._directions.T
         prior = F.normalize((~is_own).float(), p=1, dim=1) @ self._shares
         frequencies = [
             prior,
-            *_nearest(similarity, is_own, self._shares),
+            *_nearest(cosines, is_own, self._shares),
             *_nearest(centred @ self._caption_vectors.T, is_own[:, self.owners], self._mentions),
         ]
-        likeness = _regress(kernel := similarity + 1, self._inverse, own)
+        similarity = _regress(kernel := cosines + 1, self._inverse, own)
         scores = (centred @ self.probes.mT).clamp(-MAX_SCORE, MAX_SCORE)
         columns = [
             20 * images @ self.node_embeddings.T,
             *scores,
             (scores[1] - scores[1].amax(1, keepdim=True)) / 2,
-            5 * (likeness @ self._shares),
+            5 * (similarity @ self._shares),
             *map(_logarithm, frequencies),
             *F.one_hot(self.kinds, len(Kind)).T,
         ]
         place = F.pad(centred[:, :PLACE], (0, max(0, PLACE - centred.shape[1])))
         if self.neighbourhood and self.traits is not None and self.positions is not None:
             position = self.neighbourhood.locate(summaries)
-            likeness = _regress(kernel := self._kernel(position), self._position_inverse, own)
-            regressed, lengths = likeness @ self._shares, self.probes[2].norm(dim=1).clamp_min(1e-6)
+            similarity = _regress(kernel := self._kernel(position), self._position_inverse, own)
+            regressed, lengths = similarity @ self._shares, self.probes[2].norm(dim=1).clamp_min(1e-6)
             columns += [
                 *self.traits.T,
                 prior > 0,
@@ -113,16 +101,10 @@ class Evidence:
             ]
             place = (position.own + position.diffused)[:, :PLACE]
         evidence = torch.stack([column.float().expand_as(prior) for column in columns], dim=2)
-        if self.kin is not None:
-            shared = (_regress(kernel, self._kin_inverse, own) @ self.kin).masked_fill(is_own, 0)
-            likeness = shared * self.caption_scores(summaries).exp()
-        return Gathered(evidence, likeness, PLACE**0.5 * F.normalize(place, dim=1))
-
-    def caption_scores(self, summaries: Tensor) -> Tensor:
-        """[B, E], where captions are formulas: how well the backbone finds that each example's captions suit."""
-        assert self.caption_probes is not None
-        centred = F.normalize(summaries[:, 0], dim=1) - self.centre
-        return (centred @ self.caption_probes.T).clamp(-MAX_SCORE, MAX_SCORE)
+        if self.caption_similarity:
+            regressed = _regress(kernel, self._shared_inverse, own)
+            similarity = self.caption_similarity.weigh(regressed, centred).masked_fill(is_own, 0)
+        return Gathered(evidence, similarity, PLACE**0.5 * F.normalize(place, dim=1))
 
     @cached_property
     def shares(self) -> Tensor:
@@ -156,8 +138,8 @@ class Evidence:
         return self._invert(self.positions, RIDGE)
 
     @cached_property
-    def _kin_inverse(self) -> Tensor:
-        return self._invert(self.positions, KIN_RIDGE)
+    def _shared_inverse(self) -> Tensor:
+        return self._invert(self.positions, SHARED_RIDGE)
 
     def _invert(self, positions: Tensor | None, ridge: float) -> Tensor:
         """Of the kernel among the examples' positions or, with none, their directions."""

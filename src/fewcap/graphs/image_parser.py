@@ -18,11 +18,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fewcap.fitting import descend
-from fewcap.graphs.concepts import ConceptGraph, Kind
 from fewcap.graphs.evidence import Evidence, zero_shot_probes
-from fewcap.graphs.general import GeneralNode
 from fewcap.graphs.neighbourhood import CHAINS, Neighbourhood
 from fewcap.graphs.nodes import NodeGraph, NodeSpace
+from fewcap.languages.graph import ConceptGraph, GeneralNode, Kind
 
 HIDDEN = 16
 FIT_BATCH = 4096
@@ -36,7 +35,7 @@ class Reading(NamedTuple):
     """What the parser makes of some images."""
 
     probabilities: Tensor  # [B, N]: for each node, the share of the image's captions that should hold it
-    likeness: Tensor  # [B, E], 0 or more: how far each described example speaks for the image
+    similarity: Tensor  # [B, E], 0 or more: each described example's weight for the image
     place: Tensor  # [B, PLACE]
 
     def select(self, rows: Tensor | Sequence[int]) -> "Reading":
@@ -53,7 +52,7 @@ class ImageParser:
     edges: Tensor  # [edges, 2], each edge of a described caption's graph
     hidden: Tensor  # [F + 1, HIDDEN]; the last row is the bias
     output: Tensor  # [HIDDEN + 1]
-    edge_uses: Tensor | None = None  # [uses, 2]: an example and an edge, once for each caption that has the edge
+    edge_uses: Tensor  # [uses, 2]: an example and an edge, once for each caption that has the edge
 
     @classmethod
     def fit(
@@ -108,8 +107,8 @@ class ImageParser:
         """`own` numbers the example that each image is, whose captions then tell nothing of it; -1 for none."""
         readings = []
         for rows in torch.arange(len(summaries)).split(BATCH):
-            evidence, likeness, place = self.evidence.gather(summaries[rows], None if own is None else own[rows])
-            readings.append(Reading(self.logits(evidence).sigmoid() + 1e-9, likeness.clamp_min(0), place))
+            evidence, similarity, place = self.evidence.gather(summaries[rows], None if own is None else own[rows])
+            readings.append(Reading(self.logits(evidence).sigmoid() + 1e-9, similarity.clamp_min(0), place))
         return Reading.join(readings)
 
     def logits(self, evidence: Tensor) -> Tensor:
@@ -123,7 +122,7 @@ class ImageParser:
         """The `size` likeliest nodes of each image. An edge is as strong as like examples' captions make it."""
         best = reading.probabilities.topk(min(size, reading.probabilities.shape[1]))
         numbers = self._edge_numbers[best.indices[:, :, None], best.indices[:, None]]
-        weights = F.normalize(reading.likeness, p=1, dim=1) + EDGE_PRIOR / reading.likeness.shape[1]
+        weights = F.normalize(reading.similarity, p=1, dim=1) + EDGE_PRIOR / reading.similarity.shape[1]
         strengths = torch.sparse.mm(self._edge_counts, weights.T).T
         graphs = [NodeGraph(*nodes, [], []) for nodes in zip(best.indices.tolist(), best.values.tolist(), strict=True)]
         places = (numbers >= 0).nonzero()
@@ -142,9 +141,8 @@ class ImageParser:
 
     @cached_property
     def _edge_counts(self) -> Tensor:
-        """[edges, E], sparse. A version 1 model did not keep whose edges they were, and has no use for it."""
-        uses = _pairs([]) if self.edge_uses is None else self.edge_uses
-        shape = len(self.edges), len(self.evidence.examples)
+        """[edges, E], sparse."""
+        uses, shape = self.edge_uses, (len(self.edges), len(self.evidence.examples))
         return torch.sparse_coo_tensor(uses.T.flip(0), torch.ones(len(uses)), shape, check_invariants=True).coalesce()
 
 

@@ -1,8 +1,8 @@
 """Both parsers and the distance, fitted together to one collection."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
@@ -10,14 +10,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fewcap.errors import FewcapError
-from fewcap.graphs.concepts import concept_graphs
+from fewcap.graphs.caption_similarity import CaptionSimilarity
 from fewcap.graphs.convolution import fit_convolution
 from fewcap.graphs.distance import Clouds, Convolution, Distances, GraphConfig, embed_graphs, wasserstein
 from fewcap.graphs.evidence import Evidence
-from fewcap.graphs.general import GeneralNode
 from fewcap.graphs.image_parser import ImageParser, Reading
 from fewcap.graphs.neighbourhood import CHAINS, Neighbourhood
 from fewcap.graphs.nodes import EmbedTexts, NodeGraph, NodeSpace
+from fewcap.languages.generic import Language
+from fewcap.languages.graph import GeneralNode
 from fewcap.storage import section
 
 MAX_EXAMPLES = 1500  # described images that the image parser keeps as evidence
@@ -35,6 +36,7 @@ class GraphMatcher:
     space: NodeSpace
     image_parser: ImageParser
     config: GraphConfig
+    language: Language
     convolution: Tensor | None = None  # Eq. 3's matrices
 
     @classmethod
@@ -47,30 +49,47 @@ class GraphMatcher:
         general: Mapping[str, GeneralNode],
         embed: EmbedTexts,
         config: GraphConfig,
+        language: Language,
     ) -> "GraphMatcher":
         """From the described images' summaries and captions, and a sample of the collection's summaries."""
-        parsed = iter(concept_graphs([caption for group in captions for caption in group]))
+        parsed = iter(language.graphs([caption for group in captions for caption in group]))
         graphs = [[next(parsed) for _ in group] for group in captions]
         if not any(graph.nodes for group in graphs for graph in group):
-            raise FewcapError("no caption names anything that the parser, which reads English, can find")
+            raise FewcapError("the English parser finds nothing that any caption names; set language = 'generic'")
         space = NodeSpace.fit(graphs, general, embed, config.dimensions, config.whitening)
         graphs, described = [graphs[image] for image in examples.tolist()], described[examples]
         parser = ImageParser.fit(space, described, graphs, collection, general, config.parser, config.fit_steps)
-        matcher = cls(space, parser, config)
+        matcher = cls(space, parser, config, language)
         if config.embedding != "eq3":
             return matcher
         images = parser.graphs(parser.read(described, torch.arange(len(described))), config.image_nodes)
         sentences = [[space.locate(graph) for graph in group] for group in graphs]
         return replace(matcher, convolution=fit_convolution(images, sentences, space, parser.evidence.kinds, config))
 
-    def for_formulas(
-        self, kin: Tensor, captions: Sequence[Sequence[str]], collection: Tensor, embed: EmbedTexts
+    def with_caption_similarity(
+        self, sharing: Tensor, captions: Sequence[Sequence[str]], collection: Tensor, embed: EmbedTexts
     ) -> "GraphMatcher":
-        """From each example's captions, which this puts through the backbone. See `Evidence.for_formulas`."""
-        each = F.normalize(embed([text for group in captions for text in group]), dim=1)
+        """From each example's captions, which this puts through the backbone."""
+        each, evidence = (
+            F.normalize(embed([text for group in captions for text in group]), dim=1),
+            self.image_parser.evidence,
+        )
         means = torch.stack([group.mean(0) for group in each.split([len(group) for group in captions])])
-        evidence = self.image_parser.evidence.for_formulas(kin, means, collection, self.config.caption_match)
-        return replace(self, image_parser=replace(self.image_parser, evidence=evidence))
+        found = CaptionSimilarity.fit(sharing, means, evidence.centred(collection), self.config.caption_match)
+        return replace(
+            self, image_parser=replace(self.image_parser, evidence=replace(evidence, caption_similarity=found))
+        )
+
+    @cached_property
+    def node_of(self) -> Callable[[str], int]:
+        """Gives the node that a lower-case word names, or -1."""
+        numbers, names = self.space.numbers, self.language.node_names
+        return lru_cache(REMEMBERED)(lambda word: next((numbers[n] for n in names(word) if n in numbers), -1))
+
+    def nodes_named(self, text: str) -> set[int]:
+        """Read from its words with no parser. A preposition is a node of its own."""
+        numbers, words = self.space.numbers, self.language.words(text)
+        return {node if (node := self.node_of(word)) >= 0 else numbers.get(word, -1) for word in words} - {-1}
 
     @property
     def match_nodes(self) -> int:
@@ -84,7 +103,7 @@ class GraphMatcher:
 
     def judge(self, reading: Reading, texts: Sequence[str]) -> Distances:
         """`wasserstein` between each image and each of its equal group of texts, by parts that fit the CPU's cache."""
-        images, graphs, group = self.images(reading), self._locate(texts), len(texts) // len(reading.likeness)
+        images, graphs, group = self.images(reading), self._locate(texts), len(texts) // len(reading.similarity)
         parts = []
         for rows in torch.arange(len(images.mass)).split(max(1, GRAPHS_AT_ONCE // group)):
             sentences = self.embed(graphs[rows[0] * group : (rows[-1] + 1) * group], self.space)
@@ -93,11 +112,18 @@ class GraphMatcher:
 
     def distances(self, summaries: Tensor, texts: Sequence[str], embed: EmbedTexts) -> list[float]:
         """W between each image and its text, which may hold words that are not among the nodes."""
-        graphs = concept_graphs(texts)
+        return self.distances_from(self.broad_graphs(summaries), texts, embed).tolist()
+
+    def broad_graphs(self, summaries: Tensor) -> list[NodeGraph]:
+        """The images' graphs, with enough nodes to hold any text against."""
+        return self.image_parser.graphs(self.image_parser.read(summaries), self.match_nodes)
+
+    def distances_from(self, images: Sequence[NodeGraph], texts: Sequence[str], embed: EmbedTexts) -> Tensor:
+        """`distances` from these graphs, each to its equal group of texts."""
+        graphs = self.language.graphs(texts)
         space = self.space.extended(graphs, embed)
         sentences = self.embed([space.locate(graph) for graph in graphs], space)
-        images = self.embed(self.image_parser.graphs(self.image_parser.read(summaries), self.match_nodes), self.space)
-        return wasserstein(images, sentences, self.config.epsilon).values.tolist()
+        return wasserstein(self.embed(images, self.space), sentences, self.config.epsilon).values
 
     def tensors(self) -> dict[str, Tensor]:
         """What a saved model keeps, besides the nodes' names and the config."""
@@ -108,6 +134,7 @@ class GraphMatcher:
             ("image_parser", self.image_parser),
             ("image_parser", evidence),
             ("neighbourhood", evidence.neighbourhood),
+            ("caption_similarity", evidence.caption_similarity),
         ]
         return {
             f"{prefix}.{field.name}": value.contiguous().clone()
@@ -117,13 +144,18 @@ class GraphMatcher:
         }
 
     @classmethod
-    def restore(cls, names: list[str], tensors: dict[str, Tensor], config: GraphConfig) -> "GraphMatcher":
+    def restore(
+        cls, names: list[str], tensors: dict[str, Tensor], config: GraphConfig, language: Language
+    ) -> "GraphMatcher":
         stored, nearby = section(tensors, "image_parser"), section(tensors, "neighbourhood")
         own = {field.name: stored.pop(field.name) for field in fields(ImageParser) if field.name in stored}
         neighbourhood = Neighbourhood(**nearby) if nearby else None
-        evidence = Evidence(**stored, neighbourhood=neighbourhood, chains=CHAINS.get(config.parser))
+        captions = CaptionSimilarity(**found) if (found := section(tensors, "caption_similarity")) else None
+        evidence = Evidence(
+            **stored, neighbourhood=neighbourhood, chains=CHAINS.get(config.parser), caption_similarity=captions
+        )
         space = NodeSpace(names, **section(tensors, "nodes"))
-        return cls(space, ImageParser(evidence, **own), config, **section(tensors, "matcher"))
+        return cls(space, ImageParser(evidence, **own), config, language, **section(tensors, "matcher"))
 
     def _locate(self, texts: Sequence[str]) -> list[NodeGraph]:
         """A captioner often says what it said of another image, so the latest texts' graphs are kept."""
@@ -131,7 +163,7 @@ class GraphMatcher:
         if len(known) > REMEMBERED:
             known.clear()
         new = [text for text in dict.fromkeys(texts) if text not in known]
-        known.update(zip(new, map(self.space.locate, concept_graphs(new)), strict=True))
+        known.update(zip(new, map(self.space.locate, self.language.graphs(new)), strict=True))
         return [known[text] for text in texts]
 
     @cached_property

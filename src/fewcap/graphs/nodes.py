@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.graphs.concepts import ConceptGraph, node_names
+from fewcap.languages.generic import hashed_vector
+from fewcap.languages.graph import ConceptGraph
 
 MAX_NODES = 2000
 PROMPT = "a photo of {}"
+UNREADABLE, SAME = "\u2a4d", 0.9999  # a rare symbol, and the cosine at which a word was read as that
 
 EmbedTexts = Callable[[Sequence[str]], Tensor]
 
@@ -80,10 +82,6 @@ class NodeSpace:
             rarity=torch.cat([self.rarity, self.rarity.max().expand(len(new))]),
         )
 
-    def named_by(self, word: str) -> int:
-        """The node that a word names, or -1."""
-        return next((self.numbers[name] for name in node_names(word.lower()) if name in self.numbers), -1)
-
     def locate(self, graph: ConceptGraph) -> NodeGraph:
         """A sentence's graph in this space, without the nodes that the space lacks."""
         places = {name: n for n, name in enumerate(name for name in graph.nodes if name in self.numbers)}
@@ -96,4 +94,11 @@ def prompts(names: list[str]) -> list[str]:
 
 
 def embed_nodes(names: list[str], embed: EmbedTexts) -> Tensor:
-    return F.normalize(embed(prompts(names)), dim=1)
+    """A backbone gives one vector to all the words of a script that it cannot read, so each gets a random one too."""
+    vectors = F.normalize(embed(prompts(names)), dim=1)
+    if foreign := [n for n, name in enumerate(names) if not any(map(str.isascii, name))]:
+        unread = F.normalize(embed(prompts([UNREADABLE * len(names[n]) for n in foreign])), dim=1)
+        for n, other in zip(foreign, unread, strict=True):
+            if vectors[n] @ other > SAME:
+                vectors[n] = F.normalize(other + F.normalize(hashed_vector(names[n], len(other)), dim=0), dim=0)
+    return vectors

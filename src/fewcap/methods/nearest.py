@@ -1,10 +1,10 @@
-"""A control: an undescribed image's target is a caption of the described image that is most like it."""
+"""A control: an undescribed image's pseudo-label is a caption of the described image that is most like it."""
 
 from collections.abc import Sequence
 
 import torch
 
-from fewcap.captioners.base import Captioner
+from fewcap.captioners.protocol import Captioner, Targets
 from fewcap.methods.base import Method
 from fewcap.methods.losses import Term
 
@@ -14,6 +14,6 @@ class Nearest(Method):
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         context = self.context
-        groups = [context.examples[n] for n in context.undescribed.reading(images).likeness.argmax(1).tolist()]
-        drawn = [group[int(torch.randint(len(group), ()))][: context.writer.decoding.max_length] for group in groups]
-        return {"nearest captions": self.imitate(captioner, images, dict(zip(images, drawn, strict=True)))}
+        groups = [context.examples[n] for n in context.undescribed.reading(images).similarity.argmax(1).tolist()]
+        drawn = [group[int(torch.randint(len(group), ()))] for group in groups]
+        return {"nearest captions": Targets(context.undescribed.any_view(images), drawn)}

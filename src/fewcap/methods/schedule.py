@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from fewcap.config import require
+from fewcap.config import BelowOne, Config, Count, Natural, Rate, Switch, Weight
 
 WARM_UP, XE, RL = "warm-up", "XE", "RL"
 
@@ -19,45 +19,26 @@ class Stage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Schedule:
-    warm_up_rounds: int = 12
-    xe_rounds: int = 3
-    rl_rounds: int = 1
-    fresh_student: bool = False  # whether the XE stage starts from new weights, and not from its teacher's
-    patience: int = 3  # rounds without a better held-out score that end a stage
-    batch_size: int = 32
-    warm_up_passes: int = 1  # over the images in a round of the warm-up
-    passes: int = 3  # in a round of the XE stage; an RL round makes one
-    min_steps: int = 30  # in a pass, so that a tiny collection's warm-up does not end before it can write a sentence
-    max_steps: int = 120  # in a pass
-    rate: float = 4e-3
-    rl_rate: float = 1e-4
-    rate_decay: float = 0.93  # for each round of a stage
-    annealing: bool = False  # whether the rate also falls to nothing within each round
-    weight_decay: float = 0.1
-    label_smoothing: float = 0.1
-    averaging: float = 0.98  # decay of the moving average of the weights, which is what is scored and kept
-    rl_samples: int = 5
-    side_steps: int = 400  # for each part that a system fits beforehand, such as a matcher; some take a multiple
-
-    def __post_init__(self) -> None:
-        require(
-            self,
-            "at least 1",
-            lambda v: v >= 1,
-            "warm_up_rounds",
-            "patience",
-            "warm_up_passes",
-            "passes",
-            "min_steps",
-            "batch_size",
-            "max_steps",
-            "rl_samples",
-            "side_steps",
-        )
-        require(self, "0 or more", lambda v: v >= 0, "xe_rounds", "rl_rounds", "weight_decay")
-        require(self, "above 0 and at most 1", lambda v: 0 < v <= 1, "rate", "rl_rate", "rate_decay")
-        require(self, "from 0 to below 1", lambda v: 0 <= v < 1, "label_smoothing", "averaging")
+class Schedule(Config):
+    warm_up_rounds: Count = 1
+    xe_rounds: Natural = 1
+    rl_rounds: Natural = 0
+    fresh_student: Switch = True  # whether the XE stage starts from new weights, and not from its teacher's
+    patience: Count = 3  # rounds without a better held-out score that end a stage
+    batch_size: Count = 32
+    warm_up_passes: Count = 11  # over the images in a round of the warm-up
+    passes: Count = 6  # in a round of the XE stage; an RL round makes one
+    min_steps: Count = 10  # in a pass, so that a tiny collection's warm-up does not end before it can write a sentence
+    max_steps: Count = 400  # in a pass
+    rate: Rate = 6e-3
+    rl_rate: Rate = 1e-4
+    rate_decay: Rate = 0.93  # for each round of a stage
+    annealing: Switch = True  # whether the rate also falls to nothing within each round
+    weight_decay: Weight = 0.1
+    label_smoothing: BelowOne = 0.0
+    averaging: BelowOne = 0.0  # decay of the moving average of the weights, which is what is scored and kept
+    rl_samples: Count = 5
+    side_steps: Count = 400  # for each part that a system fits beforehand, such as a matcher; some take a multiple
 
     def steps(self, stage: Stage, captions: int, undescribed: int) -> int:
         """In one pass. It does not depend on the method, so all methods get as many."""

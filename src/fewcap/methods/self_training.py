@@ -1,23 +1,16 @@
-"""Self-training: the captioner's own beam captions, as it was when the stage began, are its targets."""
+"""Self-training: the teacher's best beams are the pseudo-labels."""
 
 from collections.abc import Sequence
 
-from fewcap.captioners.base import Captioner
-from fewcap.captioners.decoding import beam_search
-from fewcap.methods.base import Method
+from fewcap.captioners.protocol import Captioner
 from fewcap.methods.losses import Term
-from fewcap.text.vocabulary import Caption
+from fewcap.methods.pseudo_labels import PseudoLabelling
+from fewcap.selection.writer import Writer
 
 
-class SelfTraining(Method):
-    uses_undescribed = True
-
-    def begin_round(self, teacher: Captioner, images: Sequence[int], graph_weight: float = 1.0) -> None:
-        def decode(chunk: Sequence[int]) -> list[Caption]:
-            inputs = self.context.undescribed.inputs(teacher, chunk)
-            return beam_search(teacher, inputs, self.context.writer.decoding).captions
-
-        self.choose_targets(decode, images)
+class SelfTraining(PseudoLabelling):
+    def begin_round(self, teacher: Writer, student: Writer, images: Sequence[int]) -> None:
+        self.label(student, images, lambda batch: [best.text for [best] in teacher.captioner.propose(batch, 1)])
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
-        return {"own captions": self.imitate(captioner, images, self.targets)}
+        return {"own captions": self.targets(images)}

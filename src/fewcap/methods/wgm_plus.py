@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fewcap.config import Changes
 from fewcap.fitting import descend, some_of
 from fewcap.graphs.distance import squared_distances
 from fewcap.graphs.image_parser import ImageParser
@@ -24,6 +25,14 @@ ITERATIONS = 20
 
 
 class WgmPlus(Wgm):
+    @classmethod
+    def defaults(cls) -> Changes:
+        return {"fallback": False}
+
+    @classmethod
+    def preset(cls, name: str) -> Changes:
+        return {"views": 2}
+
     @staticmethod
     def refine(matcher: GraphMatcher, examples: Tensor, undescribed: Features) -> GraphMatcher:
         if undescribed.views < 2 or not len(undescribed):

@@ -1,15 +1,15 @@
 """Graph-F: the F-score of scene-graph tuples, in SPICE's manner but with fewcap's parser and no synonyms."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from fewcap.languages.english.inflection import singular
 from fewcap.metrics.tally import Tally, mean_of
-from fewcap.text.inflection import singular
 
 if TYPE_CHECKING:
-    from fewcap.graphs.scene_graph import SceneGraph
+    from fewcap.languages.english.scene_graph import SceneGraph
 
-Parser = Callable[[Iterable[str]], Sequence["SceneGraph"]]
+Parser = Callable[[Sequence[str]], Sequence["SceneGraph"]]
 
 
 def graph_f(candidates: Sequence[str], references: Sequence[Sequence[str]], parse: Parser) -> Tally:

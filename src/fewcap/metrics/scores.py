@@ -13,12 +13,13 @@ from fewcap.metrics.graph_f import Parser, graph_f
 from fewcap.metrics.ngrams import References
 from fewcap.metrics.rouge import rouge_l
 from fewcap.metrics.tally import Tally, mean_of
+from fewcap.metrics.tokens import by_character, tokenize_all
 from fewcap.progress import log, some
-from fewcap.text.ptb import tokenize_all
 
 Captions = Mapping[Any, str | Sequence[str]]
 
 FEW_IMAGES = 50
+BY_CHARACTER = "Text in a script without spaces, such as Chinese, is scored by character, not by word"
 
 
 def score(
@@ -84,6 +85,8 @@ def check(candidates: Captions, references: Captions) -> None:
 
 
 def warn_of_images(candidates: Captions, references: Captions) -> None:
+    if by_character(text for key in candidates for text in _listed(references[key])):
+        log.warning("%s", BY_CHARACTER)
     if unscored := [key for key in references if key not in candidates]:
         log.warning("%d images have references but no candidate, and are left out: %s", len(unscored), some(unscored))
     if len(candidates) == 1:

@@ -1,25 +1,15 @@
 """An image's graph, its caption's, and the transport between them, as a drawing."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+from rich.cells import cell_len
+
+from fewcap.graphs.comparison import Comparison
 from fewcap.report.rendering import render
 
 ROW, TOP = 26, 64  # pixels from one node to the next, and above the first
-LINE_LENGTH = 38  # characters of the caption
+LINE_LENGTH = 38  # of the caption, where a Chinese character counts as two
 LEAST_FLOW = 0.004  # of all the mass; thinner bands are not drawn
-
-
-class Node(NamedTuple):
-    name: str
-    kind: str
-    probability: float
-    marked: bool  # left out, in an image's graph; unsupported, in a caption's
-
-
-class Graph(NamedTuple):
-    nodes: list[Node]
-    edges: list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -29,30 +19,27 @@ class Explanation:
     caption: str
     distance: float
     _picture: str = field(repr=False)  # a data URL
-    _image: Graph = field(repr=False)
-    _sentence: Graph = field(repr=False)
-    _plan: list[list[float]] = field(repr=False)  # [the image's nodes, the caption's]
-    _words: list[tuple[str, bool]] = field(repr=False)  # the caption's, each with whether it is unsupported
+    _comparison: Comparison = field(repr=False)
 
     @property
     def unsupported(self) -> list[str]:
         """The caption's objects and attributes that the image does not support."""
-        return [node.name for node in self._sentence.nodes if node.marked]
+        return [node.name for node in self._comparison.sentence.nodes if node.marked]
 
     @property
     def left_out(self) -> list[str]:
         """The image's that the caption does not name."""
-        return [node.name for node in self._image.nodes if node.marked]
+        return [node.name for node in self._comparison.image.nodes if node.marked]
 
     def svg(self) -> str:
-        image, sentence, plan = self._image, self._sentence, self._plan
+        _, image, sentence, plan, pieces = self._comparison
         shown = [n for n, node in enumerate(image.nodes) if n < 12 or node.marked or sum(plan[n]) > 0.03]
         # Each of the image's nodes is put near the caption's node that takes most of it, so that few bands cross.
         shown.sort(key=lambda n: plan[n].index(max(plan[n])) if plan[n] else 0)
         height = ROW * max(len(shown), len(sentence.nodes))
         left = {n: TOP + height * (place + 0.5) / len(shown) for place, n in enumerate(shown)}
         right = {n: TOP + height * (n + 0.5) / len(sentence.nodes) for n in range(len(sentence.nodes))}
-        lines = _wrap(self._words)
+        lines = _wrap(pieces)
         return str(
             render(
                 "explanation.svg",
@@ -74,10 +61,13 @@ class Explanation:
         return self.svg()
 
 
-def _wrap(words: list[tuple[str, bool]]) -> list[list[tuple[str, bool]]]:
-    lines: list[list[tuple[str, bool]]] = []
-    for word in words:
-        if not lines or sum(len(text) + 1 for text, _ in lines[-1]) + len(word[0]) > LINE_LENGTH:
+def _wrap(pieces: list[tuple[str, bool]]) -> list[list[tuple[str, bool]]]:
+    """Punctuation stays on its word's line."""
+    lines: list[list[tuple[str, bool]]] = [[]]
+    for piece, marked in pieces:
+        if piece.strip()[:1].isalnum() and cell_len("".join(text for text, _ in lines[-1]) + piece) > LINE_LENGTH:
             lines.append([])
-        lines[-1].append(word)
+        if piece.startswith(" "):
+            lines[-1].append((" ", False))
+        lines[-1].append((piece.removeprefix(" "), marked))
     return lines

@@ -1,46 +1,38 @@
 """A run's report.html."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 from markupsafe import Markup
 
 from fewcap.data.drafts import Draft
-from fewcap.data.problems import Problem, by_kind
+from fewcap.data.problems import by_kind
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.resampling import intervals
 from fewcap.metrics.tally import mean_of
+from fewcap.metrics.tokens import tokenize
 from fewcap.report.charts import line_chart
 from fewcap.report.rendering import embedded, render
-from fewcap.text.ptb import tokenize
+from fewcap.training.summary import RunSummary
 
 SHOWN, SIDE, MOST_PROBLEMS = 6, 224, 50
 FEW_DESCRIBED = 300
 
 
-@dataclass(frozen=True)
-class RunPage:
-    out: Path
-    images: Path
-    caption_file: Path | None
-    metrics: Mapping[str, Any]
-    curves: Sequence[Mapping[str, Any]]
-    held_out: Mapping[str, Draft]
-    references: Mapping[str, Sequence[str]]
-    drafts: Mapping[str, Draft]  # of the undescribed images
-    problems: Sequence[Problem]
+def run_page(run: RunSummary) -> str:
+    return RunPage(**vars(run)).html()
 
+
+class RunPage(RunSummary):
     def html(self) -> str:
         scorer = CiderD([[tokenize(text) for text in self.references[name]] for name in self.held_out])
         scores = scorer.scores([tokenize(draft.caption) for draft in self.held_out.values()])
         return render(
             "run.html",
+            run=self,
             name=self.out.resolve().name,
             metrics=self.metrics,
-            trained_on_undescribed=any(record.get("undescribed") for record in self.metrics["history"]),
+            trained_on_undescribed=any(record["undescribed"] for record in self.metrics["history"]),
             interval=intervals({"": mean_of(scores)})[""],
             galleries=self._galleries(dict(zip(self.held_out, 100 * scores, strict=True))),
             advice=self._advice(),
@@ -78,7 +70,7 @@ class RunPage:
                 ("Train again with a new --out. It reads your corrections, and reuses the images' features.", ""),
                 ("See what a weak caption gets wrong:", f"fewcap explain {out} {weakest} --out why.html"),
             ]
-        if self.drafts and self.metrics.get("final_described", 0) < FEW_DESCRIBED:
+        if self.drafts and self.metrics["final_described"] < FEW_DESCRIBED:
             text = f"Under {FEW_DESCRIBED} images are described, so each new one counts. To choose them:"
             flags = ["--captions", str(self.caption_file)] if self.caption_file else []
             advice.append((text, shlex.join(["fewcap", "suggest", str(self.images), *flags])))

@@ -2,14 +2,23 @@
 
 from collections.abc import Sequence
 
-from fewcap.report.rendering import render
+from fewcap.languages.english import scene_graph
 
 ROW, GAP, MARGIN, LETTER = 34, 70, 8, 8  # pixels
+
+
+class SceneGraph(scene_graph.SceneGraph):
+    """What `fewcap.parse` gives: objects, attributes and relations. It draws itself in a notebook."""
+
+    def _repr_svg_(self) -> str:
+        return draw_scene_graph(self.objects, self.attributes, self.relations)
 
 
 def draw_scene_graph(
     objects: Sequence[str], attributes: Sequence[tuple[str, str]], relations: Sequence[tuple[str, str, str]]
 ) -> str:
+    from fewcap.report.rendering import render  # on use, to keep `import fewcap` quick
+
     objects = list(dict.fromkeys([*objects, *(a[0] for a in attributes), *(n for r in relations for n in r[::2])]))
     attributes = sorted(attributes, key=lambda pair: objects.index(pair[0]))
     columns = {"attribute": [a[1] for a in attributes], "object": objects, "relation": [r[1] for r in relations]}

@@ -3,17 +3,19 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import reduce
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from fewcap.config import flatten
+from fewcap.data.collection import Item
 from fewcap.errors import FewcapError, choose, naming
-from fewcap.methods import METHODS
-from fewcap.methods.base import Method
-from fewcap.training.run_folder import FORMAT_VERSION
-from fewcap.training.settings import Settings, read_settings, resolve
+from fewcap.training import migrations, run_folder
+from fewcap.training.registry import METHODS
+from fewcap.training.request import Request
+from fewcap.training.settings import Settings, read_settings
 
 NAMED = {path.stem: path for path in sorted((Path(__file__).parent / "named").glob("*.toml"))}
 SECTIONS = {"seeds": list, "settings": dict, "rows": dict, "grid": dict}
@@ -26,14 +28,26 @@ class Trial:
 
     row: str
     settings: Settings
-    baseline: str = ""  # the row that it is compared with
+    baseline: str  # the row that it is compared with
+    request: Request = field(compare=False)
+    stored: str = ""  # the folder of its run, if that has begun
 
     @property
     def folder(self) -> str:
         """Named for the settings, so that rows and studies share a run, and a changed row gets a new one."""
-        usual = _flatten(asdict(Settings()))  # a setting that a later release adds must not rename the folder
-        changed = {name: value for name, value in _flatten(asdict(self.settings)).items() if value != usual[name]}
-        return hashlib.sha256(json.dumps(changed, sort_keys=True).encode()).hexdigest()[:12]
+        return self.stored or hashlib.sha256(json.dumps(asdict(self.settings)).encode()).hexdigest()[:12]
+
+
+def place_trials(trials: Sequence[Trial], items: list[Item], runs: Path) -> list[Trial]:
+    """With the settings for this collection's language, or those of a run in the folder that is the same trial."""
+    stored, placed = {run_folder.settings_of(folder): folder.name for folder in sorted(runs.glob("*"))}, []
+    for trial in trials:
+        with naming(Path(trial.row)):
+            settings = trial.request.for_collection(items)
+        earlier = migrations.as_run_8(trial.settings, flatten(trial.request.asked))
+        settings = earlier if earlier in stored and settings not in stored else settings
+        placed.append(replace(trial, settings=settings, stored=stored.get(settings, "")))
+    return placed
 
 
 def find_study(name: str) -> Path:
@@ -42,11 +56,10 @@ def find_study(name: str) -> Path:
 
 def read_plan(
     path: Path,
-    preset: str,
+    preset: str | None,
     changes: Mapping[str, Any],
     seeds: Sequence[int],
     only: Sequence[str],
-    version: int = FORMAT_VERSION,
 ) -> list[Trial]:
     """Each row, at each point of the grid, with each seed. `changes` and `seeds` override the file's."""
     plan = read_settings(path)
@@ -54,7 +67,7 @@ def read_plan(
         for key, value in plan.items():
             if not isinstance(value, kind := choose("section", key, SECTIONS)):
                 raise FewcapError(f"{key} must be a {'list' if kind is list else 'table'}")
-        grid = _flatten(plan.get("grid", {}))
+        grid = flatten(plan.get("grid", {}))
         if bad := [name for name, values in grid.items() if not (isinstance(values, list) and values)]:
             raise FewcapError(f"{bad[0]} in the grid must be a list of values")
         rows = plan.get("rows") or {"": {}}
@@ -65,27 +78,20 @@ def read_plan(
             for point in points:
                 label, baseline = _label(name, point), _label(next(iter(rows)), point if len(rows) > 1 else points[0])
                 layers = (DEFAULTS, plan.get("settings", {}), row, point, changes)
-                wanted = {key: value for layer in layers for key, value in _flatten(layer).items()}
+                wanted = {key: value for layer in layers for key, value in flatten(layer).items()}
                 own_preset, own_seeds = wanted.pop("preset", preset), wanted.pop("seeds", plan.get("seeds", [0]))
                 if "seed" in wanted or not (isinstance(own_seeds, list) and own_seeds):
                     raise FewcapError("give the seeds as a list, as in seeds = [0, 1, 2]")
-                if not METHODS.get(str(wanted.get("method")), Method).uses_corpus:
+                if not ((method := METHODS.get(str(wanted.get("method")))) and method.uses_corpus):
                     wanted.pop("corpus", None)
                 for seed in seeds or own_seeds:
-                    settings = resolve(str(own_preset), _nest(wanted), {"seed": seed, "fallback": False}, version)
-                    trials.append(Trial(label, settings, baseline))
+                    request = Request.of(_nest(wanted), preset=own_preset, seed=seed, fallback=False)
+                    trials.append(Trial(label, request.settings(), baseline, request))
     return list(dict.fromkeys(trials))
 
 
 def _label(row: str, point: Mapping[str, Any]) -> str:
     return ", ".join(filter(None, [row, *(f"{key} = {value}" for key, value in point.items())])) or "defaults"
-
-
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for key, value in table.items():
-        flat.update(_flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value})
-    return flat
 
 
 def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:

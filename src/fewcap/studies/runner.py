@@ -11,14 +11,15 @@ from pathlib import Path
 
 import torch
 
-from fewcap.captioners.sources import open_regions
 from fewcap.data.collection import Item
 from fewcap.errors import FewcapError, naming
 from fewcap.progress import log
+from fewcap.report.run_page import run_page
 from fewcap.studies.plan import Trial
 from fewcap.training import run_folder
 from fewcap.training.job import extract
-from fewcap.training.run import split_for, train_into
+from fewcap.training.registry import open_regions
+from fewcap.training.run import Extras, train_into
 from fewcap.vision.backbone import BackboneId, best_device
 from fewcap.vision.cache import FeatureCache, backbone_for
 
@@ -44,7 +45,7 @@ def run_trials(
     failures = []
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
         futures = {
-            pool.submit(train_into, runs / folder, images, items, alike[0].settings): alike
+            pool.submit(train_into, runs / folder, images, items, alike[0].settings, Extras(report=run_page)): alike
             for folder, alike in waiting.items()
         }
         try:
@@ -67,8 +68,7 @@ def _fill_cache(trials: Sequence[Trial], images: Path, items: list[Item]) -> Non
     """Here, on all cores, so that runs side by side do not each put the same images through the backbone."""
     caches: dict[tuple[BackboneId, str, int], FeatureCache] = {}
     for trial in trials:
-        with naming(Path(trial.row)):
-            split = split_for(items, trial.settings)
+        split = trial.settings.split(items)
         backbone = backbone_for(
             trial.settings.backbone, [images / item.name for item in split.described or split.undescribed]
         )

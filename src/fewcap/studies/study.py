@@ -8,11 +8,9 @@ from fewcap.data.collection import load_collection
 from fewcap.data.formats.columns import Columns
 from fewcap.data.unpacking import image_folder
 from fewcap.errors import FewcapError
-from fewcap.studies.plan import find_study, read_plan
+from fewcap.studies.plan import find_study, place_trials, read_plan
 from fewcap.studies.runner import run_trials
 from fewcap.studies.tables import write_results
-from fewcap.training.run_folder import FORMAT_VERSION, version_of
-from fewcap.training.settings import usual_preset
 
 
 def run_study(
@@ -30,13 +28,13 @@ def run_study(
 ) -> str:
     """Give the Markdown table. Whatever stops the study, its files then show the runs that had finished."""
     path, runs = find_study(name), out / "runs"
-    version = min(map(version_of, runs.glob("*")), default=FORMAT_VERSION)  # its rows keep the defaults it began with
-    trials = read_plan(path, preset or usual_preset(), changes, seeds, only, version)
+    trials = read_plan(path, preset, changes, seeds, only)
     results = [out / f"{path.stem}{ending}" for ending in (".md", ".csv", "-runs.csv", "-samples.md", ".png")]
     if not runs.is_dir() and (taken := [file for file in results if file.exists()]):
         raise FewcapError(f"{taken[0]}: the study would replace this file; choose another --out")
     images = image_folder(images, columns)
     items, finished, table = load_collection(images, captions, columns), set(), ""
+    trials = place_trials(trials, items, runs)
     try:
         for trial in run_trials(trials, images, items, runs, jobs):
             finished.add(trial)

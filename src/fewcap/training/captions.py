@@ -21,12 +21,11 @@ def write_drafts(path: Path, drafts: Mapping[str, Draft]) -> None:
 
 
 def read_drafts(path: Path) -> dict[str, Draft]:
-    """An earlier release wrote no confidence; it reads as 0."""
     text, drafts = read_text(path) if path.exists() else "", {}
     with naming(path):
         for where, record in json_lines.records(text):
             try:
-                drafts[str(record["image"])] = Draft(str(record["caption"]), float(record.get("confidence", 0)))
+                drafts[str(record["image"])] = Draft(str(record["caption"]), float(record["confidence"]))
             except (KeyError, TypeError, ValueError):
                 raise FewcapError(f"{where} is not as fewcap wrote it") from None
     return drafts
@@ -39,7 +38,7 @@ def write_for_review(out: Path, source: Source, drafts: Mapping[str, Draft]) -> 
 
 
 def read_for_review(out: Path) -> tuple[Source | None, dict[str, Draft]]:
-    """A run of an earlier release has no source and no alternatives."""
+    """A run in a study has no source and no alternatives."""
     drafts, path = read_drafts(out / CAPTIONS), out / REVIEW
     if not path.exists():
         return None, drafts

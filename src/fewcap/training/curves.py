@@ -20,9 +20,8 @@ def points(history: Sequence[Record]) -> list[dict[str, Any]]:
     """Mean losses over a few steps at a time, and the held-out score where a round ends."""
     found, done = [], 0
     for record in history:
-        curve = record.get("curve") or [{"step": 1, **record["losses"]}]  # an earlier release kept only the means
         place = {"stage": record["stage"], "round": record["round"]}
-        for point in curve:
+        for point in record["curve"]:
             losses = {f"loss/{name}": value for name, value in point.items() if name != "step"}
             found.append({"step": done + point["step"], **place, **losses})
         found[-1][HELD_OUT], done = record[SCORE], found[-1]["step"]
@@ -32,8 +31,8 @@ def points(history: Sequence[Record]) -> list[dict[str, Any]]:
 def check_tracker(name: str | None) -> None:
     if name not in (None, *TRACKERS):
         raise FewcapError(f"unknown tracker {name!r}; choose from {', '.join(TRACKERS)}")
-    if name and (missing := [package for package in ("accelerate", name) if not find_spec(package)]):
-        raise FewcapError(f"tracking with {name} needs: pip install {' '.join(missing)}")
+    if name and not find_spec(name):
+        raise FewcapError(f"tracking with {name} needs: pip install {name}")
 
 
 class Curves:

@@ -1,17 +1,15 @@
 """Judging a captioner on the held-out images, and telling a real difference from their noise."""
 
 from collections.abc import Sequence
-from functools import partial
 from statistics import fmean, stdev
 from typing import Any
 
 from fewcap import processes
 from fewcap.batching import by_chunks
-from fewcap.captioners.base import Captioner
 from fewcap.captioners.images import Images
-from fewcap.captioners.writer import CHUNK, Writer
 from fewcap.metrics.cider import CiderD
-from fewcap.text.ptb import tokenize
+from fewcap.metrics.tokens import tokenize
+from fewcap.selection.writer import CHUNK, Writer
 
 GRAPH_WEIGHTS = (2.0, 0.0, 0.5, 5.0)  # the first stands unless another is clearly better
 CLEARLY = 1.5  # standard errors
@@ -27,14 +25,18 @@ def clearly_better(first: Sequence[float], second: Sequence[float]) -> bool:
 
 
 class HeldOut:
-    def __init__(self, images: Images, references: Sequence[Sequence[str]], writer: Writer) -> None:
-        self._images, self._writer = images, writer
+    def __init__(self, images: Images, references: Sequence[Sequence[str]]) -> None:
+        self._images = images
         self._scorer = CiderD([[tokenize(text) for text in group] for group in references])
 
-    def evaluate(self, captioner: Captioner) -> dict[str, Any]:
+    def evaluate(self, writer: Writer) -> dict[str, Any]:
         """Also chooses how far the graph distance counts against the other signals."""
-        weights = GRAPH_WEIGHTS if self._writer.decoding.candidates > 1 else (1.0,)
-        work = by_chunks(partial(self._writer.write_each, captioner, self._images, weights), CHUNK)
+        weights = GRAPH_WEIGHTS if writer.candidates > 1 else (1.0,)
+
+        def write(rows: Sequence[int]) -> list[tuple[str, ...]]:
+            return writer.write_each(self._images.batch(rows), weights)
+
+        work = by_chunks(write, CHUNK)
         scores = {
             weight: (100 * self._scorer.scores([tokenize(text) for text in captions])).tolist()
             for weight, *captions in zip(weights, *processes.divide(work, range(len(self._images))), strict=True)

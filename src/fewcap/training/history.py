@@ -13,12 +13,12 @@ Record = dict[str, Any]
 
 def best_round(history: Sequence[Record]) -> Record:
     """The first with the best score. Once undescribed images have been used, only rounds with them compete."""
-    rivals = [record for record in history if record.get("undescribed")] or history
+    rivals = [record for record in history if record["undescribed"]] or history
     return max(rivals, key=lambda record: record[SCORE])
 
 
 def graph_weight(history: Sequence[Record]) -> float:
-    return float(best_round(history).get(GRAPH_WEIGHT, 1.0))
+    return float(best_round(history)[GRAPH_WEIGHT])
 
 
 def warm_up(history: Sequence[Record]) -> list[Record]:
@@ -33,7 +33,7 @@ def did_harm(history: Sequence[Record]) -> bool:
 def undescribed_gain(history: Sequence[Record]) -> dict[str, Any] | None:
     """The best held-out scores with training on the undescribed images and before it, and 95% intervals."""
     rounds = {"with": best_round(history), "without": best_round(warm_up(history))}
-    if not (rounds["with"].get("undescribed") and all(PER_IMAGE in record for record in rounds.values())):
+    if not rounds["with"]["undescribed"]:
         return None
     tallies = {name: mean_of(score / 100 for score in record[PER_IMAGE]) for name, record in rounds.items()}
     return {

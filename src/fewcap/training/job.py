@@ -1,45 +1,38 @@
 """Setting up one fit: from a split and its settings to an untrained captioner and its trainer."""
 
 from dataclasses import dataclass, replace
-from functools import cache as once
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
 from fewcap import processes
-from fewcap.captioners.base import Captioner
 from fewcap.captioners.images import Images
-from fewcap.captioners.labels import Labeller, general_objects, word_shares
 from fewcap.captioners.pairs import Pairs
-from fewcap.captioners.precedents import FORMULAS, Precedents
-from fewcap.captioners.word_table import WordTable, needed_words
-from fewcap.captioners.writer import Writer
 from fewcap.data.collection import Item
 from fewcap.data.splits import Split
 from fewcap.fitting import reseed, some_of
-from fewcap.graphs.evidence import PLACE
-from fewcap.graphs.general import general_nodes
 from fewcap.graphs.matcher import GraphMatcher, choose_examples
 from fewcap.graphs.nodes import embed_nodes
-from fewcap.methods import METHODS, find_architecture
-from fewcap.methods.base import Context, Method
-from fewcap.text.usage import Usage
-from fewcap.text.vocabulary import Caption, Vocabulary
+from fewcap.languages.english.usage import Usage
+from fewcap.languages.graph import GeneralNode
+from fewcap.methods.base import Context
+from fewcap.selection.reranking import Reranking
+from fewcap.selection.writer import Writer
 from fewcap.training.loop import Trainer
+from fewcap.training.registry import METHODS, find_captioner, find_method
 from fewcap.training.settings import Settings, read_corpus
 from fewcap.training.state import TrainingState
 from fewcap.vision.cache import FeatureCache, Features
 
-CALIBRATION_IMAGES, COLLECTION_SAMPLE = 500, 5000
+COLLECTION_SAMPLE = 5000
 
 
 @dataclass(frozen=True)
 class Job:
     trainer: Trainer
     state: TrainingState
-    writer: Writer
+    reranking: Reranking
 
 
 class SplitFeatures(NamedTuple):
@@ -50,12 +43,16 @@ class SplitFeatures(NamedTuple):
 
 def extractions(split: Split, settings: Settings) -> list[tuple[list[Item], int, bool]]:
     """For each of `SplitFeatures`: the images, how many extra views they need, and whether those are strong."""
-    views = settings.views if METHODS[settings.method].uses_undescribed else 0
+    views = settings.views if find_method(settings.method).uses_undescribed else 0
     return [
         (split.described, settings.views, False),
         (split.undescribed, views, settings.strong_views),
         (split.held_out, 0, False),
     ]
+
+
+def general_nodes(settings: Settings) -> dict[str, GeneralNode]:
+    return settings.recipe.language.general_nodes(settings.graphs.general_words, settings.words)
 
 
 def extract(images: Path, split: Split, settings: Settings, cache: FeatureCache) -> SplitFeatures:
@@ -64,99 +61,67 @@ def extract(images: Path, split: Split, settings: Settings, cache: FeatureCache)
         cache.images([images / item.name for item in items], views, f"Reading {name.replace('_', '-')} images", strong)
         for name, (items, views, strong) in zip(SplitFeatures._fields, extractions(split, settings), strict=True)
     ]
-    if general := general_nodes(settings.graphs.general_words, [settings.words]):
+    if general := general_nodes(settings):
         embed_nodes(list(general), cache.texts)
     return SplitFeatures(*found)
 
 
 def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: FeatureCache) -> Job:
-    """Fit the image parser, choose the words, and build the captioner. Held-out captions reach none of them."""
-    kind, architecture = METHODS[settings.method], find_architecture(settings.captioner)
-    texts, corpus = [item.captions for item in split.described], read_corpus(settings)
-    written = [text for group in texts for text in group] + corpus
-    general = general_nodes(settings.graphs.general_words, [settings.words])
+    """Fit the image parser and the signals, and build the captioner. Held-out captions reach none of them."""
+    context, reranking = _fit_context(features, split, settings, cache)
+    recipe = settings.recipe
+    if reranking.has_formulas and settings.rare_formula_words:  # such a word may be the only name of its kind of image
+        recipe = replace(recipe, min_word_count=1)
+    reseed(settings.seed, "captioner")
+    captioner = find_captioner(settings.captioner).build(recipe, context)
+    method = find_method(settings.method)(context, captioner)
+    cache.backbone.unload()
+    writer = Writer(captioner, reranking.selector(), settings.decoding.candidates)
+    writer.load_weights(processes.first_one({name: value.cpu() for name, value in writer.weights().items()}))
+    return Job(Trainer(settings.schedule, method), TrainingState(writer, settings.schedule.weight_decay), reranking)
 
+
+def _fit_context(
+    features: SplitFeatures, split: Split, settings: Settings, cache: FeatureCache
+) -> tuple[Context, Reranking]:
+    texts, corpus = [item.captions for item in split.described], read_corpus(settings)
+    language, general, config = settings.recipe.language, general_nodes(settings), settings.decoding
     reseed(settings.seed, "image parser")
     summaries = features.described.summaries(range(len(texts)))
-    others = some_of(len(features.undescribed), COLLECTION_SAMPLE)
-    examples = choose_examples(len(texts))
-    collection, matcher = torch.cat([summaries[examples], features.undescribed.summaries(others)]), None
-    if kind.paired:
-        matcher = GraphMatcher.fit(summaries, texts, examples, collection, general, cache.texts, settings.graphs)
-        matcher = processes.first_one(kind.refine(matcher, summaries[examples], features.undescribed))
-    parser = matcher.image_parser if matcher else None
-    described = Images(features.described, parser, examples=examples)
-    undescribed = Images(features.undescribed, parser)
+    others, examples = some_of(len(features.undescribed), COLLECTION_SAMPLE), choose_examples(len(texts))
+    collection = torch.cat([summaries[examples], features.undescribed.summaries(others)])
+    known = [texts[image] for image in examples.tolist()]
 
-    reseed(settings.seed, "captioner")
-    needed = general_objects() if architecture.reads_labels and kind.paired else {}
-    shown = undescribed if others else described
-    words = set(needed)
-    if architecture.reads_graph and general and matcher:
-        sample = shown.reading(others or examples.tolist())
-        words = processes.first_one(needed_words(sample.probabilities, written, matcher, general))
-    vocabulary = Vocabulary.build(written, settings.min_word_count, words, settings.words)
-
-    known, precedents = [texts[image] for image in examples.tolist()], None
-    if settings.decoding.precedent and matcher:
-        reading = described.reading(examples.tolist())
-        precedents = Precedents.fit(_encode(known, vocabulary), reading.likeness)
-        formulas = processes.first_one(precedents.trust >= FORMULAS)
-        if formulas and settings.rare_formula_words:  # such a word may be the only name that its kind of image has
-            vocabulary = Vocabulary.build(written, 1, words, settings.words)
-            precedents = Precedents.fit(_encode(known, vocabulary), reading.likeness)
-        judge = partial(matcher.judge, reading)
-        precedents = precedents.balanced(
-            reading.likeness, lambda some: judge(list(map(vocabulary.decode, some))).values
+    described, reranking = Images(features.described, None), Reranking(config, None)
+    if METHODS[settings.method].paired:
+        matcher = GraphMatcher.fit(
+            summaries, texts, examples, collection, general, cache.texts, settings.graphs, language
         )
-        if formulas and settings.graphs.caption_match:
-            matcher = processes.first_one(matcher.for_formulas(precedents.kin, known, collection, cache.texts))
-            precedents, undescribed = precedents.for_formulas(), Images(features.undescribed, matcher.image_parser)
-        precedents = replace(precedents, by_consensus=formulas and settings.decoding.consensus)
-
-    labeller = None
-    if architecture.reads_labels or kind.reads_labels:
-        classes = cache.source.classes if cache.source else ()
-        labeller = Labeller.fit(needed | word_shares(written), vocabulary, collection, cache.texts, classes)
-        described.labeller = undescribed.labeller = labeller = processes.first_one(labeller)
-    cache.backbone.unload()
-
-    captions = _encode(texts, vocabulary)
-    usage = Usage.fit(written, vocabulary.words) if settings.decoding.usage_cost else None
-    writer = Writer(vocabulary, matcher, settings.decoding, precedents, usage, labeller)
-    context = Context(
-        described=Pairs(described, captions, vocabulary, settings.decoding.max_length),
+        matcher = processes.first_one(
+            find_method(settings.method).refine(matcher, summaries[examples], features.undescribed)
+        )
+        described = Images(features.described, matcher.image_parser, examples)
+        written, words = (
+            [text for group in texts for text in group],
+            [w for node in general.values() for w in node.words],
+        )
+        usage = Usage.fit(written + corpus, words) if config.usage_cost else None
+        reranking = Reranking.fit(
+            config, matcher, known, described.batch(examples.tolist()), collection, cache.texts, usage
+        )
+    undescribed = Images(features.undescribed, reranking.image_parser)
+    return Context(
+        described=Pairs(described, texts),
         undescribed=undescribed,
         corpus=corpus,
-        writer=writer,
-        examples=[captions[image] for image in examples.tolist()],
-        words=once(lambda: WordTable.build(vocabulary, texts, writer.matcher, general)),
-        embed_texts=cache.texts,
-        model=settings.model,
+        matcher=reranking.matcher,
+        general=general,
+        collection=collection,
+        sample=undescribed.batch(others) if others else described.batch(examples.tolist()),
+        cache=cache,
+        examples=known,
+        language=language,
         schedule=settings.schedule,
         wgm=settings.wgm,
         seed=settings.seed,
-    )
-    method = kind(context)
-    state = TrainingState(_untrained(architecture, method, cache), settings.schedule.weight_decay)
-    return Job(Trainer(settings.schedule, method), state, writer)
-
-
-def _encode(texts: list[list[str]], vocabulary: Vocabulary) -> list[list[Caption]]:
-    return [[vocabulary.encode(text) for text in group] for group in texts]
-
-
-def _untrained(architecture: type[Captioner], method: Method, cache: FeatureCache) -> Captioner:
-    """A captioner as the first round should find it, alike in every process."""
-    context, pairs = method.context, method.context.described
-    width = PLACE + len(context.writer.matcher.space.names) if architecture.reads_graph else cache.width
-    captioner = architecture.build(context.model, width, len(pairs.vocabulary), context.words)
-    context.writer.equip(captioner)
-    seen = pairs.images if len(pairs) else context.undescribed
-    captioner.calibrate(seen.inputs(captioner, some_of(len(seen), CALIBRATION_IMAGES)), pairs.vocabulary.is_content)
-    captioner.to(cache.backbone.device).pretrain(pairs, context.schedule.side_steps)
-    method.pretrain(captioner)
-    captioner.load_state_dict(
-        processes.first_one({name: value.cpu() for name, value in captioner.state_dict().items()})
-    )
-    return captioner
+    ), reranking

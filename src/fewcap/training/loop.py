@@ -11,12 +11,13 @@ from torch import Tensor
 
 from fewcap import processes
 from fewcap.batching import chunks
-from fewcap.captioners.base import Captioner
+from fewcap.captioners.protocol import Captioner
 from fewcap.fitting import reseed, some_of
 from fewcap.methods.base import Method
 from fewcap.methods.losses import compute_terms
 from fewcap.methods.schedule import Schedule, Stage
 from fewcap.progress import log, progress
+from fewcap.selection.writer import Writer
 from fewcap.training.evaluation import GRAPH_WEIGHT, SCORE
 from fewcap.training.history import Record, best_round, graph_weight
 from fewcap.training.state import TrainingState
@@ -34,7 +35,7 @@ class Trainer:
         self,
         state: TrainingState,
         checkpoint: Path,
-        evaluate: Callable[[Captioner], Record],
+        evaluate: Callable[[Writer], Record],
         after_round: Callable[[list[Record]], None] = lambda _: None,
     ) -> None:
         """Train on from wherever `state` is. The best captioner ends up in `state.best`."""
@@ -54,7 +55,7 @@ class Trainer:
             self._advance(state, stages[record["stage"]], lambda _, verdict=verdict: verdict)  # type: ignore[misc]
             processes.on_first(state.save, checkpoint)
 
-    def _advance(self, state: TrainingState, stage: Stage, evaluate: Callable[[Captioner], Record]) -> Record:
+    def _advance(self, state: TrainingState, stage: Stage, evaluate: Callable[[Writer], Record]) -> Record:
         number, started = sum(record["stage"] == stage.name for record in state.history), time.monotonic()
         if number == 0:
             state.begin_stage(self.schedule.fresh_student and stage.undescribed and not stage.rewarded)
@@ -62,7 +63,7 @@ class Trainer:
         record.update(evaluate(state.averaged), seconds=round(time.monotonic() - started, 1))
         state.history.append(record)
         if record is best_round(state.history):
-            state.best.load_state_dict(state.averaged.state_dict())
+            state.best.load_weights(state.averaged.weights())
         return record
 
     def run_round(self, state: TrainingState, stage: Stage, number: int) -> Record:
@@ -84,17 +85,18 @@ class Trainer:
         losses: list[dict[str, Tensor]] = []  # left on the device, which reading them would stall
         if extra:
             weight = graph_weight([record for record in state.history if record["stage"] != stage.name])
-            teacher = state.averaged if self.method.follows_student else state.teacher
-            self.method.begin_round(teacher, sorted({image for batch in extra for image in batch}), weight)
-            self.method.teach_likeness(state.student, state.averaged)
+            state.teacher.selector = state.teacher.selector.weighted(graph=weight)
+            self.method.begin_round(
+                state.teacher, state.averaged, sorted({image for batch in extra for image in batch})
+            )
         with progress(f"{stage.name}, round {number + 1}", steps) as advance:
-            state.student.train()
+            (student := state.student.captioner).network.train()
             for step in range(steps):
-                parts = self.find_gradients(state.student, stage, lessons[step], extra[step] if extra else [])
+                parts = self.find_gradients(student, stage, lessons[step], extra[step] if extra else [])
                 taken = number * steps + step + 1
                 rate = stage.rate * schedule.rate_decay**number * min(1, taken / RAMP_STEPS)
                 state.optimizer.param_groups[0]["lr"] = rate * (1 - step / steps if schedule.annealing else 1)
-                torch.nn.utils.clip_grad_norm_(state.student.parameters(), 1.0)
+                torch.nn.utils.clip_grad_norm_(state.trainable.values(), 1.0)
                 state.optimizer.step()
                 state.update_average(min(schedule.averaging, taken / (taken + 4)))
                 losses.append(parts)
@@ -110,9 +112,9 @@ class Trainer:
         if undescribed:
             terms.update(self.method.losses(student, processes.share(undescribed)))
         parts = compute_terms(student, terms, self.schedule.label_smoothing)
-        student.zero_grad()
+        student.network.zero_grad()
         torch.stack(list(parts.values())).sum().backward()
-        processes.sum_gradients(student)
+        processes.sum_gradients(student.network)
         return {name: part.detach() for name, part in parts.items()}
 
     def _is_over(self, stage: Stage, done: list[Record]) -> bool:

@@ -7,82 +7,91 @@ from typing import Any
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from fewcap.captioners.base import Captioner, CaptionerConfig
-from fewcap.captioners.decoding import DecodingConfig
-from fewcap.captioners.labels import Labeller
-from fewcap.captioners.precedents import Precedents
-from fewcap.captioners.writer import Writer
-from fewcap.errors import FewcapError
-from fewcap.graphs.distance import GraphConfig
+from fewcap.captioners.images import Images
+from fewcap.data.drafts import Draft
+from fewcap.errors import FewcapError, choose
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.hub import find_folder
-from fewcap.methods import find_architecture
-from fewcap.storage import parse_versioned, prefixed, section, write_atomically, write_json
-from fewcap.text.usage import Usage
-from fewcap.text.vocabulary import Vocabulary
+from fewcap.languages.generic import Language
+from fewcap.languages.table import LANGUAGES
+from fewcap.selection.reranking import Reranking
+from fewcap.selection.writer import Writer
+from fewcap.storage import parse_versioned, write_atomically, write_json
+from fewcap.training import migrations
+from fewcap.training.registry import find_captioner
 from fewcap.vision.backbone import BackboneId, best_device
+from fewcap.vision.cache import Features
 from fewcap.vision.detections import RegionsId
 
-FORMAT_VERSION = 9  # earlier ones lack some keys and tensors, whose defaults give their behaviour
+OLDEST_VERSION, FORMAT_VERSION = 9, 10
 DESCRIPTION, CAPTIONER_WEIGHTS, GRAPH_WEIGHTS = FILES = ["model.json", "model.safetensors", "graphs.safetensors"]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class ModelParts:
-    architecture: str
-    captioner: Captioner
+    captioner_name: str
+    language: Language
     writer: Writer
+    reranking: Reranking
     graph_weight: float
     backbone: BackboneId
-    regions: RegionsId | None = None
-    held_out: dict[str, float] | None = None  # the trial's CIDEr-D, and its count of images
+    regions: RegionsId | None
+    region_count: int
+    held_out: dict[str, float] | None  # the trial's CIDEr-D, and its count of images
+
+    def draft(self, features: Features) -> list[Draft]:
+        return self.writer.draft(Images(features, self.reranking.image_parser).batch(range(len(features))))
+
+    @property
+    def matcher(self) -> GraphMatcher:
+        if not self.reranking.matcher:
+            raise FewcapError("a model that learned from no pairs has no image graphs to hold a caption against")
+        return self.reranking.matcher
 
     def save(self, folder: Path) -> None:
-        writer = self.writer
-        write_atomically(folder / CAPTIONER_WEIGHTS, save(self.captioner.state_dict()))
-        graphs, labels = writer.graphs, vars(writer.labeller) if writer.labeller else {}
-        write_atomically(
-            folder / GRAPH_WEIGHTS, save((graphs.tensors() if graphs else {}) | prefixed("labels", labels))
-        )
+        (captioner, weights), (reranking, graphs) = self.writer.captioner.export(), self.reranking.export()
+        write_atomically(folder / CAPTIONER_WEIGHTS, save(weights | self.writer.selector.learned()))
+        write_atomically(folder / GRAPH_WEIGHTS, save(graphs))
         description = {
             "format_version": FORMAT_VERSION,
-            "captioner": self.architecture,
-            "model": asdict(self.captioner.config),
-            "feature_width": self.captioner.feature_width,
+            "captioner": self.captioner_name,
+            "language": self.language.name,
             "backbone": asdict(self.backbone),
             "regions": self.regions and asdict(self.regions),
-            "decoding": asdict(writer.decoding),
-            "graphs": graphs and asdict(graphs.config),
-            "vocabulary": asdict(writer.vocabulary),
-            "nodes": graphs and graphs.space.names,
+            "region_count": self.region_count,
             "graph_weight": self.graph_weight,
-            "precedents": writer.precedents and asdict(writer.precedents),
-            "usage": writer.usage and asdict(writer.usage),
             "held_out": self.held_out,
         }
-        write_json(folder / DESCRIPTION, description)
+        write_json(folder / DESCRIPTION, description | captioner | reranking)
 
     @classmethod
     def load(cls, name: str, **hub_options: Any) -> "ModelParts":
         folder, _ = find_folder(name, "model", FILES, **hub_options)
         if missing := [file for file in FILES if not (folder / file).is_file()]:
             raise FewcapError(f"{name}: not a finished fewcap model; it lacks {missing[0]}")
-        saved = parse_versioned((folder / DESCRIPTION).read_bytes(), folder / DESCRIPTION, FORMAT_VERSION)
+        saved = parse_versioned(
+            (folder / DESCRIPTION).read_bytes(), folder / DESCRIPTION, FORMAT_VERSION, OLDEST_VERSION
+        )
         try:
-            vocabulary = Vocabulary(**saved["vocabulary"])
-            architecture = find_architecture(saved["captioner"])
-            captioner = architecture(CaptionerConfig(**saved["model"]), saved["feature_width"], len(vocabulary))
-            graphs = load_file(folder / GRAPH_WEIGHTS)
-            matcher = saved["graphs"] and GraphMatcher.restore(saved["nodes"], graphs, GraphConfig(**saved["graphs"]))
-            labeller = Labeller(**labels) if (labels := section(graphs, "labels")) else None
-            regions = RegionsId(**saved["regions"]) if saved.get("regions") else None
-            decoding, backbone = DecodingConfig(**saved["decoding"]), BackboneId(**saved["backbone"])
-            precedents = Precedents(**saved["precedents"]) if saved.get("precedents") else None
-            usage = Usage(**saved["usage"]) if saved.get("usage") else None
-            writer = Writer(vocabulary, matcher, decoding, precedents, usage, labeller)
-            writer.equip(captioner)
-            captioner.load_state_dict(load_file(folder / CAPTIONER_WEIGHTS))
+            weights, graphs = load_file(folder / CAPTIONER_WEIGHTS), load_file(folder / GRAPH_WEIGHTS)
+            if saved["format_version"] == 9:
+                saved, weights, graphs = migrations.model_9_to_10(saved, weights, graphs)
+            language = choose("language", saved["language"], LANGUAGES)
+            reranking = Reranking.restore(saved, graphs, language)
+            selector = reranking.selector(saved["graph_weight"]).with_learned(weights)
+            weights = {key: tensor for key, tensor in weights.items() if key not in selector.learned()}
+            captioner = find_captioner(saved["captioner"]).restore(saved, weights, reranking.config, language)
+            captioner.network.to(best_device()).eval()
+            return cls(
+                captioner_name=saved["captioner"],
+                language=language,
+                writer=Writer(captioner, selector, reranking.config.candidates),
+                reranking=reranking,
+                graph_weight=saved["graph_weight"],
+                backbone=BackboneId(**saved["backbone"]),
+                regions=RegionsId(**saved["regions"]) if saved["regions"] else None,
+                region_count=saved["region_count"],
+                held_out=saved["held_out"],
+            )
         except (KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise FewcapError(f"{name}: the model is damaged ({str(error).splitlines()[0]})") from None
-        captioner, weight = captioner.to(best_device()).eval(), saved.get("graph_weight", 1.0)
-        return cls(saved["captioner"], captioner, writer, weight, backbone, regions, saved.get("held_out"))

@@ -1,6 +1,6 @@
 """A whole run. A trial fit is judged on the held-out images; the final fit repeats it with them included."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,21 +11,20 @@ import torch
 
 from fewcap import processes
 from fewcap.batching import by_chunks
-from fewcap.captioners.sources import open_regions
-from fewcap.captioners.writer import CHUNK
+from fewcap.captioners.images import Images
 from fewcap.data.collection import Item
 from fewcap.data.drafts import Draft
 from fewcap.data.outlook import outlook
 from fewcap.data.problems import Problem
 from fewcap.data.source import Source
-from fewcap.data.splits import Split, make_split
+from fewcap.data.splits import Split
 from fewcap.errors import FewcapError
-from fewcap.methods import METHODS
+from fewcap.languages.table import GENERIC
 from fewcap.metrics.scores import measure
+from fewcap.metrics.tokens import by_character
 from fewcap.progress import log, progress
-from fewcap.report.run_page import RunPage
+from fewcap.selection.writer import CHUNK
 from fewcap.storage import write_atomically, write_json
-from fewcap.text import ptb
 from fewcap.training import captions, curves, history, parts
 from fewcap.training import run_folder as folder
 from fewcap.training.evaluation import PER_IMAGE, SCORE, HeldOut
@@ -33,8 +32,10 @@ from fewcap.training.forecast import forecast
 from fewcap.training.job import Job, extract, prepare
 from fewcap.training.parts import ModelParts
 from fewcap.training.quality import caption_quality
+from fewcap.training.registry import open_regions
 from fewcap.training.settings import Settings, read_corpus
 from fewcap.training.stage_scores import full_report
+from fewcap.training.summary import RunSummary
 from fewcap.vision.cache import FeatureCache, Features
 
 
@@ -45,19 +46,13 @@ class Extras:
     source: Source | None = None
     problems: Sequence[Problem] = ()
     tracker: str | None = None
-
-
-def split_for(items: list[Item], settings: Settings) -> Split:
-    split = make_split(items, settings.described, settings.validation == "split", settings.seed)
-    split = split.thinned(settings.captions_per_image, settings.undescribed, settings.seed)
-    return split if METHODS[settings.method].paired else split.unpaired()
+    asked: Sequence[str] = ()  # the names of the settings that the user gave
+    report: Callable[[RunSummary], str] | None = None  # gives report.html
 
 
 def train_into(out: Path, images: Path, items: list[Item], settings: Settings, extras: Extras | None = None) -> bool:
     """Begin or resume the run in the folder `out`. Say whether any work was left."""
-    if folder.version_of(out) == 1:  # its split was made with no regard to copies
-        items = [replace(item, copy_of=None) for item in items]
-    split = split_for(items, settings)
+    split = settings.split(items)
     schedule = settings.schedule
     if processes.count > (smallest := schedule.rewarded_batch_size if schedule.rl_rounds else schedule.batch_size):
         raise FewcapError(f"{processes.count} processes cannot share a batch of {smallest}; raise schedule.batch_size")
@@ -90,7 +85,13 @@ class Run:
         counts = {name: len(getattr(split, name)) for name in ("described", "undescribed", "held_out", "test")}
         test = f"; {len(split.test)} to test on" if split.test else ""
         log.info("%d described images to learn from, %d undescribed and %d held out%s", *[*counts.values()][:3], test)
-        self._warn()
+        if self.settings.language == GENERIC.name:
+            log.info(
+                "The captions are not English, so their graphs are of words alone. The backbone is %s",
+                self.settings.backbone,
+            )
+        for notice in [*outlook(split), *self._cut_captions()]:
+            log.warning("%s", notice)
         if not (out / folder.TRIAL).exists():
             forecast(self.images, [split, self.final][: 1 + self.refits], self.settings, self.cache).announce()
             trial = self._try({"method": self.settings.method, "images": counts})
@@ -113,7 +114,9 @@ class Run:
         processes.on_first(write_json, out / folder.METRICS, metrics)
 
     def _write_page(self, metrics: dict[str, Any]) -> None:
-        page = RunPage(
+        if not self.extras.report:
+            return
+        summary = RunSummary(
             out=self.out,
             images=self.images,
             caption_file=self.extras.source.captions if self.extras.source else None,
@@ -123,15 +126,16 @@ class Run:
             references={item.name: item.captions for item in self.split.held_out},
             drafts=captions.read_drafts(self.out / captions.CAPTIONS),
             problems=self.extras.problems,
+            notices=self._cut_captions(),
         )
-        write_atomically(self.out / folder.REPORT, page.html().encode())
+        write_atomically(self.out / folder.REPORT, self.extras.report(summary).encode())
 
     def _try(self, facts: dict[str, Any]) -> dict[str, Any]:
         """Fit without the held-out images, and give the metrics so far. Saves the model, unless a refit will."""
         split = self.split
         job = self._resume(split, folder.CHECKPOINT)
-        seen = job.writer.see(self._features(split.held_out))
-        held_out = HeldOut(seen, [item.captions for item in split.held_out], job.writer)
+        seen = Images(self._features(split.held_out), job.reranking.image_parser)
+        held_out = HeldOut(seen, [item.captions for item in split.held_out])
         with curves.open_curves(self.out, None if processes.rank else self.extras.tracker) as lines:
             draw = partial(processes.on_first, lines.update)
             job.trainer.fit(job.state, self.out / folder.CHECKPOINT, held_out.evaluate, draw)
@@ -147,6 +151,7 @@ class Run:
         return {
             "format_version": folder.FORMAT_VERSION,
             **facts,
+            "by_character": by_character(text for item in split.held_out for text in item.captions),
             "final_described": len(self.final.described),
             "warm_up": {SCORE: without},
             "undescribed_gain": history.undescribed_gain(rounds),
@@ -163,7 +168,9 @@ class Run:
 
     def _resume(self, split: Split, checkpoint: str) -> Job:
         job = prepare(extract(self.images, split, self.settings, self.cache), split, self.settings, self.cache)
-        processes.on_first(folder.record_run, self.out, self.settings, self.data, self.cache.backbone.id)
+        processes.on_first(
+            folder.record_run, self.out, self.settings, self.extras.asked, self.data, self.cache.backbone.id
+        )
         if (self.out / checkpoint).exists():
             job.state.load(self.out / checkpoint)
             log.info("Resuming after %d rounds", len(job.state.history))
@@ -177,8 +184,17 @@ class Run:
     def _model(self, job: Job) -> ModelParts:
         weight, regions = history.graph_weight(job.state.history), self.cache.source.id if self.cache.source else None
         score = {SCORE: history.best_round(job.state.history)[SCORE], "images": len(self.split.held_out)}
-        backbone = self.cache.backbone.id
-        return ModelParts(self.settings.captioner, job.state.best, job.writer, weight, backbone, regions, score)
+        return ModelParts(
+            captioner_name=self.settings.captioner,
+            language=self.settings.recipe.language,
+            writer=replace(job.state.best, selector=job.state.best.selector.weighted(graph=weight)),
+            reranking=job.reranking,
+            graph_weight=weight,
+            backbone=self.cache.backbone.id,
+            regions=regions,
+            region_count=self.settings.model.regions,
+            held_out=score,
+        )
 
     def _features(self, items: list[Item]) -> Features:
         return self.cache.images([self.images / item.name for item in items])
@@ -188,7 +204,7 @@ class Run:
         with progress("Captioning", len(processes.share(items))) as advance:
 
             def write(rows: Sequence[int]) -> list[Draft]:
-                drafts = model.writer.draft(model.captioner, features.select(rows), model.graph_weight)
+                drafts = model.draft(features.select(rows))
                 advance(len(rows))
                 return drafts
 
@@ -200,17 +216,17 @@ class Run:
         drafts, references = self._draft(model, items), {item.name: item.captions for item in items}
         processes.on_first(captions.write_drafts, self.out / file, drafts)
         written = {name: draft.caption for name, draft in drafts.items()}
-        quality = caption_quality(list(written.values()), list(references.values()))
+        quality = caption_quality(list(written.values()), list(references.values()), model.language)
         return {
             part: {name: tally.score for name, tally in measure(written, references).items()},
             f"{part}_quality": quality,
         }
 
-    def _warn(self) -> None:
-        for notice in outlook(self.split):
-            log.warning("%s", notice)
-        most = self.settings.decoding.max_length - 1
-        lengths = [len(ptb.words(text)) for item in self.split.described for text in item.captions]
-        if 10 * (cut := sum(length > most for length in lengths)) > len(lengths):
-            advice = "so new captions may stop short; raise decoding.max_length in a --config file"
-            log.warning("%d of %d captions have over %d words and are cut, %s", cut, len(lengths), most, advice)
+    def _cut_captions(self) -> list[str]:
+        """A notice, if a length limit that was asked for is too short."""
+        most, words = self.settings.decoding.max_length - 1, self.settings.recipe.language.words
+        lengths = [len(words(text)) for item in self.split.described for text in item.captions]
+        if most < 0 or 10 * (cut := sum(length > most for length in lengths)) <= len(lengths):
+            return []
+        advice = "so new captions may stop short; set decoding.max_length to 0 to follow the captions"
+        return [f"{cut} of {len(lengths)} captions have over {most} words and are cut, {advice}"]

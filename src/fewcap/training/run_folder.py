@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -10,20 +10,21 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fewcap.config import override
+from fewcap.config import flatten, validated
+from fewcap.data.collection import Item
 from fewcap.data.images import content_digest
 from fewcap.data.splits import Split
-from fewcap.errors import FewcapError
-from fewcap.progress import some
+from fewcap.errors import FewcapError, naming
+from fewcap.progress import log, some
 from fewcap.storage import discard_partial, parse_versioned, write_json
-from fewcap.training import curves
+from fewcap.training import curves, migrations
 from fewcap.training.captions import CAPTIONS, HELD_OUT_CAPTIONS, REVIEW, TEST_CAPTIONS
-from fewcap.training.settings import Settings
+from fewcap.training.request import Request
+from fewcap.training.settings import AUTO, Settings
 from fewcap.vision.backbone import Backbone, BackboneId, best_device
 from fewcap.vision.cache import backbone_for
-from fewcap.vision.precision import EXACT
 
-FORMAT_VERSION = 8  # version 1 lacks some settings, and `resolve` knows each version's defaults
+OLDEST_VERSION, FORMAT_VERSION = 8, 9
 
 RUN, CHECKPOINT, METRICS = "run.json", "checkpoint.safetensors", "metrics.json"  # METRICS is written last
 FALLBACK_CHECKPOINT, FINAL_CHECKPOINT = "fallback_checkpoint.safetensors", "final_checkpoint.safetensors"
@@ -55,20 +56,51 @@ def claim(folder: Path, settings: Settings, data: str, outputs: list[str]) -> It
             if taken := [name for name in outputs if (folder / name).exists()]:
                 raise FewcapError(f"{folder}: a run would replace {some(taken)}; choose another --out")
         else:
-            earlier = _read(folder / RUN)
-            changed = _differences(asdict(override(Settings(), earlier["settings"])), asdict(settings))
-            if changed or earlier["data"] != data:
-                what = f"settings ({some(changed)})" if changed else "images or captions"
-                raise FewcapError(f"{folder}: holds a run with other {what}; choose another --out, or delete it")
+            if (changed := differences(settings_of(folder), settings)) or _read(folder / RUN)["data"] != data:
+                raise _taken(folder, changed)
         for name in [RUN, *outputs]:
             discard_partial(folder / name)
         yield
 
 
-def record_run(folder: Path, settings: Settings, data: str, backbone: BackboneId) -> None:
+def settings_for(folder: Path, request: Request, items: list[Item]) -> Settings:
+    """Those of the run in the folder, which must agree with all that is asked; or else a new run's."""
+    if not (stored := settings_of(folder)):
+        return request.for_collection(items)
+    asked = flatten(request.asked).keys() - ({"preset"} if not stored.preset else set())
+    if request.asked.get("language") == AUTO:
+        asked.remove("language")
+    now = Request(
+        {**request.asked, "language": stored.language} if "language" not in asked else request.asked
+    ).resolve()
+    changed = differences(stored, now if stored.preset else migrations.as_run_8(now, asked))
+    if (folder / METRICS).exists():  # with nothing left to resume, a flag that is left out asks for another model
+        asked |= set(_record(folder)["asked"])
+    if refused := [name for name in changed if name in asked]:
+        raise _taken(folder, refused)
+    if changed:
+        log.warning("The run in %s keeps the settings that it began with (%s)", folder, some(changed))
+    return stored
+
+
+def settings_of(folder: Path) -> Settings | None:
+    """Those that the run in the folder began with, if there is one."""
+    if not (folder / RUN).is_file():
+        return None
+    saved = _record(folder)["settings"]
+    with naming(folder / RUN):
+        return validated(Settings, saved)
+
+
+def differences(first: Settings | None, second: Settings) -> list[str]:
+    others = flatten(asdict(first)) if first else {}
+    return [name for name, value in flatten(asdict(second)).items() if value != others.get(name)]
+
+
+def record_run(folder: Path, settings: Settings, asked: Sequence[str], data: str, backbone: BackboneId) -> None:
     """Mark the folder as this run's. Until then, a mistake can be corrected and the same folder used."""
     if not (folder / RUN).exists():
-        record = {"settings": asdict(settings), "data": data, "backbone": asdict(backbone)}
+        record = {"settings": asdict(settings), "asked": asked, "data": data, "backbone": asdict(backbone)}
         write_json(folder / RUN, {"format_version": FORMAT_VERSION, **record})
 
 
@@ -79,17 +111,13 @@ def tidy(folder: Path) -> None:
 
 def backbone_of(folder: Path, name: str, images: Sequence[Path]) -> Backbone:
     """The backbone of this name, as it was when the run in the folder began on these images."""
-    if not (began := _read(folder / RUN).get("backbone", {}) if (folder / RUN).exists() else {}):
+    if not (folder / RUN).exists():
         return backbone_for(name, images)
-    backbone = Backbone(name, began["revision"], best_device(), began.get("precision", EXACT))
+    began = _read(folder / RUN)["backbone"]
+    backbone = Backbone(name, began["revision"], best_device(), began["precision"])
     if began["fingerprint"] != backbone.id.fingerprint:
         raise FewcapError(f"{folder}: the backbone {name} has changed since this run began; choose another --out")
     return backbone
-
-
-def version_of(folder: Path) -> int:
-    """The format version of the run in the folder, or of a new one."""
-    return int(_read(folder / RUN)["format_version"]) if (folder / RUN).is_file() else FORMAT_VERSION
 
 
 def read_metrics(folder: Path, name: str = METRICS) -> dict[str, Any]:
@@ -97,14 +125,14 @@ def read_metrics(folder: Path, name: str = METRICS) -> dict[str, Any]:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    return parse_versioned(path.read_bytes(), path, FORMAT_VERSION)
+    return parse_versioned(path.read_bytes(), path, FORMAT_VERSION, OLDEST_VERSION)
 
 
-def _differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
-    changed = []
-    for name, value in first.items():
-        if isinstance(value, dict):
-            changed += [f"{name}.{inner}" for inner in _differences(value, second[name])]
-        elif value != second[name]:
-            changed.append(name)
-    return changed
+def _record(folder: Path) -> dict[str, Any]:
+    saved = _read(folder / RUN)
+    return migrations.run_8_to_9(saved) if saved["format_version"] == 8 else saved
+
+
+def _taken(folder: Path, changed: Sequence[str]) -> FewcapError:
+    what = f"settings ({some(changed)})" if changed else "images or captions"
+    return FewcapError(f"{folder}: holds a run with other {what}; choose another --out, or delete it")

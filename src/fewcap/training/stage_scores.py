@@ -1,20 +1,18 @@
 """What the paper's tables need of a run: its XE and RL models' scores apart, and sample captions."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fewcap.batching import by_chunks
-from fewcap.captioners.base import Captioner
-from fewcap.captioners.writer import CHUNK
+from fewcap.captioners.images import Images
 from fewcap.data.collection import Item
 from fewcap.errors import FewcapError
-from fewcap.graphs.sentence.parser import parse
+from fewcap.languages.english.parser.parser import shipped_parser
 from fewcap.methods.schedule import RL, XE
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.scores import measure
+from fewcap.metrics.tokens import tokenize
 from fewcap.progress import log
-from fewcap.text.ptb import tokenize
+from fewcap.selection.writer import CHUNK, Writer
 from fewcap.training import history
 from fewcap.training.job import Job
 from fewcap.vision.cache import FeatureCache, Features
@@ -31,9 +29,9 @@ def full_report(job: Job, folder: Path, items: list[Item], cache: FeatureCache, 
         models = {XE: state.teacher, RL: state.best if improved else state.averaged}
     weight, features = history.graph_weight(state.history), cache.images(paths)
 
-    def write(captioner: Captioner, features: Features) -> list[str]:
-        work = partial(job.writer.write_each, captioner, job.writer.see(features), [weight])
-        return [row[0] for row in by_chunks(work, CHUNK)(range(len(features)))]
+    def write(writer: Writer, features: Features) -> list[str]:
+        images = Images(features, job.reranking.image_parser).batch(range(len(features)))
+        return [text for some in images.chunks(CHUNK) for [text] in writer.write_each(some, [weight])]
 
     chosen = list(range(0, len(items), -(-len(items) // SAMPLES)))
     some = cache.images([paths[n] for n in chosen], views)
@@ -48,6 +46,7 @@ def full_report(job: Job, folder: Path, items: list[Item], cache: FeatureCache, 
 
 def _scores(captions: list[str], items: list[Item]) -> dict[str, Any]:
     written, references = dict(enumerate(captions)), {n: item.captions for n, item in enumerate(items)}
+    parse = shipped_parser().parse
     try:
         tallies = measure(written, references, meteor=True, parser=parse)
     except FewcapError as error:

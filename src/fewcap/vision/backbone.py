@@ -22,6 +22,7 @@ from fewcap.vision.precision import EXACT, choose_precision
 T = TypeVar("T")
 
 DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
+MULTILINGUAL_BACKBONE = "google/siglip2-base-patch16-224"
 GRID = 7  # patches are averaged into GRID x GRID cells
 OVERSAMPLING = 2  # of the backbone's side, the least at which a large JPEG is decoded
 
@@ -43,7 +44,7 @@ class BackboneId:
     name: str
     revision: str | None  # the Hub commit; None for a folder
     fingerprint: str  # of the weights and the preprocessing
-    precision: str = EXACT
+    precision: str
 
 
 class Backbone:

@@ -134,7 +134,8 @@ class FeatureCache:
                 yield next(computed) if row < 0 else torch.tensor(stored[row])
 
     def texts(self, texts: Sequence[str]) -> Tensor:
-        """[texts, D] text embeddings."""
+        """[texts, D] embeddings of the texts in lower case, which is all that these backbones were trained on."""
+        texts = [text.lower() for text in texts]
 
         def compute(positions: Sequence[int]) -> Rows:
             return self.backbone.embed_each_text([texts[position] for position in positions])

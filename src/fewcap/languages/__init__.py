@@ -1,0 +1,1 @@
+"""All that depends on the captions' language: their words, their graphs and the rules of wording."""

@@ -1,0 +1,1 @@
+"""English: a scene-graph parser, a general vocabulary, and rules of wording."""

@@ -1,0 +1,49 @@
+"""English as a `Language`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fewcap.languages.english import articles, concepts, flaws, general, tokens
+from fewcap.languages.english.function_words import FUNCTION_WORDS
+from fewcap.languages.english.parser.parser import shipped_parser
+from fewcap.languages.generic import Language
+from fewcap.languages.graph import ConceptGraph, GeneralNode
+
+
+@dataclass(frozen=True)
+class English(Language):
+    unseen_nouns: bool = True  # whether the parser takes a second look at words that it was not trained on
+
+    def words(self, text: str) -> list[str]:
+        return tokens.words(text)
+
+    def is_content(self, word: str) -> bool:
+        return word not in FUNCTION_WORDS and super().is_content(word)
+
+    def graphs(self, texts: Sequence[str]) -> list[ConceptGraph]:
+        return [concepts.to_concepts(graph) for graph in shipped_parser().parse(texts, self.unseen_nouns)]
+
+    def node_names(self, word: str) -> list[str]:
+        return concepts.node_names(word)
+
+    def general_nodes(self, shipped: bool, supplied: str = "") -> dict[str, GeneralNode]:
+        return general.general_nodes(shipped, [supplied])
+
+    @torch.no_grad()
+    def word_features(self, words: Sequence[str]) -> tuple[Tensor, Tensor]:
+        parser, words = shipped_parser(), [word.strip().lower() for word in words]
+        grammar = parser.network.embed(torch.tensor(parser.lexicon.encode([word or "." for word in words])))
+        forms = [[w.endswith("ing"), w[-1:] == "s" != w[-2:-1], w.endswith("ed"), w[:1] in "aeiou"] for w in words]
+        return grammar, torch.tensor(forms)
+
+    def mend(self, text: str) -> str:
+        return articles.mend_articles(text)
+
+    def dangles(self, text: str) -> bool:
+        return flaws.dangles(flaws.sentences(text)[-1])
+
+    def flaws(self, text: str) -> int:
+        return flaws.count_flaws(text)

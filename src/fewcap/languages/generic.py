@@ -1,0 +1,67 @@
+"""What can be done in any language. A subclass that knows more of one overrides what it can do better."""
+
+import unicodedata
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from fewcap.languages import pieces
+from fewcap.languages.graph import SUPPLIED_COUNT, ConceptGraph, GeneralNode, Kind
+
+FORMS = 4  # yes-or-no features of a word
+AFFIX_WIDTH = 64
+
+
+@dataclass(frozen=True)
+class Language:
+    name: str
+
+    def words(self, text: str) -> list[str]:
+        """In lower case, with no punctuation. In a script without spaces, each character is one."""
+        return pieces.words(unicodedata.normalize("NFC", text.lower()))
+
+    def is_content(self, word: str) -> bool:
+        """Whether a lower-case word says something, so that a caption should be slow to repeat it."""
+        return any(map(str.isalnum, word))
+
+    def graphs(self, texts: Sequence[str]) -> list[ConceptGraph]:
+        """Each word is a node, and there are no edges. Common words weigh little in the graph distance."""
+        return [ConceptGraph(dict.fromkeys(self.words(text), Kind.OBJECT)) for text in texts]
+
+    def node_names(self, word: str) -> list[str]:
+        """The nodes that a lower-case word may give, likeliest first."""
+        return [word]
+
+    def general_nodes(self, shipped: bool, supplied: str = "") -> dict[str, GeneralNode]:
+        """By name: the words of `supplied` and, if `shipped`, any everyday vocabulary that the language has."""
+        return {word: GeneralNode(Kind.OBJECT, {word: SUPPLIED_COUNT}, True) for word in self.words(supplied)}
+
+    def word_features(self, words: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """For words as they are written: vectors that are alike where their grammar is, and flags [words, FORMS]."""
+        vectors = [sum(hashed_vector(affix, AFFIX_WIDTH) for affix in _affixes(word.lower())) for word in words]
+        forms = [[word[:1].isupper(), word[:1].isdigit(), len(word) < 4, self.is_content(word)] for word in words]
+        return torch.stack(vectors), torch.tensor(forms)  # type: ignore[arg-type]
+
+    def mend(self, text: str) -> str:
+        """Generated text, with any slips that a rule can put right."""
+        return text
+
+    def dangles(self, text: str) -> bool:
+        """Whether it plainly stops short."""
+        return not self.words(text) or text.rstrip(" .\u3002").endswith((",", "\uff0c", "\u3001"))
+
+    def flaws(self, text: str) -> int:
+        """How many faults of wording it has that need no image to be seen."""
+        return self.dangles(text)
+
+
+def hashed_vector(text: str, width: int) -> Tensor:
+    """A random vector that is always the same for the same text."""
+    return torch.randn(width, generator=torch.Generator().manual_seed(zlib.crc32(text.encode(errors="replace"))))
+
+
+def _affixes(word: str) -> list[str]:
+    return [word, f"{word[:3]}<", *(f">{word[-size:]}" for size in (1, 2, 3))]

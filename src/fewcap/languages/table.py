@@ -1,0 +1,17 @@
+"""Languages by name."""
+
+from collections.abc import Sequence
+
+from fewcap.languages.english.detection import looks_english
+from fewcap.languages.english.language import English
+from fewcap.languages.generic import Language
+
+ENGLISH, GENERIC = English("english"), Language("generic")
+# A stored run parses its captions again when it resumes, and its checkpoint fits only the graphs that it began with.
+RUN_8_ENGLISH = English("english-run-8", unseen_nouns=False)
+
+LANGUAGES = {language.name: language for language in (ENGLISH, GENERIC, RUN_8_ENGLISH)}
+
+
+def detect_language(captions: Sequence[str]) -> Language:
+    return ENGLISH if looks_english(captions) else GENERIC

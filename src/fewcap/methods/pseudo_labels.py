@@ -1,0 +1,46 @@
+"""What the methods that train a student on pseudo-labels have in common."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from fewcap import processes
+from fewcap.batching import by_chunks
+from fewcap.captioners.images import ImageBatch, Images
+from fewcap.captioners.protocol import Targets
+from fewcap.methods.base import Method
+from fewcap.progress import progress
+from fewcap.selection.writer import CHUNK, Writer
+
+T = TypeVar("T")
+
+
+class PseudoLabelling(Method):
+    uses_undescribed = True
+    pseudo_labels: dict[int, str]  # of the round's images
+
+    def label(
+        self, student: Writer, images: Sequence[int], choose: Callable[[ImageBatch], list[str]], size: int = CHUNK
+    ) -> None:
+        """Choose the round's pseudo-labels, `size` images at a time. The student's selector learns from them."""
+        self.pseudo_labels = choose_for_each(self.context.undescribed, images, choose, size)
+        student.selector = student.selector.taught(
+            self.context.undescribed.batch(images), list(self.pseudo_labels.values())
+        )
+
+    def targets(self, images: Sequence[int]) -> Targets:
+        """Each image's pseudo-label, to be learned from any of its views."""
+        return Targets(self.context.undescribed.any_view(images), [self.pseudo_labels[image] for image in images])
+
+
+def choose_for_each(
+    source: Images, images: Sequence[int], choose: Callable[[ImageBatch], list[T]], size: int
+) -> dict[int, T]:
+    """Each process does its share."""
+    with progress("Choosing captions to learn from", len(processes.share(images))) as advance:
+
+        def work(some: Sequence[int]) -> list[T]:
+            chosen = choose(source.batch(some))
+            advance(len(some))
+            return chosen
+
+        return dict(zip(images, processes.divide(by_chunks(work, size), images), strict=True))

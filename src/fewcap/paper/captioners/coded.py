@@ -1,0 +1,65 @@
+"""Captioners that reduce an image to one vector, its code, and so can also put a sentence's code into words."""
+
+from abc import abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from fewcap.captioners.config import CaptionerConfig
+from fewcap.captioners.words.inputs import Inputs
+from fewcap.captioners.words.network import State
+from fewcap.paper.captioners.parallel import Parallel
+
+
+class CodeDecoder(Parallel):
+    """An LSTM that is fed the code with every word. Its features are codes [B, any], of about unit spread."""
+
+    reads_regions = False
+
+    def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
+        super().__init__(config, feature_width, vocabulary_size)
+        self.dropout, self.entry = nn.Dropout(config.dropout), nn.Linear(feature_width, config.width)
+        self.word_embedding = nn.Embedding(vocabulary_size, config.width)
+        self.lstm = nn.LSTM(2 * config.width, config.width, batch_first=True)
+        self.output = nn.Linear(config.width, vocabulary_size)
+
+    def encode(self, inputs: Inputs) -> State:
+        return (self.entry(inputs.features),)
+
+    def start(self, memory: State) -> State:
+        return (torch.zeros_like(memory[0]),) * 2
+
+    def advance(self, memory: State, state: State, tokens: Tensor) -> tuple[Tensor, State]:
+        words = self.word_embedding(tokens)
+        return run_lstm(self.lstm, self.dropout(torch.cat([words, memory[0][:, None].expand_as(words)], dim=2)), state)
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return self.output(self.dropout(outputs))
+
+
+class Coded(Parallel):
+    def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int, code_width: int) -> None:
+        super().__init__(config, feature_width, vocabulary_size)
+        self.decoder = CodeDecoder(config, code_width, vocabulary_size)
+
+    @abstractmethod
+    def code(self, inputs: Inputs) -> Tensor:
+        """Of standardised inputs."""
+
+    def encode(self, inputs: Inputs) -> State:
+        return self.decoder.encode(Inputs.of(self.code(inputs)))
+
+    def start(self, memory: State) -> State:
+        return self.decoder.start(memory)
+
+    def advance(self, memory: State, state: State, tokens: Tensor) -> tuple[Tensor, State]:
+        return self.decoder.advance(memory, state, tokens)
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return self.decoder.logits(outputs)
+
+
+def run_lstm(lstm: nn.LSTM, inputs: Tensor, state: State) -> tuple[Tensor, State]:
+    """With a state that has the batch first."""
+    outputs, (hidden, cell) = lstm(inputs, (state[0][None].contiguous(), state[1][None].contiguous()))
+    return outputs, (hidden[0], cell[0])

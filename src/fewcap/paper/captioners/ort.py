@@ -1,0 +1,35 @@
+"""ORT: Herdade et al., "Image Captioning: Transforming Objects into Words", NeurIPS 2019."""
+
+from torch import Tensor
+
+from fewcap.captioners.config import CaptionerConfig
+from fewcap.captioners.words.inputs import Inputs
+from fewcap.captioners.words.network import State
+from fewcap.paper.captioners.parallel import Parallel
+from fewcap.paper.captioners.standard import Standard, StandardCaptioner
+from fewcap.paper.captioners.transformer import Decoder, Encoder
+from fewcap.paper.presets import published
+
+
+class ORT(Standard, Parallel):
+    """A Transformer whose encoder's attention also weighs how each two boxes lie."""
+
+    def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
+        super().__init__(config, feature_width, vocabulary_size)
+        self.encoder, self.decoder = Encoder(config, geometric=True), Decoder(config)
+
+    def encode(self, inputs: Inputs) -> State:
+        regions = self.encoder(self.region_embedding(inputs.features), inputs.real, inputs.boxes)
+        return self.decoder.remember(regions), inputs.real
+
+    def start(self, memory: State) -> State:
+        return (self.decoder.start(len(memory[0])),)
+
+    def advance(self, memory: State, state: State, tokens: Tensor) -> tuple[Tensor, State]:
+        outputs, past = self.decoder(self.dropout(self.word_embedding(tokens)), *state, *memory)
+        return outputs, (past,)
+
+
+class ORTCaptioner(StandardCaptioner):
+    architecture = ORT
+    paper_sizes = published(512, 6, 0.1, warm_up_rounds=30, batch_size=15, rate=4e-4)

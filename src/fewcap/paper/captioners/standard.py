@@ -1,0 +1,73 @@
+"""What most of the paper's captioners share: embeddings of regions and words, the words' logits, and extra losses."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewcap.captioners.config import CaptionerConfig, Recipe
+from fewcap.captioners.pairs import Pairs
+from fewcap.captioners.protocol import Materials, TokenValues
+from fewcap.captioners.words.captioner import WordCaptioner
+from fewcap.captioners.words.inputs import Inputs
+from fewcap.captioners.words.losses import TokenReward, cross_entropies, self_critical_losses
+from fewcap.captioners.words.network import Predictions, WordNetwork
+from fewcap.captioners.words.vocabulary import Caption
+from fewcap.config import Changes, merge
+from fewcap.paper.captioners.layers import RegionEmbedding
+
+
+class Standard(WordNetwork):
+    """An output begins with the state that predicts the next word. What follows that is the architecture's own."""
+
+    def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
+        super().__init__(config, feature_width, vocabulary_size)
+        self.dropout = nn.Dropout(config.dropout)
+        self.region_embedding = RegionEmbedding(feature_width, config.width, config.dropout)
+        self.word_embedding = nn.Embedding(vocabulary_size, config.width)
+        self.output = nn.Linear(config.width, vocabulary_size)
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return self.output(self.dropout(outputs[:, : self.config.width]))
+
+    def pretrain(self, captioner: WordCaptioner, pairs: Pairs, steps: int) -> None:
+        """Fit or fill, and freeze, any part that is ready before the rest learns. `captioner` is this network's."""
+
+    def effort(self, outputs: Tensor) -> Tensor:
+        """[rows]: a cost of each output, in XE and in RL."""
+        return outputs.new_zeros(len(outputs))
+
+    def supervision(self, inputs: Inputs, captions: Sequence[Caption], predicted: Predictions) -> Tensor:
+        """[tokens]: losses that go with each token's XE."""
+        return predicted.logits.new_zeros(len(predicted.logits))
+
+    def bonus(self, inputs: Inputs, captions: Sequence[Caption]) -> Tensor:
+        """[B]: what RL adds to the CIDEr-D of each image's caption."""
+        return torch.zeros(len(captions))
+
+
+class StandardCaptioner(WordCaptioner):
+    network: Standard
+    paper_sizes: ClassVar[Changes]
+
+    @classmethod
+    def preset(cls, name: str) -> Changes:
+        return merge(super().preset(name), cls.paper_sizes if name == "paper" else {})
+
+    def prepare(self, recipe: Recipe, materials: Materials) -> None:
+        super().prepare(recipe, materials)
+        self.network.pretrain(self, materials.described, recipe.side_steps)
+
+    def losses_of(self, inputs: Inputs, captions: Sequence[Caption], smoothing: float) -> TokenValues:
+        losses, predicted = cross_entropies(self.network, inputs, captions, smoothing)
+        losses = losses + self.network.effort(predicted.outputs) + self.network.supervision(inputs, captions, predicted)
+        return TokenValues(losses, predicted.captions, list(map(len, captions)))
+
+    def rewarded_losses(self, inputs: Inputs, reward: TokenReward, samples: int) -> Tensor:
+        def with_bonus(captions: list[Caption], rows: list[int]) -> np.ndarray:
+            return reward(captions, rows) + self.network.bonus(inputs[rows], captions).cpu().numpy()
+
+        losses, predicted = self_critical_losses(self.network, inputs, with_bonus, samples, self.search.max_length)
+        return losses + self.network.effort(predicted.outputs)

@@ -1,0 +1,25 @@
+"""Settings that several of the paper's systems have in common."""
+
+from typing import Any
+
+from fewcap.config import Changes, merge
+from fewcap.methods.base import Method
+
+
+def published(width: int, layers: int, dropout: float, **schedule: Any) -> Changes:
+    """A system's own sizes and rates, on top of the `paper` preset, whose sizes are AoANet's."""
+    return {
+        "model": {"width": width, "layers": layers, "dropout": dropout},
+        "schedule": {"label_smoothing": 0.0, **schedule},
+    }
+
+
+def with_corpus(**schedule: Any) -> Changes:
+    """A method's defaults. A corpus is far larger than the described captions."""
+    sizes = {"max_steps": 600, "passes": 1, "label_smoothing": 0.0, **schedule}
+    return merge(Method.defaults(), {"min_word_count": 5, "schedule": sizes})
+
+
+def without_pairs(**schedule: Any) -> Changes:
+    """Under every preset."""
+    return {"views": 0, "refit": False, "schedule": schedule}

@@ -1,0 +1,97 @@
+"""The described examples' captions, indexed for retrieval.
+
+Axes: E examples.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from fewcap.languages.generic import Language
+from fewcap.metrics.cider import CiderD
+
+NEAREST = 8
+SHARING = 4  # the power of two examples' cosine; so high that free captions share next to nothing
+
+
+@dataclass(frozen=True)
+class Examples:
+    captions: Sequence[Sequence[str]]  # of each of the image parser's examples
+    language: Language
+
+    def __len__(self) -> int:
+        return len(self.captions)
+
+    @cached_property
+    def words(self) -> Callable[[str], tuple[str, ...]]:
+        language = self.language
+        return lru_cache(1 << 16)(lambda text: tuple(language.words(text)))
+
+    @cached_property
+    def sentences(self) -> list[list[tuple[str, ...]]]:
+        return [[self.words(text) for text in group] for group in self.captions]
+
+    @cached_property
+    def written(self) -> set[tuple[str, ...]]:
+        return {words for group in self.sentences for words in group}
+
+    def cider(self, texts: Sequence[str], similarity: Tensor) -> tuple[Tensor, Tensor]:
+        """Of each image's n texts against its k nearest examples [B, n, k], and those examples' shares [B, k, 1]."""
+        weights, examples = similarity.topk(min(NEAREST, len(self)))
+        each = examples.repeat_interleave(len(texts) // len(similarity), dim=0)
+        scores = torch.from_numpy(self._scorer.scores([self.words(text) for text in texts], each.numpy())).float()
+        return scores.unflatten(0, (len(similarity), -1)), F.normalize(weights, p=1, dim=1)[:, :, None]
+
+    @cached_property
+    def cosines(self) -> Tensor:
+        """[E, E], between their captions' TF-IDF words."""
+        return (self._vectors @ self._vectors.T).fill_diagonal_(1)
+
+    @cached_property
+    def sharing(self) -> Tensor:
+        """[E, E]: how each shares its weight with the examples whose captions use nearly the same words."""
+        return _shared(self.cosines)
+
+    def sharing_of(self, texts: Sequence[str]) -> Tensor:
+        """[texts, E]: how each would share its weight. One with none of the examples' telling words shares none."""
+        return _shared(self._tf_idf([self.words(text) for text in texts]) @ self._vectors.T)
+
+    @cached_property
+    def _scorer(self) -> CiderD:
+        return CiderD(self.sentences)
+
+    @cached_property
+    def _bags(self) -> list[list[str]]:
+        return [[word for words in group for word in words] for group in self.sentences]
+
+    @cached_property
+    def _columns(self) -> tuple[dict[str, int], Tensor]:
+        """Each word's column, and the columns' inverse document frequencies."""
+        frequencies = Counter(word for bag in self._bags for word in dict.fromkeys(bag))
+        return {word: n for n, word in enumerate(frequencies)}, (
+            len(self) / torch.tensor([*frequencies.values()])
+        ).log()
+
+    @cached_property
+    def _vectors(self) -> Tensor:
+        return self._tf_idf(self._bags)
+
+    def _tf_idf(self, bags: Sequence[Sequence[str]]) -> Tensor:
+        columns, rarity = self._columns
+        known = (torch.tensor([columns[word] for word in bag if word in columns], dtype=torch.long) for bag in bags)
+        return F.normalize(torch.stack([bag.bincount(minlength=len(columns)) for bag in known]) * rarity, dim=1)
+
+
+def nearest_only(weights: Tensor) -> Tensor:
+    """With all but each row's `NEAREST` greatest set to zero."""
+    values, columns = weights.topk(min(NEAREST, weights.shape[1]))
+    return torch.zeros_like(weights).scatter(1, columns, values)
+
+
+def _shared(cosines: Tensor) -> Tensor:
+    return F.normalize(nearest_only(cosines**SHARING), p=1, dim=1)

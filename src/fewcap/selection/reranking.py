@@ -1,0 +1,106 @@
+"""The parts of a model that choose among its captioner's candidates: fitting them, and making them a `Selector`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from torch import Tensor
+
+from fewcap import processes
+from fewcap.captioners.images import ImageBatch
+from fewcap.graphs.distance import GraphConfig
+from fewcap.graphs.image_parser import ImageParser
+from fewcap.graphs.matcher import GraphMatcher
+from fewcap.graphs.nodes import EmbedTexts
+from fewcap.languages.english.usage import Usage
+from fewcap.languages.generic import Language
+from fewcap.selection.candidates import Signal
+from fewcap.selection.config import DecodingConfig
+from fewcap.selection.examples import Examples
+from fewcap.selection.formulas.retrieval import LEAST_TRUST, FormulaRetrieval
+from fewcap.selection.retrieval import Retrieval
+from fewcap.selection.selector import Selector
+from fewcap.selection.signals.graph import GraphDistance
+from fewcap.selection.signals.likelihood import mean_nll
+from fewcap.selection.signals.synonyms import Synonyms
+from fewcap.selection.signals.wording import Flaws, UnusualNouns
+
+
+@dataclass(frozen=True)
+class Reranking:
+    config: DecodingConfig
+    matcher: GraphMatcher | None  # a method that sees no pairs can fit none
+    retrieval: Retrieval | None = None
+    usage: Usage | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        config: DecodingConfig,
+        matcher: GraphMatcher,
+        examples: Sequence[Sequence[str]],
+        images: ImageBatch,
+        collection: Tensor,
+        embed: EmbedTexts,
+        usage: Usage | None,
+    ) -> "Reranking":
+        """From the image parser's examples: their captions, and their images, each read as if it were no example."""
+        if not config.precedent:
+            return cls(config, matcher, None, usage)
+        reading, judge = images.reading, matcher.judge
+        retrieval = Retrieval.fit(Examples(examples, matcher.language), reading.similarity)
+        retrieval = retrieval.balanced(reading.similarity, lambda texts: judge(reading, texts).values)
+        if processes.first_one(retrieval.trust >= LEAST_TRUST):
+            if matcher.config.caption_match:
+                sharing = retrieval.examples.sharing
+                matcher = processes.first_one(matcher.with_caption_similarity(sharing, examples, collection, embed))
+            retrieval = FormulaRetrieval.of(retrieval, matcher.image_parser.evidence, config)
+        return cls(config, matcher, retrieval, usage)
+
+    @property
+    def image_parser(self) -> ImageParser | None:
+        return self.matcher.image_parser if self.matcher else None
+
+    @property
+    def has_formulas(self) -> bool:
+        return isinstance(self.retrieval, FormulaRetrieval)
+
+    def selector(self, graph_weight: float = 1.0) -> Selector:
+        config, matcher = self.config, self.matcher
+        selector = Selector({"likelihood": mean_nll}, {"likelihood": config.likelihood, "retrieval": config.precedent})
+        if not matcher:
+            return selector
+        signals: dict[str, tuple[float, Signal | None]] = {
+            "flaws": (config.flaw_cost, Flaws(matcher.language)),
+            "usage": (config.usage_cost, UnusualNouns(self.usage) if self.usage else None),
+            "synonyms": (config.synonym_cost, Synonyms(matcher)),
+        }
+        for name, (weight, signal) in signals.items():
+            if weight and signal:
+                selector = selector.with_signal(name, signal, weight)
+        selector = selector.with_retrieval(self.retrieval) if self.retrieval else selector
+        return selector.with_signal("graph", GraphDistance(matcher), graph_weight)
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """Entries for model.json, and tensors."""
+        matcher = self.matcher
+        saved = {
+            "decoding": asdict(self.config),
+            "graphs": asdict(matcher.config) if matcher else None,
+            "nodes": matcher.space.names if matcher else None,
+            "retrieval": self.retrieval.export() if self.retrieval else None,
+            "usage": asdict(self.usage) if self.usage else None,
+        }
+        return saved, matcher.tensors() if matcher else {}
+
+    @classmethod
+    def restore(cls, saved: Mapping[str, Any], tensors: dict[str, Tensor], language: Language) -> "Reranking":
+        config, retrieval = DecodingConfig(**saved["decoding"]), None
+        if not saved["graphs"]:
+            return cls(config, None)
+        matcher = GraphMatcher.restore(saved["nodes"], tensors, GraphConfig(**saved["graphs"]), language)
+        if stored := saved["retrieval"]:
+            retrieval = Retrieval(Examples(stored["captions"], language), stored["trust"], stored["balance"])
+            if stored.get("formulas"):
+                retrieval = FormulaRetrieval.of(retrieval, matcher.image_parser.evidence, config)
+        return cls(config, matcher, retrieval, Usage(**saved["usage"]) if saved["usage"] else None)

@@ -1,0 +1,63 @@
+"""From images to drafts: a captioner proposes, and a selector chooses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from fewcap.batching import chunks
+from fewcap.captioners.images import ImageBatch
+from fewcap.captioners.protocol import Captioner
+from fewcap.data.drafts import Draft
+from fewcap.selection.confidence import confidence
+from fewcap.selection.selector import Selector
+
+CHUNK = 128  # images decoded at once
+ALTERNATIVES = 4
+
+
+@dataclass
+class Writer:
+    """All that training changes. A teacher, or the best round, is a copy of one."""
+
+    captioner: Captioner
+    selector: Selector
+    candidates: int
+
+    def draft(self, images: ImageBatch) -> list[Draft]:
+        """A caption for each of a few images; `CHUNK` is a good number."""
+        selector = self.selector
+        ranked = selector.rerank(images, selector.propose(self.captioner, images, self.candidates))
+        best = ranked.take(torch.zeros(len(images), 1, dtype=torch.long))
+        distance = best.costs.get("graph", torch.zeros_like(best.mean_nll))
+        support = selector.retrieval.support(images, best.texts) if selector.retrieval else 1.0
+        sure = confidence(distance[:, 0], best.mean_nll[:, 0], support).tolist()
+        drafts = []
+        for texts, finished, value in zip(
+            chunks(ranked.texts, self.candidates), ranked.finished.tolist(), sure, strict=True
+        ):
+            others = dict.fromkeys(
+                text for text, ended in zip(texts, finished, strict=True) if ended and text != texts[0]
+            )
+            drafts.append(Draft(texts[0], round(value, 3), tuple(others)[:ALTERNATIVES]))
+        return drafts
+
+    def write_each(self, images: ImageBatch, graph_weights: Sequence[float]) -> list[tuple[str, ...]]:
+        """For each image, a caption under each of these weights on the graph distance."""
+        candidates = self.selector.propose(self.captioner, images, self.candidates)
+        if self.candidates == 1:
+            return [(text,) * len(graph_weights) for text in candidates.texts]
+        scored = self.selector.score(images, candidates)
+        return list(zip(*(self.selector.weighted(graph=weight).best(scored) for weight in graph_weights), strict=True))
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.captioner.network.state_dict() | self.selector.learned()
+
+    def load_weights(self, tensors: Mapping[str, Tensor]) -> None:
+        self.selector, learned = self.selector.with_learned(tensors), self.selector.learned()
+        self.captioner.network.load_state_dict({name: value for name, value in tensors.items() if name not in learned})
+
+    def frozen_copy(self) -> "Writer":
+        (captioner := self.captioner.copy()).network.eval().requires_grad_(False)
+        return replace(self, captioner=captioner)

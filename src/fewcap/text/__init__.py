@@ -1,1 +1,0 @@
-"""The tokeniser and the vocabulary."""

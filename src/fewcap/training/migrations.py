@@ -1,0 +1,71 @@
+"""Reading what an earlier release stored: each function gives the next version of a format."""
+
+from collections.abc import Container
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+
+from fewcap.captioners.words.treebank import TreebankVocabulary
+from fewcap.captioners.words.vocabulary import UNKNOWN
+from fewcap.languages.table import RUN_8_ENGLISH
+from fewcap.storage import prefixed, section
+from fewcap.training.settings import Settings
+
+Saved = dict[str, Any]
+Tensors = dict[str, Tensor]
+
+RUN_8: Saved = {"preset": "", "language": RUN_8_ENGLISH.name, "tokens": "treebank"}  # settings that it did not store
+RUN_8_MAX_LENGTH = 24
+RUN_8_FLAGS = ["method", "captioner", "seed", "described", "validation", "words", "corpus", "regions"]
+LOST_WORD = "unknownword"  # model 9 kept retrieved captions as token ids, and so without their rare words
+
+
+def run_8_to_9(saved: Saved) -> Saved:
+    return saved | {"settings": saved["settings"] | RUN_8, "asked": RUN_8_FLAGS}
+
+
+def as_run_8(settings: Settings, asked: Container[str]) -> Settings:
+    """What a run of version 8 has, if the same settings were `asked` for as led to these."""
+    if not (settings.decoding.max_length or "decoding.max_length" in asked):
+        settings = replace(settings, decoding=replace(settings.decoding, max_length=RUN_8_MAX_LENGTH))
+    return replace(settings, **{name: value for name, value in RUN_8.items() if name == "preset" or name not in asked})
+
+
+def model_9_to_10(saved: Saved, weights: Tensors, graphs: Tensors) -> tuple[Saved, Tensors, Tensors]:
+    old = saved["vocabulary"]
+    vocabulary = {"words": old["words"], "capital": old["capital"], "ending": "." * old["full_stop"]}
+    new = {
+        "language": RUN_8["language"],
+        "tokens": RUN_8["tokens"],
+        "max_length": saved["decoding"]["max_length"],
+        "region_count": saved["model"]["regions"],
+        "vocabulary": vocabulary,
+        "retrieval": saved["precedents"] and _retrieval(saved["precedents"], TreebankVocabulary(**vocabulary)),
+    }
+    if new["retrieval"]:
+        new["decoding"] = saved["decoding"] | {"consensus": saved["precedents"]["by_consensus"]}
+    if saved["captioner"] in ("ancaption", "graph-align", "uic", "r2m", "rsa", "sme", "scs"):
+        weights = weights | prefixed("labels", section(graphs, "labels"))
+    moved = {
+        "image_parser.kin": "caption_similarity.sharing",
+        "image_parser.caption_probes": "caption_similarity.probes",
+    }
+    return saved | new, weights, {moved.get(name, name): tensor for name, tensor in graphs.items()}
+
+
+def _retrieval(old: Saved, vocabulary: TreebankVocabulary) -> Saved:
+    spelling = replace(vocabulary, rare=[LOST_WORD])
+
+    def text(caption: list[int]) -> str:
+        return RUN_8_ENGLISH.mend(
+            spelling.decode([len(vocabulary) if token == UNKNOWN else token for token in caption])
+        )
+
+    groups = zip(old["captions"], old["typical"], strict=True)
+    return {
+        "captions": [[text(caption) for caption in (group[n], *group[:n], *group[n + 1 :])] for group, n in groups],
+        "trust": old["trust"],
+        "balance": old["balance"],
+        "formulas": old["tailored"] or old["by_consensus"],
+    }

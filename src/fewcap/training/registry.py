@@ -1,0 +1,88 @@
+"""Captioners and methods by name. Each is imported only when it is asked for."""
+
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+from fewcap.captioners.protocol import Captioner
+from fewcap.captioners.words.captioner import WordCaptioner
+from fewcap.captioners.words.network import WordNetwork
+from fewcap.errors import FewcapError, choose
+from fewcap.methods.base import Method
+from fewcap.vision.detections import RegionSource
+
+GROUP = "fewcap.captioners"  # of the entry points by which other packages offer theirs
+
+
+class MethodEntry(NamedTuple):
+    home: str  # "module:Class"
+    usual_captioner: str = "guided"
+    own_captioner: bool = False  # whether it takes only the class beside it, whose name adds "Captioner" to its own
+    uses_corpus: bool = False
+    paired: bool = True  # whether it may see which caption goes with which image
+
+
+def _unpaired(home: str) -> MethodEntry:
+    return MethodEntry(f"fewcap.paper.methods.{home}", own_captioner=True, uses_corpus=True, paired=False)
+
+
+CAPTIONERS = {
+    "guided": "fewcap.captioners.words.guided:GuidedCaptioner",
+    "aoanet": "fewcap.captioners.words.aoanet:AoANetCaptioner",
+    "att2in": "fewcap.paper.captioners.att2in:Att2inCaptioner",
+    "aat": "fewcap.paper.captioners.aat:AATCaptioner",
+    "ort": "fewcap.paper.captioners.ort:ORTCaptioner",
+    "gic": "fewcap.paper.captioners.gic:GICCaptioner",
+    "ancaption": "fewcap.paper.captioners.ancaption:AncaptionCaptioner",
+    "rstnet": "fewcap.paper.captioners.rstnet:RSTNetCaptioner",
+}
+
+METHODS = {
+    "wgm": MethodEntry("fewcap.methods.wgm:Wgm"),
+    "supervised": MethodEntry("fewcap.methods.base:Method"),
+    "self-training": MethodEntry("fewcap.methods.self_training:SelfTraining"),
+    "nearest": MethodEntry("fewcap.methods.nearest:Nearest"),
+    "wgm-plus": MethodEntry("fewcap.methods.wgm_plus:WgmPlus"),
+    "a3vse": MethodEntry("fewcap.paper.methods.a3vse:A3vse", "aoanet"),
+    "self-dis": MethodEntry("fewcap.paper.methods.self_dis:SelfDis", own_captioner=True, uses_corpus=True),
+    "per-pre": MethodEntry("fewcap.paper.methods.per_pre:PerPre", "aoanet"),
+    "graph-align": _unpaired("graph_align:GraphAlign"),
+    "uic": _unpaired("uic:Uic"),
+    "r2m": _unpaired("r2m:R2m"),
+    "rsa": _unpaired("rsa:Rsa"),
+    "sme": _unpaired("sme:Sme"),
+    "scs": _unpaired("scs:Scs"),
+}
+
+_registered: dict[str, type[Captioner]] = {}
+
+
+def register_captioner(name: str, architecture: type[WordNetwork] | type[Captioner]) -> None:
+    """Let `train` and `load` in this process use your own captioner by this name."""
+    if name in CAPTIONERS:
+        raise FewcapError(f"{name!r} is one of fewcap's own captioners; choose another name")
+    if not (isinstance(architecture, type) and issubclass(architecture, WordNetwork | Captioner)):
+        raise FewcapError(f"the captioner {name!r} must be a subclass of fewcap.Captioner")
+    _registered[name] = WordCaptioner.of(architecture) if issubclass(architecture, WordNetwork) else architecture
+
+
+def find_captioner(name: str) -> type[Captioner]:
+    """A method's own captioner goes by the method's name."""
+    if name in METHODS and METHODS[name].own_captioner:
+        return resolve_name(f"{METHODS[name].home}Captioner")
+    if name in CAPTIONERS:
+        return resolve_name(CAPTIONERS[name])
+    if name not in _registered:
+        for offered in entry_points(group=GROUP, name=name):
+            register_captioner(name, offered.load())
+    choose("captioner", name, CAPTIONERS | _registered)
+    return _registered[name]
+
+
+def find_method(name: str) -> type[Method]:
+    return resolve_name(choose("method", name, METHODS).home)
+
+
+def open_regions(name: str, count: int, revision: str | None = None) -> RegionSource | None:
+    """What `--regions` names, if anything."""
+    return resolve_name("fewcap.paper.regions:open_regions")(name, count, revision) if name else None

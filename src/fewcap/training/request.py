@@ -1,0 +1,72 @@
+"""From what a user asks for to all the settings of a run."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fewcap.config import Changes, merge, override
+from fewcap.data.collection import Item
+from fewcap.errors import choose, naming
+from fewcap.languages.table import GENERIC, detect_language
+from fewcap.training.registry import METHODS, find_captioner, find_method
+from fewcap.training.settings import AUTO, Settings, read_corpus, read_settings
+from fewcap.vision.backbone import MULTILINGUAL_BACKBONE, best_device
+
+PRESETS = dict.fromkeys(["debug", "cpu", "gpu", "paper"])
+REGIONS: Changes = {"model": {"regions": 36}}  # with --regions
+# All that was learned from English text, or tuned on it, is off.
+OTHER_LANGUAGES: Changes = {
+    "backbone": MULTILINGUAL_BACKBONE,
+    "tokens": "verbatim",
+    "model": {"phrasing": 0.0},
+    "decoding": {"usage_cost": 0.0, "synonym_cost": 0.0},
+    "graphs": {"general_words": False},
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    asked: Changes
+
+    @classmethod
+    def of(cls, config: Path | Changes | None = None, **flags: Any) -> "Request":
+        """The flags that were given, over the config file. A mistake in either is an error here."""
+        changes = read_settings(config) if isinstance(config, Path) else config or {}
+        given = {name: value for name, value in flags.items() if value is not None}
+        cls(given).resolve()
+        with naming(config) if isinstance(config, Path) else nullcontext():
+            (request := cls(merge(changes, given))).resolve()
+        return request
+
+    def settings(self) -> Settings:
+        """The defaults, changed in turn by the captioner, the method, the preset, the language and the user."""
+        (settings := self.resolve()).check()
+        return settings
+
+    def for_collection(self, items: list[Item]) -> Settings:
+        """`settings`, with the language that training will see, unless one was named."""
+        if (settings := self.settings()).language != AUTO:
+            return settings
+        texts = [text for item in settings.split(items).described for text in item.captions] + read_corpus(settings)
+        return Request({**self.asked, "language": detect_language(texts).name}).settings()
+
+    def resolve(self) -> Settings:
+        """`settings`, with no check that they go together."""
+        asked: Mapping[str, Any] = self.asked
+        preset, name = str(asked.get("preset", usual_preset())), str(asked.get("method", Settings.method))
+        choose("preset", preset, PRESETS)
+        method, entry = find_method(name), METHODS[name]
+        usual = "aoanet" if preset == "paper" or asked.get("regions") else entry.usual_captioner
+        chosen = {"preset": preset, "captioner": asked.get("captioner", name if entry.own_captioner else usual)}
+        captioner = find_captioner(str(chosen["captioner"]))
+        layers = [chosen, captioner.defaults(), method.defaults(), captioner.preset(preset), method.preset(preset)]
+        layers += [REGIONS] if asked.get("regions") else []
+        layers += [OTHER_LANGUAGES] if asked.get("language") == GENERIC.name else []
+        layers += [{"rare_formula_words": False}] if "min_word_count" in asked else []
+        return override(Settings(), *layers, asked)
+
+
+def usual_preset() -> str:
+    return "cpu" if best_device().type == "cpu" else "gpu"
