@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from itertools import compress
 from statistics import fmean
 from types import SimpleNamespace
 
@@ -140,11 +141,12 @@ def test_best_of_n_picks_captions_that_agree_with_the_other_views(start):
     torch.manual_seed(1)
     [chosen] = begin_round(method, start.captioner, [0])
     torch.manual_seed(1)
-    texts = method.propose(start.captioner, None, start.context.undescribed.batch([0])).texts
+    found = method.propose(start.captioner, None, start.context.undescribed.batch([0]))
+    texts, finished = found.texts, found.finished[0].tolist()
     clouds, epsilon = matcher.sentences(texts), matcher.config.epsilon
     alone = [[wasserstein(clouds.select([i]), clouds.select([j]), epsilon) for j in range(12)] for i in range(12)]
     disagreement = [fmean(alone[i][j].values.item() for j in range(12) if j // 4 != i // 4) for i in range(12)]
-    assert disagreement[texts.index(chosen)] == pytest.approx(min(disagreement), abs=1e-3)
+    assert chosen == texts[min(compress(range(12), finished), key=disagreement.__getitem__)]
 
 
 def test_by_mean_word_vectors_the_odd_caption_out_disagrees_most(start):

@@ -70,7 +70,7 @@ def test_an_explanation_marks_wrong_words_and_missed_things(run, scenes):
     assert [right.distance, wrong.distance] == pytest.approx(model.match([image] * 2, [truth, wrong.caption]), abs=1e-3)
     assert "zebra" in wrong.unsupported and "background" not in right.unsupported
     assert "background" in wrong.left_out and "background" not in right.left_out
-    assert "ZEBRAS," in re.findall("<tspan[^>]*>([^<]*)", wrong.svg()) and wrong._repr_svg_() == wrong.svg()
+    assert "ZEBRAS" in re.findall("<tspan[^>]*>([^<]*)", wrong.svg()) and wrong._repr_svg_() == wrong.svg()
     assert model.explain(image).caption == model.caption([image])[0]
 
 

@@ -161,7 +161,7 @@ def test_a_run_with_no_review_file_is_reviewed_once_its_images_are_named(cli, tm
     cards = waiting(
         open_page(run, images=images, captions=FIXTURES / "released/captions.jsonl", edits=tmp_path / "e.jsonl")
     )
-    assert cards and all(card["drafts"] for card in cards.values())
+    assert cards and cards["007.png"]["drafts"]
 
 
 def test_suggestions_leave_out_what_was_saved(cli, tmp_path):

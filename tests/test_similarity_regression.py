@@ -141,7 +141,7 @@ def train(out, **changes):
 )
 def test_any_method_with_targets_can_learn_it_and_only_wgm_settles(tmp_path, monkeypatch, changes, learns, settles):
     unpack(tmp_path, monkeypatch)
-    monkeypatch.setattr("fewcap.selection.reranking.LEAST_TRUST", 0)
+    monkeypatch.setattr("fewcap.selection.formulas.retrieval.LEAST_TRUST", 0)
     calls, settle = [], SimilarityRegression.settle
     monkeypatch.setattr(SimilarityRegression, "settle", lambda *given: calls.append(1) or settle(*given))
     learned = train("run", refit=False, schedule={"warm_up_passes": 1, "passes": 1}, **changes).get("learned_likeness")
@@ -150,7 +150,7 @@ def test_any_method_with_targets_can_learn_it_and_only_wgm_settles(tmp_path, mon
 
 def test_the_targets_follow_the_settled_similarity(tmp_path, monkeypatch):
     unpack(tmp_path, monkeypatch)
-    monkeypatch.setattr("fewcap.selection.reranking.LEAST_TRUST", 0)
+    monkeypatch.setattr("fewcap.selection.formulas.retrieval.LEAST_TRUST", 0)
     rounds, learn = [], SimilarityRegression.learn
     monkeypatch.setattr(SimilarityRegression, "learn", lambda *given: rounds.append(given) or learn(*given))
     monkeypatch.setattr(SimilarityRegression, "settle", lambda _, old, *__: (0 * old).index_fill(1, torch.tensor(3), 1))
@@ -161,7 +161,7 @@ def test_the_targets_follow_the_settled_similarity(tmp_path, monkeypatch):
 
 def test_a_run_that_stops_after_its_last_round_keeps_what_it_learned(tmp_path, monkeypatch):
     unpack(tmp_path, monkeypatch)
-    monkeypatch.setattr("fewcap.selection.reranking.LEAST_TRUST", 0)
+    monkeypatch.setattr("fewcap.selection.formulas.retrieval.LEAST_TRUST", 0)
     changes, save = {"refit": False, "schedule": {"warm_up_passes": 1, "passes": 1}}, TrainingState.save
 
     def save_and_stop(state, path):

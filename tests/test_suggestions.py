@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pictures import write_pictures
 
 import fewcap
-from fewcap.vision.suggestions import cover, likeness
+from fewcap.vision.suggestions import cover, similarity
 
 
 @given(st.integers(0, 999), st.integers(0, 4))
@@ -23,7 +23,7 @@ def test_the_picks_are_those_of_plain_greedy_search(seed, described):
 
 def test_each_kind_gets_a_pick_however_rare_unless_it_is_described():
     kinds = torch.tensor([0] * 60 + [1] * 20 + [2] * 6 + [3] * 6)
-    alike = likeness(torch.randn(4, 2, 64)[kinds] + 0.2 * torch.randn(len(kinds), 2, 64))
+    alike = similarity(torch.randn(4, 2, 64)[kinds] + 0.2 * torch.randn(len(kinds), 2, 64))
     assert sorted(kinds[cover(alike, len(kinds), 4)].tolist()) == [0, 1, 2, 3]
     assert sorted(kinds[cover(alike, len(kinds) - 1, 3)].tolist()) == [0, 1, 2]
 

@@ -125,7 +125,7 @@ def test_graph_align_tells_subject_from_object_and_reads_relations_from_boxes():
 
 def test_alignment_changes_the_mappings_and_never_the_decoder(begin):
     method, model, _ = begin("graph-align")
-    terms = method.lesson_losses(model, IMAGES) | method.losses(model, IMAGES)
+    terms = method.supervised_losses(model, IMAGES) | method.losses(model, IMAGES)
     assert reached(model, terms) == {"to_text", "to_image", "is_text", "is_image"}
 
 

@@ -125,6 +125,8 @@ def test_no_letter_or_digit_is_lost(text):
         ("Een hond rent over het strand|Een man in het water met een bal", False),
         ("Koira juoksee rannalla|Kaksi venettä on satamassa|Mies istuu penkillä", False),
         ("Собака бежит по пляжу|Две лодки стоят в старой гавани", False),
+        ("लाल गेंद|नीली गेंद", False),
+        ("red|blue", True),
         ("犬が浜辺を走っている", False),
         ("एक कुत्ता समुद्र तट पर दौड़ रहा है", False),
     ],

@@ -87,7 +87,7 @@ def test_the_cache_is_keyed_by_content_view_backbone_and_precision(counted, tmp_
     assert calls[2:] == [1]
     tiny_backbone.write(tmp_path / "other", "clip")
     cache(tmp_path / "other").images(paths[:2])
-    monkeypatch.setenv("FEWCAP_PRECISION", "float32")
+    monkeypatch.setenv("FEWCAP_PRECISION", "bfloat16")
     cache().images(paths[:2])
     assert calls[3:] == [2, 2]
 

@@ -12,6 +12,7 @@ from fewcap.captioners.words.decoding import beam_search
 from fewcap.captioners.words.guided_network import GuidedNetwork
 from fewcap.captioners.words.inputs import Inputs
 from fewcap.captioners.words.phrasing import Phrasing
+from fewcap.captioners.words.treebank import TreebankVocabulary
 from fewcap.captioners.words.vocabulary import END, Vocabulary
 from fewcap.captioners.words.word_table import WordTable
 from fewcap.graphs.evidence import PLACE
@@ -71,7 +72,7 @@ def test_usage_prefers_the_idiom_and_learns_the_users_own():
 
 
 def lift(words, before, word):
-    vocabulary = Vocabulary(words)
+    vocabulary = TreebankVocabulary(words)
     (phrasing := Phrasing(len(vocabulary))).fill(words)
     return phrasing(torch.tensor([[END, *vocabulary.encode(before)[:-1]]]))[0, vocabulary.ids[word]].item()
 

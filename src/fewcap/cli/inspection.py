@@ -8,6 +8,7 @@ from fewcap.data.outlook import outlook
 from fewcap.data.problems import by_kind
 from fewcap.data.splits import make_split
 from fewcap.errors import FewcapError
+from fewcap.languages.english.detection import looks_english
 from fewcap.progress import log
 from fewcap.storage import json_line
 
@@ -28,6 +29,8 @@ def inspect(found: Collection, as_json: bool) -> None:
         notices = outlook(make_split(found.items, None, True, 0))
     except FewcapError as error:
         notices = [f"`fewcap train` would stop: {error}"]
+    if not looks_english([caption for item in found.items for caption in item.captions]):
+        log.info("The captions do not look like English, so `fewcap train` will use none of its rules for English")
     for notice in notices:
         log.warning("%s", notice)
 

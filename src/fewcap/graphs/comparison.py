@@ -13,7 +13,7 @@ from fewcap.languages.generic import Language
 from fewcap.languages.graph import Kind
 from fewcap.transport import sinkhorn
 
-ALIKE = 0.5  # the cosine from which one node speaks for another, as "puppy" does for "dog"
+ALIKE = 0.5  # the cosine from which one node supports another, as "puppy" does "dog"
 SUPPORTED = 0.01  # the least probability, in the image, of a supported node or of one like it
 MISSED = 0.5  # a node this probable is left out if the caption has none like it
 

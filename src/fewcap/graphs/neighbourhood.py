@@ -1,7 +1,7 @@
 """Where an image lies among the collection's images, described or not.
 
 Images of one kind form a chain of near neighbours even where the ends of the chain look unlike. Diffusing the
-embeddings along the neighbour graph draws each chain together, so a described image speaks for all of its chain.
+embeddings along the neighbour graph draws each chain together, so a described image is near to all of its chain.
 And what varies along a chain, such as light or angle, says little of the kind, so those directions are shrunk.
 """
 

@@ -11,7 +11,10 @@ ENGLISH, GENERIC = English("english"), Language("generic")
 RUN_8_ENGLISH = English("english-run-8", unseen_nouns=False)
 
 LANGUAGES = {language.name: language for language in (ENGLISH, GENERIC, RUN_8_ENGLISH)}
+PARSED = 200  # captions
 
 
 def detect_language(captions: Sequence[str]) -> Language:
-    return ENGLISH if looks_english(captions) else GENERIC
+    """Captions in which the English parser finds nothing, such as bare codes, still get graphs of their words."""
+    parsed = looks_english(captions) and any(graph.nodes for graph in ENGLISH.graphs(captions[:PARSED]))
+    return ENGLISH if parsed else GENERIC

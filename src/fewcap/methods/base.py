@@ -32,8 +32,8 @@ class Context(Materials):
 class Method:
     """Supervised training, where undescribed images add nothing; and the base of the methods where they do.
 
-    A batch holds lessons, which are the described pairs unless a method has others, and undescribed images. A method
-    keeps nothing from one round to the next but what its constructor made, so a run can resume at any round.
+    A batch holds supervised examples, which are the described pairs unless a method has others, and undescribed images.
+    A method keeps nothing from one round to the next but what its constructor made, so a run can resume at any round.
     """
 
     uses_undescribed: ClassVar[bool] = False
@@ -62,11 +62,11 @@ class Method:
         return matcher
 
     @property
-    def lessons(self) -> int:
+    def supervised_size(self) -> int:
         return len(self.context.described)
 
-    def lesson_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
-        """The named terms for some lessons, in the present stage."""
+    def supervised_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
+        """The named terms for some supervised examples, in the present stage."""
         images, texts = self.context.described.select(batch)
         if not self.stage.rewarded:
             return {"caption": Targets(images, texts)}

@@ -5,6 +5,9 @@ from typing import Any
 from fewcap.config import Changes, merge
 from fewcap.methods.base import Method
 
+# For a system that learns at about half AoANet's pace, so that its held-out score ends the warm-up and not the cap.
+LONG_WARM_UP: Changes = {"schedule": {"warm_up_rounds": 40}}
+
 
 def published(width: int, layers: int, dropout: float, **schedule: Any) -> Changes:
     """A system's own sizes and rates, on top of the `paper` preset, whose sizes are AoANet's."""

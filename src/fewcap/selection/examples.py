@@ -47,6 +47,11 @@ class Examples:
         scores = torch.from_numpy(self._scorer.scores([self.words(text) for text in texts], each.numpy())).float()
         return scores.unflatten(0, (len(similarity), -1)), F.normalize(weights, p=1, dim=1)[:, :, None]
 
+    def predictability(self, texts: Sequence[str], similarity: Tensor) -> float:
+        """The mean CIDEr-D of a text for each example against its nearest others. Sharing would hand its own back."""
+        scores, shares = self.cider(texts, similarity)
+        return (scores @ shares).mean().item()
+
     @cached_property
     def cosines(self) -> Tensor:
         """[E, E], between their captions' TF-IDF words."""

@@ -17,7 +17,7 @@ from fewcap.languages.generic import Language
 from fewcap.selection.candidates import Signal
 from fewcap.selection.config import DecodingConfig
 from fewcap.selection.examples import Examples
-from fewcap.selection.formulas.retrieval import LEAST_TRUST, FormulaRetrieval
+from fewcap.selection.formulas.retrieval import FormulaRetrieval, are_formulas
 from fewcap.selection.retrieval import Retrieval
 from fewcap.selection.selector import Selector
 from fewcap.selection.signals.graph import GraphDistance
@@ -48,9 +48,9 @@ class Reranking:
         if not config.precedent:
             return cls(config, matcher, None, usage)
         reading, judge = images.reading, matcher.judge
-        retrieval = Retrieval.fit(Examples(examples, matcher.language), reading.similarity)
+        retrieval = Retrieval.fit(index := Examples(examples, matcher.language), reading.similarity)
         retrieval = retrieval.balanced(reading.similarity, lambda texts: judge(reading, texts).values)
-        if processes.first_one(retrieval.trust >= LEAST_TRUST):
+        if processes.first_one(are_formulas(index, reading.similarity)):
             if matcher.config.caption_match:
                 sharing = retrieval.examples.sharing
                 matcher = processes.first_one(matcher.with_caption_similarity(sharing, examples, collection, embed))

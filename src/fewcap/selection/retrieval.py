@@ -44,14 +44,13 @@ class Retrieval:
     @staticmethod
     def fit(examples: Examples, similarity: Tensor) -> "Retrieval":
         """`similarity` [E, E] is each example's to the others, with none to itself."""
-        # With no sharing of weight, which would hand each example its own caption back.
-        scores, shares = examples.cider([group[0] for group in examples.captions], similarity)
+        trust = examples.predictability([group[0] for group in examples.captions], similarity)
         unranked, ranked = Retrieval(examples, 1.0), []
         mixed = F.normalize(similarity, p=1, dim=1) + torch.eye(len(examples)) / 2
         for group, weights in zip(examples.captions, mixed, strict=True):
             agreement = unranked.agreement(group, unranked.pool(weights[None]))[0]
             ranked.append([group[n] for n in agreement.argsort(descending=True, stable=True)])
-        return Retrieval(replace(examples, captions=ranked), (scores @ shares).mean().item())
+        return Retrieval(replace(examples, captions=ranked), trust)
 
     def balanced(self, similarity: Tensor, judge: Callable[[list[str]], Tensor]) -> Self:
         """`judge` gives each example's distances to two captions, as if it were no example."""

@@ -71,8 +71,8 @@ class Trainer:
         schedule, context = self.schedule, self.method.context
         reseed(context.seed, stage.name, number)
         self.method.stage, self.method.round = stage, number
-        steps = schedule.steps(stage, self.method.lessons, len(context.undescribed))
-        lessons = self._batches(self.method.lessons, steps * stage.passes)
+        steps = schedule.steps(stage, self.method.supervised_size, len(context.undescribed))
+        supervised = self._batches(self.method.supervised_size, steps * stage.passes)
         extra: list[Sequence[int]] = []
         if stage.undescribed and self.method.uses_undescribed and len(context.undescribed):
             seen = some_of(len(context.undescribed), steps * schedule.batch_size)
@@ -92,7 +92,7 @@ class Trainer:
         with progress(f"{stage.name}, round {number + 1}", steps) as advance:
             (student := state.student.captioner).network.train()
             for step in range(steps):
-                parts = self.find_gradients(student, stage, lessons[step], extra[step] if extra else [])
+                parts = self.find_gradients(student, stage, supervised[step], extra[step] if extra else [])
                 taken = number * steps + step + 1
                 rate = stage.rate * schedule.rate_decay**number * min(1, taken / RAMP_STEPS)
                 state.optimizer.param_groups[0]["lr"] = rate * (1 - step / steps if schedule.annealing else 1)
@@ -104,11 +104,11 @@ class Trainer:
         return {"undescribed": bool(extra), **_summarise(losses), **(self.method.diagnostics() if extra else {})}
 
     def find_gradients(
-        self, student: Captioner, stage: Stage, lessons: Sequence[int], undescribed: Sequence[int]
+        self, student: Captioner, stage: Stage, supervised: Sequence[int], undescribed: Sequence[int]
     ) -> dict[str, Tensor]:
         """Leave one batch's gradients in the student. Gives this process's part of each term of the loss."""
-        lessons = lessons[: self.schedule.rewarded_batch_size] if stage.rewarded else lessons
-        terms = self.method.lesson_losses(student, processes.share(lessons))
+        supervised = supervised[: self.schedule.rewarded_batch_size] if stage.rewarded else supervised
+        terms = self.method.supervised_losses(student, processes.share(supervised))
         if undescribed:
             terms.update(self.method.losses(student, processes.share(undescribed)))
         parts = compute_terms(student, terms, self.schedule.label_smoothing)

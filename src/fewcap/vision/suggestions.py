@@ -29,10 +29,10 @@ def suggest_images(folder: Path, items: Sequence[Item], count: int, backbone: st
     summaries = (
         FeatureCache(backbone_for(backbone or DEFAULT_BACKBONE, paths)).images(paths).summaries(range(len(paths)))
     )
-    return [free[row] for row in cover(likeness(summaries), len(free), count)]
+    return [free[row] for row in cover(similarity(summaries), len(free), count)]
 
 
-def likeness(summaries: Tensor) -> Tensor:
+def similarity(summaries: Tensor) -> Tensor:
     unit = F.normalize(summaries, dim=2)
     vectors = F.normalize(F.normalize(unit - unit.mean(0), dim=2).flatten(1), dim=1)
     return (vectors @ vectors.T).clamp_min(0)
@@ -41,7 +41,7 @@ def likeness(summaries: Tensor) -> Tensor:
 def cover(alike: Tensor, free: int, count: int) -> list[int]:
     """Greedy facility location among the first `free` rows of [N, N]; the later ones are chosen already.
 
-    Each pick most raises the sum, over the images, of the likeness to their nearest chosen one. A row's gain only
+    Each pick most raises the sum, over the images, of the similarity to their nearest chosen one. A row's gain only
     falls as others are chosen, so it is computed again only when it comes to the top.
     """
     covered = alike[free:].amax(0) if free < len(alike) else torch.zeros(len(alike))

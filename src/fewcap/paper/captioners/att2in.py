@@ -6,9 +6,10 @@ from torch import Tensor, nn
 from fewcap.captioners.config import CaptionerConfig
 from fewcap.captioners.words.inputs import Inputs
 from fewcap.captioners.words.network import State
+from fewcap.config import Changes, merge
 from fewcap.paper.captioners.layers import AdditiveAttention
 from fewcap.paper.captioners.standard import Standard, StandardCaptioner
-from fewcap.paper.presets import published
+from fewcap.paper.presets import LONG_WARM_UP, published
 
 
 class Att2in(Standard):
@@ -45,3 +46,7 @@ class Att2in(Standard):
 class Att2inCaptioner(StandardCaptioner):
     architecture = Att2in
     paper_sizes = published(512, 1, 0.5, warm_up_rounds=30, rate=5e-4, rl_rate=5e-5)
+
+    @classmethod
+    def defaults(cls) -> Changes:
+        return merge(super().defaults(), LONG_WARM_UP)

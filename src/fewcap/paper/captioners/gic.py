@@ -16,13 +16,14 @@ from fewcap.captioners.words.inputs import Inputs
 from fewcap.captioners.words.layers import blocking
 from fewcap.captioners.words.network import Predictions
 from fewcap.captioners.words.vocabulary import Caption
+from fewcap.config import Changes, merge
 from fewcap.fitting import descend, some_of
 from fewcap.languages.english.inflection import singular
 from fewcap.paper.captioners.layers import hinge, padded
 from fewcap.paper.captioners.standard import StandardCaptioner
 from fewcap.paper.captioners.up_down import UpDown
 from fewcap.paper.labels import word_shares
-from fewcap.paper.presets import published
+from fewcap.paper.presets import LONG_WARM_UP, published
 
 SHARPNESS, POOLING, DISTILLATION = 9.0, 6.0, 0.1
 BATCH, RATE = 32, 2e-3
@@ -90,3 +91,7 @@ class GIC(UpDown):
 class GICCaptioner(StandardCaptioner):
     architecture = GIC
     paper_sizes = published(1024, 1, 0.5, rate=5e-4, rl_rate=5e-5)
+
+    @classmethod
+    def defaults(cls) -> Changes:
+        return merge(super().defaults(), LONG_WARM_UP)

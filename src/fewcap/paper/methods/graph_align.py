@@ -120,7 +120,7 @@ class GraphAlign(Unpaired):
         self.facts = [self._facts(graph) for graph in graphs]
         self.reward = CiderD([[sentence] for sentence in self.sentences])
 
-    def lesson_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
+    def supervised_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
         model = cast(GraphNetwork, captioner.network)
         if not self.stage.undescribed:
             codes = Inputs.of(self._codes(model, batch))
@@ -141,7 +141,7 @@ class GraphAlign(Unpaired):
             return {}
         with torch.no_grad():
             seen = model.encoder(model.image_graphs(self.inputs(images)))
-            said = self._codes(model, any_of(self.lessons, len(images)))
+            said = self._codes(model, any_of(self.supervised_size, len(images)))
         terms: dict[str, Term] = {}
         for name, source, target, there, back, judge in (
             ("text", seen, said, model.to_text, model.to_image, model.is_text),

@@ -99,7 +99,7 @@ class R2m(Unpaired):
             published(512, 1, 0.2, batch_size=256, rate=1e-4) if name == "paper" else {}, without_pairs(rl_rounds=0)
         )
 
-    def lesson_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
+    def supervised_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
         model = cast(MemoryNetwork, captioner.network)
         concepts = model.concepts(padded(self.shuffled_concepts(batch), model.device)[0])
         predicted = model.teacher_force((concepts,), [self.sentences[sentence] for sentence in batch])

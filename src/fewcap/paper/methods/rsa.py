@@ -75,7 +75,7 @@ class RsaCaptioner(LabelledCaptioner):
 
 
 class Rsa(Unpaired):
-    """Every stage trains on pseudo pairs, so they are its lessons."""
+    """Every stage trains on pseudo pairs, so they are its supervised examples."""
 
     @classmethod
     def defaults(cls) -> Changes:
@@ -104,7 +104,7 @@ class Rsa(Unpaired):
         if not self.choices:
             raise FewcapError("no sentence of the corpus names any image's objects in a way that rsa can use")
 
-    def lesson_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
+    def supervised_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
         images, sentences, targets = [], [], []
         for image, groups in (self.choices[number] for number in any_of(len(self.choices), len(batch))):
             group = groups[any_of(len(groups), 1)[0]]

@@ -61,7 +61,7 @@ class Scs(Unpaired):
         super().__init__(context, captioner)
         self.first = self.first_captions()
 
-    def lesson_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
+    def supervised_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
         if self.stage.undescribed:
             sentences = [self.sentences[sentence] for sentence in batch]
             return {"critic on the corpus": cast(CriticisedUpDown, captioner.network).critic.loss(sentences, True)}
@@ -103,12 +103,12 @@ class Scs(Unpaired):
         sums = predicted.outputs.new_zeros(len(images), width).index_add(
             0, predicted.captions, predicted.outputs[:, :width]
         )
-        likeness = F.normalize(sums, dim=1) @ F.normalize(sums, dim=1).T
-        shared = self.overlap([self.labels[image] for image in images]).to(likeness)
+        similarity = F.normalize(sums, dim=1) @ F.normalize(sums, dim=1).T
+        shared = self.overlap([self.labels[image] for image in images]).to(similarity)
         ordered = (shared[:, :, None] > shared[:, None]) & (torch.eye(len(images)).to(shared) == 0)[:, :, None]
         return {
             "constrained captions": mean(F.cross_entropy(predicted.logits, predicted.targets, reduction="none")),
-            "triplet": mean((MARGIN - likeness[:, :, None] + likeness[:, None])[ordered].relu()),
+            "triplet": mean((MARGIN - similarity[:, :, None] + similarity[:, None])[ordered].relu()),
         }
 
     @torch.no_grad()

@@ -28,7 +28,7 @@ from fewcap.methods.losses import Term, mean
 from fewcap.paper.captioners.coded import CodeDecoder
 from fewcap.paper.captioners.parallel import Parallel
 from fewcap.paper.methods.base import WordMethod, cross_entropy
-from fewcap.paper.presets import published
+from fewcap.paper.presets import LONG_WARM_UP, published
 from fewcap.selection.writer import Writer
 
 MEMBERS, BEAMS, BATCH = 3, 5, 32
@@ -85,7 +85,7 @@ class SelfDisCaptioner(WordCaptioner):
 class SelfDis(WordMethod):
     @classmethod
     def defaults(cls) -> Changes:
-        return merge(super().defaults(), {"min_word_count": 5, "schedule": {"passes": 2}})
+        return merge(merge(super().defaults(), LONG_WARM_UP), {"min_word_count": 5, "schedule": {"passes": 2}})
 
     @classmethod
     def preset(cls, name: str) -> Changes:
@@ -108,9 +108,9 @@ class SelfDis(WordMethod):
         descend(ensemble.parameters(), loss, 3 * self.context.schedule.side_steps)
         ensemble.requires_grad_()
 
-    def lesson_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
+    def supervised_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
         if self.stage.rewarded:
-            return super().lesson_losses(captioner, batch)
+            return super().supervised_losses(captioner, batch)
         ensemble = cast(Ensemble, captioner.network)
         images, texts = self.context.described.select(batch)
         whole, captions = ensemble.whole(self.captioner.inputs(images)), list(map(self.captioner.target, texts))

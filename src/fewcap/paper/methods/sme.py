@@ -81,7 +81,7 @@ class Sme(Unpaired):
         if not self.matched:
             raise FewcapError("no sentence of the corpus names an object that is seen in any image")
 
-    def lesson_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
+    def supervised_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
         if self.stage.undescribed:
             return {}
         model, sentences = cast(SharedSpace, captioner.network), [self.sentences[sentence] for sentence in batch]

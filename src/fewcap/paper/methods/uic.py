@@ -89,7 +89,7 @@ class Uic(Unpaired):
         super().__init__(context, captioner)
         self.first = self.first_captions()
 
-    def lesson_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
+    def supervised_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
         model, sentences = cast(Generator, captioner.network), [self.sentences[sentence] for sentence in batch]
         codes = Inputs.of(model.reconstruct([noisy(sentence) for sentence in sentences]))
         terms: dict[str, Term] = {

@@ -20,7 +20,7 @@ WRITER_BATCH, WRITER_STEPS = 64, 4  # of the model that writes the first caption
 
 
 class Unpaired(WordMethod):
-    """Its lessons are the corpus's sentences. Every training image is undescribed."""
+    """Its supervised examples are the corpus's sentences. Every training image is undescribed."""
 
     captioner: LabelledCaptioner
 
@@ -34,7 +34,7 @@ class Unpaired(WordMethod):
         self.concepts = [list(dict.fromkeys(names[t] for t in tokens if names[t] != END)) for tokens in self.sentences]
 
     @property
-    def lessons(self) -> int:
+    def supervised_size(self) -> int:
         return len(self.sentences)
 
     @cached_property
@@ -59,7 +59,7 @@ class Unpaired(WordMethod):
         """A sentence from each image's labels, by a model that learned to rebuild the corpus from its objects."""
 
         def draw() -> tuple[list[Caption], list[Caption]]:
-            batch = any_of(self.lessons, WRITER_BATCH)
+            batch = any_of(self.supervised_size, WRITER_BATCH)
             return self.shuffled_concepts(batch), [self.sentences[sentence] for sentence in batch]
 
         rewriter = Rewriter.fit(self.captioner.network, draw, WRITER_STEPS * self.context.schedule.side_steps)

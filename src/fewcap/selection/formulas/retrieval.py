@@ -5,6 +5,7 @@ On folds of UCM, the captions' embeddings earn 6.7 points, the consensus and its
 Axes: B images, E examples.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -17,17 +18,32 @@ from torch.nn import functional as F
 
 from fewcap import processes
 from fewcap.captioners.images import BLOCK, ImageBatch
+from fewcap.captioners.words.vocabulary import frequent
 from fewcap.graphs.evidence import Evidence
 from fewcap.selection.config import DecodingConfig
-from fewcap.selection.examples import nearest_only
+from fewcap.selection.examples import Examples, nearest_only
 from fewcap.selection.formulas.consensus import Consensus
 from fewcap.selection.formulas.regression import SimilarityRegression
 from fewcap.selection.formulas.splicing import best_splices
 from fewcap.selection.retrieval import Retrieval, Writable
 
 LEAST_TRUST = 1.0  # at which captions count as formulas; free ones give 0.1 or 0.2
+BLANK = "rareword"
 MOST_OFFERS = 5  # of an example's captions, among which each image then chooses
 LEARNED = "learned_likeness"  # the regression's name among a model's tensors
+
+
+def are_formulas(examples: Examples, similarity: Tensor) -> bool:
+    """Whether they are trusted enough once rare words are blanked, since a formula may have a slot for a name."""
+    counts = Counter(word for group in examples.sentences for words in group for word in words)
+    common = set(frequent(counts, 2))
+    blanked = [
+        [" ".join(w if w in common else BLANK for w in words) for words in group] for group in examples.sentences
+    ]
+    return (
+        replace(examples, captions=blanked).predictability([group[0] for group in examples.captions], similarity)
+        >= LEAST_TRUST
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
