@@ -145,6 +145,14 @@ def test_uic_pays_for_a_detected_object_once_and_for_giving_the_image_back(begin
     assert_close(gains, 10 * inputs.confidence[0, 0] * torch.tensor([0.81, 0.9, 1, 0]), atol=1e-4, rtol=0)
 
 
+def test_uics_critic_pays_no_caption_for_its_length_alone(begin):
+    method, captioner, _ = begin("uic", 2)
+    model, inputs = captioner.network, method.inputs([0, 0])
+    model.critic.verdict.weight.data.zero_()
+    model.error = lambda *_: torch.zeros(2)
+    assert_close(*method.returns(model, inputs, [[1, END], [1] * 8 + [END]]))
+
+
 def test_r2m_captions_from_labels_alone_and_its_ranking_reaches_the_decoder(begin):
     model, inputs = build(MemoryNetwork), some_inputs()
     assert torch.equal(logits(model, inputs), logits(model, replace(inputs, features=-inputs.features)))

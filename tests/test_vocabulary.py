@@ -85,3 +85,8 @@ def test_treebank_tokens_keep_only_the_words_and_their_usual_case():
     written = ["A dog's ball in Paris.", "A café in Paris.", "The NASA café."]
     vocabulary = TreebankVocabulary.build(written, min_count=1)
     assert [vocabulary.decode(vocabulary.encode(text.lower().replace(" in", ", in"))) for text in written] == written
+
+
+def test_punctuation_does_not_make_rare_words_look_fewer():
+    titles = ["farm, barn, field, road, mill"] * 3 + ["Questa, Taos, Penasco, Chamisal"]
+    assert not Vocabulary.build(titles, min_count=2).rare

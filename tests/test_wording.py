@@ -17,7 +17,6 @@ from fewcap.captioners.words.vocabulary import END, Vocabulary
 from fewcap.captioners.words.word_table import WordTable
 from fewcap.graphs.evidence import PLACE
 from fewcap.languages.english.articles import mend_articles
-from fewcap.languages.english.flaws import count_flaws
 from fewcap.languages.english.general import general_nodes
 from fewcap.languages.english.usage import Usage
 from fewcap.languages.table import ENGLISH
@@ -55,10 +54,12 @@ from fewcap.training.quality import caption_quality
         ("a man in red and a man in blue", 0),
         ("a biker carries his bike", 0),
         ("red, round, shiny,", 1),
+        ("Compton [i.e. Campton, Ky.", 1),
+        ('A "Hulett" crane (detail)', 0),
     ],
 )
 def test_flaws_are_counted(text, flaws):
-    assert count_flaws(text) == flaws
+    assert ENGLISH.flaws(text) == flaws
 
 
 def test_usage_prefers_the_idiom_and_learns_the_users_own():

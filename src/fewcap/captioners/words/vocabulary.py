@@ -112,8 +112,9 @@ def lookup_form(piece: str) -> str:
 
 
 def frequent(counts: Counter[str], least: int) -> list[str]:
-    """Those seen so often; or all, if the others are over a fifth of the text."""
-    keep_all = sum(count for count in counts.values() if count < least) > counts.total() / 5
+    """The pieces seen so often; or all, if the others are over a fifth of the words."""
+    words = [count for piece, count in counts.items() if any(map(str.isalnum, piece))]
+    keep_all = sum(count for count in words if count < least) > sum(words) / 5
     return [word for word, count in counts.items() if keep_all or count >= least]
 
 

@@ -27,8 +27,9 @@ LETTER_A = re.compile(r"(?<=\w )A(?=\W*$)")  # as in "Building A", which is no a
 SENTENCE_ENDS = frozenset(".!?;:")
 
 
-def dangles(words: Sequence[str]) -> bool:
+def dangles(text: str) -> bool:
     """Whether it stops short, as in "a man with a"."""
+    words = sentences(text)[-1]
     return not words or words[-1] in UNFINISHED
 
 
@@ -80,6 +81,7 @@ def miscounts(words: Sequence[str]) -> bool:
     return False
 
 
+@lru_cache(maxsize=1 << 16)
 def sentences(text: str) -> list[list[str]]:
     """The lower-case words and commas of each; at least one."""
     found: list[list[str]] = [[]]
@@ -94,5 +96,4 @@ def sentences(text: str) -> list[list[str]]:
 @lru_cache(maxsize=1 << 16)
 def count_flaws(text: str) -> int:
     """Each sentence is judged alone. A repeated word is no flaw by itself: "a black dog chases a white dog"."""
-    found = sentences(text)
-    return dangles(found[-1]) + sum(check(words) for words in found for check in (stutters, echoes, runs_on, miscounts))
+    return sum(check(words) for words in sentences(text) for check in (stutters, echoes, runs_on, miscounts))

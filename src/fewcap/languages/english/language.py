@@ -43,7 +43,7 @@ class English(Language):
         return articles.mend_articles(text)
 
     def dangles(self, text: str) -> bool:
-        return flaws.dangles(flaws.sentences(text)[-1])
+        return flaws.dangles(text)
 
     def flaws(self, text: str) -> int:
-        return flaws.count_flaws(text)
+        return super().flaws(text) + flaws.count_flaws(text)

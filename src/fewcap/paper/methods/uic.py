@@ -1,6 +1,6 @@
 """UIC: Feng et al., "Unsupervised Image Captioning", CVPR 2019.
 
-The warm-up imitates captions written from the images' labels. The RL stage is the adversarial game.
+The warm-up imitates captions written from the images' labels. The RL stage adds the adversarial game.
 
 Axes: B images, T positions, L labels.
 """
@@ -96,12 +96,11 @@ class Uic(Unpaired):
             "denoising": cross_entropy(model.decoder, codes, sentences),
             "critic on the corpus": model.critic.loss(sentences, True),
         }
-        if not self.stage.undescribed:
-            images = self.any_images(len(batch))
-            inputs, first = self.inputs(images), [self.first[image] for image in images]
-            terms |= self._criticise(model, inputs, first)
-            terms["first captions"] = cross_entropy(model, inputs, first, self.context.schedule.label_smoothing)
-        return terms
+        # In the game too, or denoising would pull the decoder away from the images' codes.
+        images = self.any_images(len(batch))
+        inputs, first = self.inputs(images), [self.first[image] for image in images]
+        terms["first captions"] = cross_entropy(model, inputs, first, self.context.schedule.label_smoothing)
+        return terms if self.stage.undescribed else terms | self._criticise(model, inputs, first)
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         model, limit = cast(Generator, captioner.network), self.search.max_length
@@ -114,12 +113,20 @@ class Uic(Unpaired):
 
     @torch.no_grad()
     def returns(self, model: Generator, inputs: LabelledInputs, captions: Sequence[Caption]) -> Tensor:
-        """[B, T]: each word's discounted rewards to come, less how badly the caption gives the image back."""
+        """[B, T]: each word's discounted rewards to come, less how badly the caption gives the image back.
+
+        A word earns the critic's probability. Its logarithm, the authors' reward, is about -4 for every word here,
+        which drowns the objects' rewards and pays a caption to end early. So that no length pays, the last verdict
+        stands for ever after the end.
+        """
         logits, real, _ = model.critic(captions)
         named = self.names.to(model.device)[padded(captions, model.device)[0]]
-        rewards, steps = (F.logsigmoid(logits) + concept_rewards(named, inputs)) * real, torch.arange(real.shape[1])
-        discounts = (DISCOUNT ** (steps[:, None] - steps)).tril().to(rewards)
-        return rewards @ discounts - RECONSTRUCTION * model.error(inputs, captions)[:, None]
+        last = logits.gather(1, real.sum(1, keepdim=True) - 1).sigmoid()
+        rewards = torch.where(real, logits.sigmoid() + concept_rewards(named, inputs), last)
+        steps = torch.arange(real.shape[1], device=model.device)
+        discounts = (DISCOUNT ** (steps[:, None] - steps)).tril()
+        afterwards = last * DISCOUNT ** (len(steps) - steps) / (1 - DISCOUNT)
+        return rewards @ discounts + afterwards - RECONSTRUCTION * model.error(inputs, captions)[:, None]
 
     def _criticise(self, model: Generator, inputs: Inputs, captions: Sequence[Caption]) -> dict[str, Term]:
         return {
