@@ -49,7 +49,9 @@ def rounds(materials: Materials) -> Iterator[Row]:
         warm_up, *later = (stage for stage in settings.schedule.stages if stage.rounds)
         for number in range(min(warm_up.rounds, WARM_UP_ROUNDS)):
             job.trainer.run_round(job.state, warm_up, number)
-        job.state.history.append({"stage": warm_up.name, SCORE: 0.0, GRAPH_WEIGHT: GRAPH_WEIGHTS[0]})
+        job.state.history.append(
+            {"stage": warm_up.name, "undescribed": False, SCORE: 0.0, GRAPH_WEIGHT: GRAPH_WEIGHTS[0]}
+        )
         job.state.averaged.draft(job.trainer.method.context.undescribed.batch([0]))  # compiles
         for stage in later:
             job.state.best.load_weights(job.state.averaged.weights())

@@ -68,6 +68,6 @@ before(Backbone, "embed_pixels", lambda _, pixels: note("read", [zlib.crc32(one.
 before(Forecast, "announce", lambda _: notes.with_suffix(".jsonl").write_text(""))  # forget its trial image
 before(Wgm, "best_of_n", lambda *arguments: note("judged", arguments[-1].rows))
 before(Trainer, "run_round", watch_group)
-before(torch.distributed, "destroy_process_group", lambda: note("groups", [len(groups)]))
+before(torch.distributed, "destroy_process_group", lambda *_: note("groups", [len(groups)]))
 atexit.register(lambda: note("groups", [len(groups)]))  # registered first, so it runs last
 main()
