@@ -7,7 +7,9 @@ import torch
 from conftest import batch_like, candidates_of
 
 from fewcap.languages.table import ENGLISH
+from fewcap.selection.config import DecodingConfig
 from fewcap.selection.examples import Examples
+from fewcap.selection.reranking import Reranking
 from fewcap.selection.retrieval import Retrieval
 
 
@@ -70,3 +72,9 @@ def test_retrieval_gives_way_where_the_distance_knows_an_images_own_caption(seen
     ratios = retrieval.balanced(similarity, judge)(*judged) / retrieval(*judged)
     assert ratios[0].tolist() == pytest.approx([balance, min(balance, 1)])
     assert retrieval.balanced(similarity, lambda texts: torch.ones(len(texts))).balance == 1 / 0.4
+
+
+@pytest.mark.parametrize(("trust", "needed"), [(0.2, False), (0.75, True)])
+def test_rare_words_are_kept_where_retrieval_is_trusted(trust, needed):
+    retrieval = Retrieval(Examples([["a caption"]], ENGLISH), trust)
+    assert Reranking(DecodingConfig(), None, retrieval).needs_rare_words == needed

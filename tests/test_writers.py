@@ -77,3 +77,9 @@ def test_a_sidecar_stays_inside_its_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "here")
     write(Path("photos"), Path(), {"../a.jpg": "A", "photos/b.jpg": "B"})
     assert sorted(tmp_path.rglob("*.txt")) == [tmp_path / "here/photos/a.txt", tmp_path / "here/photos/b.txt"]
+
+
+def test_a_caption_of_two_lines_stays_one_caption_in_a_sidecar(tmp_path):
+    write_pictures(tmp_path, "a.jpg")
+    write(tmp_path, tmp_path, {"a.jpg": "A church.\r\nBuilt in 1923."})
+    assert (tmp_path / "a.txt").read_text().splitlines() == ["A church. Built in 1923."]

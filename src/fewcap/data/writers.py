@@ -81,7 +81,11 @@ class SidecarWriter(Writer):
 
     def write(self, drafts: Mapping[str, Draft]) -> None:
         authorship = Authorship()
-        lines = {path: drafts[name].caption.strip() for name, path in self._free(authorship).items() if name in drafts}
+        lines = {  # each line of a sidecar is a caption of its own
+            path: " ".join(drafts[name].caption.strip().splitlines())
+            for name, path in self._free(authorship).items()
+            if name in drafts
+        }
         authorship.claim(lines)
         for path, line in lines.items():
             write_atomically(path, f"{line}\n".encode(errors="backslashreplace"))

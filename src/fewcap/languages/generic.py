@@ -13,7 +13,7 @@ from fewcap.languages.graph import SUPPLIED_COUNT, ConceptGraph, GeneralNode, Ki
 
 FORMS = 4  # yes-or-no features of a word
 AFFIX_WIDTH = 64
-BRACKETS = "()", "[]", "\uff08\uff09", "\u300c\u300d"
+BRACKETS = {"(": ")", "[": "]", "\uff08": "\uff09", "\u300c": "\u300d"}
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Language:
     def flaws(self, text: str) -> int:
         """How many faults of wording it has that need no image to be seen."""
         unpaired = text.count('"') % 2 or any(
-            text.count(opening) != text.count(closing) for opening, closing in BRACKETS
+            text.count(opening) != text.count(closing) for opening, closing in BRACKETS.items()
         )
         return self.dangles(text) + bool(unpaired)
 

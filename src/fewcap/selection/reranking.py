@@ -25,6 +25,8 @@ from fewcap.selection.signals.likelihood import mean_nll
 from fewcap.selection.signals.synonyms import Synonyms
 from fewcap.selection.signals.wording import Flaws, UnusualNouns
 
+TRUSTED = 0.5  # an archive whose titles repeat within a series gives 0.75, and free captions 0.1 or 0.2
+
 
 @dataclass(frozen=True)
 class Reranking:
@@ -62,8 +64,9 @@ class Reranking:
         return self.matcher.image_parser if self.matcher else None
 
     @property
-    def has_formulas(self) -> bool:
-        return isinstance(self.retrieval, FormulaRetrieval)
+    def needs_rare_words(self) -> bool:
+        """Where retrieval is trusted: a caption is retrieved only if the captioner has all its words."""
+        return isinstance(self.retrieval, FormulaRetrieval) or bool(self.retrieval and self.retrieval.trust >= TRUSTED)
 
     def selector(self, graph_weight: float = 1.0) -> Selector:
         config, matcher = self.config, self.matcher

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import reduce
 from itertools import product
@@ -40,7 +41,10 @@ class Trial:
 
 def place_trials(trials: Sequence[Trial], items: list[Item], runs: Path) -> list[Trial]:
     """With the settings for this collection's language, or those of a run in the folder that is the same trial."""
-    stored, placed = {run_folder.settings_of(folder): folder.name for folder in sorted(runs.glob("*"))}, []
+    stored, placed = {}, []
+    for folder in sorted(runs.glob("*")):
+        with suppress(FewcapError):  # another study's, whose captioner may not be installed
+            stored[run_folder.settings_of(folder)] = folder.name
     for trial in trials:
         with naming(Path(trial.row)):
             settings = trial.request.for_collection(items)

@@ -70,7 +70,7 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     """Fit the image parser and the signals, and build the captioner. Held-out captions reach none of them."""
     context, reranking = _fit_context(features, split, settings, cache)
     recipe = settings.recipe
-    if reranking.has_formulas and settings.rare_formula_words:  # such a word may be the only name of its kind of image
+    if reranking.needs_rare_words and settings.rare_formula_words:
         recipe = replace(recipe, min_word_count=1)
     reseed(settings.seed, "captioner")
     captioner = find_captioner(settings.captioner).build(recipe, context)

@@ -52,7 +52,7 @@ class Settings(Config):
     strong_views: Switch = False  # of the undescribed images
     tokens: Tokens = "verbatim"
     min_word_count: Natural = 2
-    rare_formula_words: Switch = True  # whether rarer words are kept all the same, where captions are formulas
+    rare_formula_words: Switch = True  # whether rarer words are kept all the same, where retrieval is trusted
     model: CaptionerConfig = field(default_factory=CaptionerConfig)
     decoding: DecodingConfig = field(default_factory=DecodingConfig)
     schedule: Schedule = field(default_factory=Schedule)
