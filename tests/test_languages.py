@@ -12,7 +12,7 @@ from fewcap.data.collection import Item
 from fewcap.graphs.nodes import embed_nodes
 from fewcap.languages.table import GENERIC
 from fewcap.training.request import Request
-from fewcap.vision.backbone import DEFAULT_BACKBONE, MULTILINGUAL_BACKBONE, Backbone
+from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 
 LONG = "stands by a pale wall in the old harbour district, while evening light falls across its left side. " * 2
@@ -65,14 +65,12 @@ def test_a_captioner_with_no_retrieval_writes_them_token_by_token(images, tmp_pa
 
 
 @pytest.mark.parametrize("name", CAPTIONS)
-def test_only_english_gets_english_settings_and_a_named_backbone_stands(name):
+def test_only_english_gets_english_settings(name):
     items = [Item(f"{number}.png", [CAPTIONS[name][number % 2]]) for number in range(20)]
-    found = Request.of(preset="paper").for_collection(items)
-    if name in ("german", "hindi", "chinese"):
-        assert (found.language, found.tokens, found.backbone) == ("generic", "verbatim", MULTILINGUAL_BACKBONE)
-    else:
-        assert (found.language, found.tokens, found.backbone) == ("english", "treebank", DEFAULT_BACKBONE)
-    assert Request.of(backbone="mine").for_collection(items).backbone == "mine"
+    usual, paper = (Request.of(preset=preset).for_collection(items) for preset in ("cpu", "paper"))
+    found = usual.language, usual.model.phrasing, usual.graphs.general_words, paper.tokens
+    english = name not in ("german", "hindi", "chinese")
+    assert found == (("english", 0.4, True, "treebank") if english else ("generic", 0, False, "verbatim"))
 
 
 def test_hidden_captions_do_not_decide_the_language():

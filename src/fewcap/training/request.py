@@ -12,13 +12,12 @@ from fewcap.errors import choose, naming
 from fewcap.languages.table import GENERIC, detect_language
 from fewcap.training.registry import METHODS, find_captioner, find_method
 from fewcap.training.settings import AUTO, Settings, read_corpus, read_settings
-from fewcap.vision.backbone import MULTILINGUAL_BACKBONE, best_device
+from fewcap.vision.backbone import best_device
 
 PRESETS = dict.fromkeys(["debug", "cpu", "gpu", "paper"])
 REGIONS: Changes = {"model": {"regions": 36}}  # with --regions
 # All that was learned from English text, or tuned on it, is off.
 OTHER_LANGUAGES: Changes = {
-    "backbone": MULTILINGUAL_BACKBONE,
     "tokens": "verbatim",
     "model": {"phrasing": 0.0},
     "decoding": {"usage_cost": 0.0, "synonym_cost": 0.0},

@@ -86,10 +86,7 @@ class Run:
         test = f"; {len(split.test)} to test on" if split.test else ""
         log.info("%d described images to learn from, %d undescribed and %d held out%s", *[*counts.values()][:3], test)
         if self.settings.language == GENERIC.name:
-            log.info(
-                "The captions are not English, so their graphs are of words alone. The backbone is %s",
-                self.settings.backbone,
-            )
+            log.info("The captions are not English, so their graphs are of words alone")
         for notice in [*outlook(split), *self._cut_captions()]:
             log.warning("%s", notice)
         if not (out / folder.TRIAL).exists():

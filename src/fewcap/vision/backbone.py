@@ -22,7 +22,6 @@ from fewcap.vision.precision import EXACT, choose_precision
 T = TypeVar("T")
 
 DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
-MULTILINGUAL_BACKBONE = "google/siglip2-base-patch16-224"
 GRID = 7  # patches are averaged into GRID x GRID cells
 OVERSAMPLING = 2  # of the backbone's side, the least at which a large JPEG is decoded
 
