@@ -63,10 +63,13 @@ class Reranking:
     def image_parser(self) -> ImageParser | None:
         return self.matcher.image_parser if self.matcher else None
 
-    @property
-    def needs_rare_words(self) -> bool:
-        """Where retrieval is trusted: a caption is retrieved only if the captioner has all its words."""
-        return isinstance(self.retrieval, FormulaRetrieval) or bool(self.retrieval and self.retrieval.trust >= TRUSTED)
+    def needs_rare_words(self, verbatim: bool) -> bool:
+        """A caption is retrieved only if the captioner has all its words, which matters where retrieval is trusted.
+
+        Treebank tokens keep to the papers' threshold unless captions are formulas.
+        """
+        trusted = self.retrieval is not None and self.retrieval.trust >= TRUSTED
+        return isinstance(self.retrieval, FormulaRetrieval) or (trusted and verbatim)
 
     def selector(self, graph_weight: float = 1.0) -> Selector:
         config, matcher = self.config, self.matcher

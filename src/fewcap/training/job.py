@@ -70,7 +70,7 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     """Fit the image parser and the signals, and build the captioner. Held-out captions reach none of them."""
     context, reranking = _fit_context(features, split, settings, cache)
     recipe = settings.recipe
-    if reranking.needs_rare_words and settings.rare_formula_words:
+    if settings.rare_formula_words and reranking.needs_rare_words(settings.tokens == "verbatim"):
         recipe = replace(recipe, min_word_count=1)
     reseed(settings.seed, "captioner")
     captioner = find_captioner(settings.captioner).build(recipe, context)
@@ -97,18 +97,14 @@ def _fit_context(
         matcher = GraphMatcher.fit(
             summaries, texts, examples, collection, general, cache.texts, settings.graphs, language
         )
-        matcher = processes.first_one(
-            find_method(settings.method).refine(matcher, summaries[examples], features.undescribed)
-        )
-        described = Images(features.described, matcher.image_parser, examples)
-        written, words = (
-            [text for group in texts for text in group],
-            [w for node in general.values() for w in node.words],
-        )
-        usage = Usage.fit(written + corpus, words) if config.usage_cost else None
-        reranking = Reranking.fit(
-            config, matcher, known, described.batch(examples.tolist()), collection, cache.texts, usage
-        )
+        refined = find_method(settings.method).refine(matcher, summaries[examples], features.undescribed)
+        matcher = processes.first_one(refined)
+        described, usage = Images(features.described, matcher.image_parser, examples), None
+        if config.usage_cost:
+            words = [word for node in general.values() for word in node.words]
+            usage = Usage.fit([text for group in texts for text in group] + corpus, words)
+        own = described.batch(examples.tolist())
+        reranking = Reranking.fit(config, matcher, known, own, collection, cache.texts, usage)
     undescribed = Images(features.undescribed, reranking.image_parser)
     return Context(
         described=Pairs(described, texts),

@@ -67,12 +67,9 @@ def settings_for(folder: Path, request: Request, items: list[Item]) -> Settings:
     """Those of the run in the folder, which must agree with all that is asked; or else a new run's."""
     if not (stored := settings_of(folder)):
         return request.for_collection(items)
-    asked = flatten(request.asked).keys() - ({"preset"} if not stored.preset else set())
-    if request.asked.get("language") == AUTO:
-        asked.remove("language")
-    now = Request(
-        {**request.asked, "language": stored.language} if "language" not in asked else request.asked
-    ).resolve()
+    given = {name: value for name, value in request.asked.items() if (name, value) != ("language", AUTO)}
+    asked = flatten(given).keys() - (set() if stored.preset else {"preset"})  # version 8 did not record its preset
+    now = Request({"language": stored.language, **given}).resolve()
     changed = differences(stored, now if stored.preset else migrations.as_run_8(now, asked))
     if (folder / METRICS).exists():  # with nothing left to resume, a flag that is left out asks for another model
         asked |= set(_record(folder)["asked"])
