@@ -102,7 +102,7 @@ def captioning(materials: Materials) -> Iterator[Row]:
     pixels, cached = [backbone.pixels(path) for path in paths], model.caption(paths)
 
     def caption() -> list[str]:
-        model._parts.writer.matcher._located.clear()  # or no lap but the first would parse
+        model._parts.matcher._located.clear()  # or no lap but the first would parse
         return model.caption(paths)
 
     with materials.empty_cache():
