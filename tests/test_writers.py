@@ -10,13 +10,13 @@ from fewcap import FewcapError
 from fewcap.data.collection import read_collection
 from fewcap.data.drafts import Draft
 from fewcap.data.formats import read_captions
-from fewcap.data.writers import open_writer
+from fewcap.data.writers import open_output
 
 CAPTIONS = {"-1.jpg": "A café.", "a.jpg": 'A "dog", here; there.', "a.png": "A cat", "sub/=b.png": "007"}
 
 
 def write(out, folder, captions, ids=None):
-    writer = open_writer(out, {name: folder / name for name in captions}, ids)
+    writer = open_output(out, {name: folder / name for name in captions}, ids)
     writer.write({name: Draft(captions[name], 0.25) for name in writer.wanted})
 
 
@@ -51,7 +51,7 @@ def test_coco_results_load_in_cocos_own_tools(tmp_path, name, with_ids):
 
 
 def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
-    writer = open_writer(tmp_path / "out.csv", {"a.jpg": tmp_path / "a.jpg"})
+    writer = open_output(tmp_path / "out.csv", {"a.jpg": tmp_path / "a.jpg"})
     (tmp_path / "out.csv").write_text("mine")
     with pytest.raises(FewcapError, match="already exists"):
         writer.write({"a.jpg": Draft("A dog", 0.25)})

@@ -10,7 +10,7 @@ from fewcap import processes
 from fewcap.config import flatten
 from fewcap.data.collection import usable
 from fewcap.data.edits import edits_file
-from fewcap.data.formats.columns import USUAL, Columns
+from fewcap.data.formats.columns import Columns
 from fewcap.data.in_memory import store_images
 from fewcap.data.problems import warn_of
 from fewcap.data.source import Source
@@ -36,6 +36,8 @@ def train(
     image_column: str | None = None,
     caption_column: str | Sequence[str] = (),
     split_column: str | None = None,
+    context_column: str | Sequence[str] = (),
+    instruction: str | None = None,
     method: str | None = None,
     captioner: str | None = None,
     preset: str | None = None,
@@ -72,18 +74,22 @@ def train(
         "corpus": corpus and os.fspath(corpus),
         "regions": regions and os.fspath(regions),
         "words": words if words is None or isinstance(words, str) else " ".join(words),
+        "context": ([context_column] if isinstance(context_column, str) else list(context_column)) or None,
+        "instruction": instruction,
     }
-    columns = _columns(image_column, caption_column, split_column)
     with processes.together():
         request = Request.of(config if config is None or isinstance(config, Mapping) else Path(config), **flags)
         if not (out / run.RUN).exists():
             request.settings()  # so that a mistake is named before the images are read
+        context = request.resolve().context
+        columns = replace(_columns(image_column, caption_column, split_column), context=context)
         if isinstance(images, str | os.PathLike):
             if not isinstance(captions, str | os.PathLike | None):
                 raise FewcapError("with a folder of images, captions must be a file")
             source = Source.of(Path(images), _path(captions), columns, _path(edits))
         else:  # edits must not be in the cache, which may be deleted
-            source = Source.of(store_images(images, captions, columns), None, USUAL, _path(edits))  # type: ignore[arg-type]
+            stored = store_images(images, captions, columns)  # type: ignore[arg-type]
+            source = Source.of(stored, None, Columns(context=context), _path(edits))
             source = replace(source, edits=edits_file(out, _path(edits)))
         found = processes.on_first(lambda: usable(source.read(), source.folder, source.captions))
         settings = processes.on_first(run.settings_for, out, request, found.items)

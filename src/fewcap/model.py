@@ -1,11 +1,12 @@
 """A trained model, as users hold it."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,11 +15,13 @@ from torch import Tensor
 
 from fewcap.batching import chunks
 from fewcap.data.drafts import Draft
+from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.entries import context_of
 from fewcap.data.images import ImageSource, check_images
 from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.errors import FewcapError
 from fewcap.graphs.comparison import compare
-from fewcap.progress import progress
+from fewcap.progress import progress, some
 from fewcap.publishing import Publishable
 from fewcap.report.explanation import Explanation
 from fewcap.report.rendering import embedded
@@ -27,10 +30,11 @@ from fewcap.selection.writer import CHUNK
 from fewcap.training.parts import ModelParts
 from fewcap.training.registry import open_regions
 from fewcap.vision.backbone import Backbone, best_device, pool_cells
-from fewcap.vision.cache import FeatureCache, Features
+from fewcap.vision.cache import FeatureCache, Features, Original
 from fewcap.vision.detections import Detections, RegionSource
 
 AnyImage = str | os.PathLike[str] | Image.Image
+Record = Mapping[str, Any]
 PICTURE_SIDE = 640
 
 
@@ -42,15 +46,24 @@ class Model(Publishable):
             raise FewcapError("this model reads the backbone's grid, and no regions")
         self._parts, self._backbone_name, self._regions_name = parts, backbone, regions
 
-    def caption(self, images: Iterable[AnyImage]) -> list[str]:
-        """A caption for each image, given as a path or as a PIL image."""
-        return [draft.caption for draft in self.draft(images)]
+    @property
+    def context_columns(self) -> tuple[str, ...]:
+        """The known fields that it was trained with."""
+        return self._parts.context
 
-    def draft(self, images: Iterable[AnyImage]) -> list[Draft]:
+    def caption(self, images: Iterable[AnyImage], context: Iterable[Record] | None = None) -> list[str]:
+        """A caption for each image, given as a path or as a PIL image. `context` has each one's known fields."""
+        return [draft.caption for draft in self.draft(images, context)]
+
+    def draft(self, images: Iterable[AnyImage], context: Iterable[Record] | None = None) -> list[Draft]:
         """`caption`, with each one's confidence and alternatives."""
         sources, drafts = _sources(images), list[Draft]()
+        known = [{}] * len(sources) if context is None else [self._known(record) for record in context]
+        if len(known) != len(sources):
+            raise FewcapError("context needs a dict for each image; give {} where nothing is known")
+        originals = list(map(Original, sources, known))
         for batch in self._embed(sources, "Captioning"):
-            drafts += self._draft(batch, sources[len(drafts) : len(drafts) + len(batch)])
+            drafts += self._draft(batch, originals[len(drafts) : len(drafts) + len(batch)])
         return drafts
 
     def explain(self, image: AnyImage, caption: str | None = None) -> Explanation:
@@ -58,7 +71,7 @@ class Model(Publishable):
         [source], matcher = _sources([image]), self._parts.matcher
         check_limit(len(caption or ""), MAX_CAPTION_CHARACTERS, "characters", "the caption")
         [features] = self._embed([source], "Reading the image")
-        caption = self._draft(features, [source])[0].caption if caption is None else caption
+        caption = self._draft(features, [Original(source)])[0].caption if caption is None else caption
         summary, embed = pool_cells(features.float(), 1), FeatureCache(self._backbone).texts
         compared = compare(matcher, summary, caption, embed)
         return Explanation(caption, compared.distance, embedded(source, PICTURE_SIDE), compared)
@@ -93,10 +106,21 @@ class Model(Publishable):
             raise FewcapError(f"{name} does not give the kind of regions that this model was trained on")
         return source
 
-    def _draft(self, batch: Tensor, sources: Sequence[ImageSource]) -> list[Draft]:
-        parts, rows = self._parts, np.arange(len(batch))
+    def _known(self, record: Record) -> dict[str, str]:
+        """A record may be a whole row, with other fields too."""
+        if not isinstance(record, Mapping):
+            raise FewcapError("context needs a dict for each image; give {} where nothing is known")
+        known = context_of({str(name): value for name, value in record.items()}, Columns(context=self.context_columns))
+        if record and not known:
+            raise FewcapError(
+                f"this model reads {some(self.context_columns) or 'no context'}, not {some(list(record))}"
+            )
+        return {column: value for column, value in known.items() if value}
+
+    def _draft(self, batch: Tensor, originals: Sequence[Original]) -> list[Draft]:
+        parts, rows, sources = self._parts, np.arange(len(batch)), [original.source for original in originals]
         found = Detections(np.stack(list(self._regions.find(sources))), rows) if self._regions else None
-        return parts.draft(Features(batch.numpy(), rows[:, None], found))
+        return parts.draft(Features(batch.numpy(), rows[:, None], found, originals))
 
     def _embed(self, sources: list[ImageSource], label: str) -> Iterator[Tensor]:
         """In batches. The backbone works ahead, on other threads, while one is being used."""

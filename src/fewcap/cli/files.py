@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.collection import has_words
+from fewcap.data.collection import has_words, join_entries
 from fewcap.data.drafts import Draft
 from fewcap.data.edits import read_edits
 from fewcap.data.folders import list_folder
-from fewcap.data.formats import json_lines
+from fewcap.data.formats import json_lines, read_captions
+from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.entries import read_text
 from fewcap.data.images import BadImage
 from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
@@ -16,6 +17,7 @@ from fewcap.data.problems import warn_of
 from fewcap.data.survey import look_at
 from fewcap.data.unpacking import image_folder
 from fewcap.errors import FewcapError, naming
+from fewcap.progress import log, some
 
 
 def named_images(paths: list[Path]) -> dict[str, Path]:
@@ -53,6 +55,26 @@ def reviewed_captions(edits: Path, images: dict[str, Path]) -> dict[str, Draft]:
     if saved and saved.keys().isdisjoint(images):
         raise FewcapError(f"{edits}: names none of these images; give the folder that was reviewed")
     return {name: Draft(edit.caption, 1.0) for name, edit in saved.items() if has_words(edit.caption)}
+
+
+def known_fields(
+    records: Path | None, image_column: str | None, columns: tuple[str, ...], images: dict[str, Path]
+) -> dict[str, dict[str, str]]:
+    """What the file of records says of each image, in the columns that the model was trained with."""
+    if records and not columns:
+        raise FewcapError(f"{records}: this model was trained with no --context-column, so it reads no records")
+    if not records:
+        if columns:
+            log.warning("This model reads %s; give the images' records with --captions FILE", some(columns))
+        return {name: {} for name in images}
+    listed = read_captions(records, Columns(image_column, context=columns, with_captions=False))
+    with naming(records):
+        items, _ = join_entries(listed, list(images), Path())
+    if not items:
+        raise FewcapError(f"{records}: names none of these images")
+    if lacking := [name for name in images if name not in items]:
+        log.warning("%s has no row for %s", records, some(lacking))
+    return {name: items[name].context if name in items else {} for name in images}
 
 
 def check_drawing(path: Path) -> None:

@@ -21,6 +21,7 @@ from fewcap.cli.options import (
     CaptionColumns,
     CaptionFile,
     Config,
+    ContextColumns,
     Corpus,
     Described,
     Edits,
@@ -37,7 +38,7 @@ from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.entries import read_text
 from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.data.source import Source
-from fewcap.data.writers import open_writer
+from fewcap.data.writers import open_output
 from fewcap.errors import FewcapError
 from fewcap.progress import log
 from fewcap.storage import json_line, write_atomically
@@ -78,6 +79,10 @@ def train(
     image_column: ImageColumn = None,
     caption_column: CaptionColumns = None,
     split_column: SplitColumn = None,
+    context_column: ContextColumns = None,
+    instruction: Annotated[
+        str | None, Option(metavar="TEXT", help="A house style, for the pretrained captioner's prompt.")
+    ] = None,
     method: Annotated[
         str | None,
         Option(
@@ -86,7 +91,11 @@ def train(
         ),
     ] = None,
     captioner: Annotated[
-        str | None, Option(help="guided (the default), aoanet, att2in, aat, ort, gic, ancaption or rstnet.")
+        str | None,
+        Option(
+            help="One captioner alone: vlm, another image-text-to-text model's Hub name or folder, guided, aoanet, "
+            "att2in, aat, ort, gic, ancaption or rstnet."
+        ),
     ] = None,
     preset: Preset = None,
     seed: Annotated[int | None, Option(help="Decides every random choice. 0 by default.")] = None,
@@ -114,6 +123,8 @@ def train(
         image_column=image_column,
         caption_column=caption_column or (),
         split_column=split_column,
+        context_column=context_column or (),
+        instruction=instruction,
         method=method,
         captioner=captioner,
         preset=preset,
@@ -190,7 +201,7 @@ def study(
         str,
         Argument(
             metavar="NAME|FILE",
-            help="A TOML file, or a name such as benchmark, ablations or systems. An unknown name lists them all.",
+            help="A TOML file, or a name such as suite, benchmark or systems. An unknown name lists them all.",
         ),
     ],
     images: ImageFolder,
@@ -199,6 +210,7 @@ def study(
     image_column: ImageColumn = None,
     caption_column: CaptionColumns = None,
     split_column: SplitColumn = None,
+    context_column: ContextColumns = None,
     described: Described = None,
     seed: Annotated[list[int] | None, Option(help="In place of the study's seeds. May be repeated.")] = None,
     only: Annotated[list[str] | None, Option(metavar="ROW", help="Do only this row. May be repeated.")] = None,
@@ -217,7 +229,7 @@ def study(
         "described": None if described is None else count_or_share(described),
         "backbone": backbone,
     }
-    flags |= {"corpus": corpus and str(corpus), "regions": regions}
+    flags |= {"corpus": corpus and str(corpus), "regions": regions, "context": context_column or None}
     changes = (read_settings(config) if config else {}) | {key: v for key, v in flags.items() if v is not None}
     columns = Columns(image_column, tuple(caption_column or ()), split_column)
     table = run_study(
@@ -243,6 +255,10 @@ def caption(
         Path | None,
         Option(help="A new .jsonl, .csv or .json (COCO results) file, or a folder for a .txt file an image."),
     ] = None,
+    captions: Annotated[
+        Path | None, Option(metavar="FILE", help="The images' records, for a model trained with --context-column.")
+    ] = None,
+    image_column: ImageColumn = None,
     ids: Annotated[Path | None, Option(help="The COCO or Karpathy file whose ids the COCO results should use.")] = None,
     backbone: MovedBackbone = None,
     regions: Annotated[
@@ -254,11 +270,12 @@ def caption(
 ) -> None:
     """Caption images with a trained model, a JSON line for each."""
     images = files.named_images(paths)
-    writer = open_writer(out, images, ids)
+    writer = open_output(out, images, ids)
     drafts = files.reviewed_captions(edits, images) if edits else {}
     captioner = fewcap.load(model, backbone=backbone, regions=regions)
+    context = files.known_fields(captions, image_column, captioner.context_columns, images)
     if others := files.sound_images({name: path for name, path in writer.wanted.items() if name not in drafts}):
-        drafts.update(zip(others, captioner.draft(others.values()), strict=True))
+        drafts.update(zip(others, captioner.draft(others.values(), [context[name] for name in others]), strict=True))
     writer.write({name: drafts[name] for name in writer.wanted if name in drafts})
 
 

@@ -20,6 +20,12 @@ CaptionFile = Annotated[
 ImageColumn = Annotated[str | None, Option(metavar="NAME", help="The column or field that names the image.")]
 CaptionColumns = Annotated[list[str] | None, Option(metavar="NAME", help="One that holds captions. May be repeated.")]
 SplitColumn = Annotated[str | None, Option(metavar="NAME", help="The one that holds train, val or test.")]
+ContextColumns = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME", help="One with a fact that captions may state, such as a place or a brand. May be repeated."
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Preset = Annotated[str | None, Option(help="debug, cpu, gpu or paper. By default it follows the device.")]
 Backbone = Annotated[str | None, Option(help="A SigLIP or CLIP model: its name on the Hub, or its folder.")]

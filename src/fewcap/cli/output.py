@@ -54,6 +54,8 @@ def print_run(folder: Path) -> None:
         print(f"{BY_CHARACTER}.")
     if metrics["final_described"] > counts["described"]:
         print("The held-out score is a trial model's. The saved one learned from those images too.")
+    for note in metrics.get("notes", ()):
+        print(note)
     if metrics["fell_back"]:
         print("Training on the undescribed images lowered the held-out score, so the model is without it.")
     print("The held-out images helped to choose the model, so their score is a little optimistic.")

@@ -27,6 +27,10 @@ class Item:
     split: str = "train"
     copy_of: str | None = None  # an earlier image that shows the same picture
     accepted: bool = False  # True if its caption is a model's draft, which may train but never judge
+    context: dict[str, str] = field(default_factory=dict)  # what the user's records say of it, by column
+
+    def undescribed(self) -> "Item":
+        return Item(self.name, context=self.context)
 
     @property
     def picture(self) -> str:
@@ -79,7 +83,7 @@ def list_collection(folder: Path, caption_file: Path | None, columns: Columns) -
     names = listing.images()
     listed = read_folder(listing, columns) if source == folder else read_captions(source, columns)
     with naming(source):
-        items, unjoined = _join(listed, names, folder)
+        items, unjoined = join_entries(listed, names, folder)
     if listed.complete and len(items) < len(names):
         log.info("%d images that %s does not list are left out", len(names) - len(items), source)
     if listed.generated:
@@ -113,12 +117,14 @@ def _add_edits(items: list[Item], edits: dict[str, Edit], file: Path) -> list[Pr
     return problems
 
 
-def _join(listed: CaptionFile, names: list[str], folder: Path) -> tuple[dict[str, Item], list[Problem]]:
+def join_entries(listed: CaptionFile, names: list[str], folder: Path) -> tuple[dict[str, Item], list[Problem]]:
     """An item for each image that the file lists."""
     found = NameIndex(names).find_all((entry.image for entry in listed.entries), folder)
     items: dict[str, Item] = {}
     splits: dict[str, str] = {}
     problems = []
+    if lacking := set(listed.columns.context).difference(*(entry.context for entry in listed.entries)):
+        raise FewcapError(f"it has no column or field called {some(sorted(lacking))}, to take the context from")
     for entry in listed.entries:
         if (name := found.get(entry.image)) is None:
             problems.append(Problem(Kind.NO_IMAGE, entry.image, f"no such image in {folder}"))
@@ -128,6 +134,9 @@ def _join(listed: CaptionFile, names: list[str], folder: Path) -> tuple[dict[str
             item.split = splits.setdefault(name, entry.split)
             if item.split != entry.split:
                 raise FewcapError(f"{name} is in both the {item.split} and the {entry.split} split")
+        for column, value in entry.context.items():
+            if value and item.context.setdefault(column, value) != value:
+                raise FewcapError(f"{name} has two values of {column}: {item.context[column]!r} and {value!r}")
         for caption in entry.captions:
             if has_words(caption):
                 item.captions.append(caption)

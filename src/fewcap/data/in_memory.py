@@ -12,14 +12,14 @@ from filelock import FileLock
 from PIL import Image
 
 from fewcap.data.formats.columns import Columns
-from fewcap.data.formats.entries import NoColumns, as_captions, as_split
+from fewcap.data.formats.entries import NoColumns, as_captions, as_split, context_of
 from fewcap.data.images import open_image
 from fewcap.data.unpacking import folder_digest, name_picture, unpacked_root
 from fewcap.errors import FewcapError
 from fewcap.progress import progress
 from fewcap.storage import write_json_lines
 
-Row = tuple[Any, list[str], str | None]  # an image, its captions and its split
+Row = tuple[Any, list[str], str | None, dict[str, str]]  # an image, its captions, its split and its context
 _ABSENT = object()
 
 
@@ -38,10 +38,10 @@ def store_images(images: Iterable[Any], captions: Iterable[Any] | None, columns:
     with TemporaryDirectory(dir=unpacked_root()) as work, progress("Storing images", total) as advance:
         (folder := Path(work) / "images").mkdir()
         records, taken = [], set[str]()
-        for number, (image, texts, split) in enumerate(rows):
+        for number, (image, texts, split, context) in enumerate(rows):
             data, path = _encoded(image, number)
             (folder / (name := name_picture(path, data, number, taken))).write_bytes(data)
-            records.append({"file_name": name, "caption": texts, "split": split})
+            records.append({**context, "file_name": name, "caption": texts, "split": split})
             advance(1)
         if not any(record["caption"] for record in records):
             raise FewcapError("no image has a caption")
@@ -59,7 +59,7 @@ def _listed(images: Iterable[Any], captions: Iterable[Any]) -> Iterator[Row]:
     for number, (image, texts) in enumerate(zip_longest(images, captions, fillvalue=_ABSENT)):
         if image is _ABSENT or texts is _ABSENT:
             raise FewcapError("there must be as many captions as images; give None for an undescribed image")
-        yield image, as_captions(list(texts) if isinstance(texts, tuple) else texts, f"image {number}"), None
+        yield image, as_captions(list(texts) if isinstance(texts, tuple) else texts, f"image {number}"), None, {}
 
 
 def _of_datasets(parts: Mapping[Any, Any], columns: Columns) -> Iterator[Row]:
@@ -78,7 +78,12 @@ def _of_datasets(parts: Mapping[Any, Any], columns: Columns) -> Iterator[Row]:
         for number, row in enumerate(part.with_format(None)):
             where = f"row {number}" if key is None else f"{key}, row {number},"
             texts = [text for name in fields.captions for text in as_captions(row[name], where)]
-            yield row[column], texts, as_split(row[fields.split] if fields.split else key, where)
+            yield (
+                row[column],
+                texts,
+                as_split(row[fields.split] if fields.split else key, where),
+                context_of(row, columns),
+            )
 
 
 def _encoded(image: Any, number: int) -> tuple[bytes, str]:

@@ -34,7 +34,8 @@ class Source:
 
     @classmethod
     def restore(cls, record: dict[str, Any]) -> "Source":
-        columns = Columns(**record["columns"] | {"captions": tuple(record["columns"]["captions"])})
+        lists = {key: tuple(record["columns"].get(key, ())) for key in ("captions", "context")}
+        columns = Columns(**record["columns"] | lists)
         return cls(
             Path(record["folder"]), record["captions"] and Path(record["captions"]), columns, Path(record["edits"])
         )

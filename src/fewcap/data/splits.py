@@ -27,7 +27,7 @@ class Split:
 
     def unpaired(self) -> "Split":
         """With the described images' captions hidden too."""
-        images = sorted((Item(item.name) for item in self.described + self.undescribed), key=lambda item: item.name)
+        images = sorted((item.undescribed() for item in self.described + self.undescribed), key=lambda item: item.name)
         return replace(self, described=[], undescribed=images)
 
     def thinned(self, captions: int | None, undescribed: int | float | None, seed: int) -> "Split":
@@ -83,9 +83,9 @@ def make_split(items: list[Item], described: int | float | None, use_validation:
     rest = [item for item in training if item.name not in shown]
     return Split(
         described=learned,
-        undescribed=[Item(item.name) for item in rest if item.picture not in judged],
+        undescribed=[item.undescribed() for item in rest if item.picture not in judged],
         held_out=held_out or [item for item in captioned if item.picture in judged and not item.accepted],
         test=test,
-        unseen=[Item(item.name) for item in rest if item.picture in judged]
+        unseen=[item.undescribed() for item in rest if item.picture in judged]
         + [item for item in items if item.split != "train" and not item.captions],
     )

@@ -23,6 +23,7 @@ from fewcap.storage import write_atomically, write_json_lines
 
 FORMAT_VERSION = 1
 MAX_NAME_BYTES = 200
+NO_CONTEXT = ", context=(), with_captions=True"  # which version 1 leaves out of a folder's key
 
 
 def image_folder(images: Path, columns: Columns = USUAL) -> Path:
@@ -31,7 +32,7 @@ def image_folder(images: Path, columns: Columns = USUAL) -> Path:
     if not shards:
         return images
     content = [(name, content_digest(path)) for name, path in shards.items()]
-    digest = hashlib.sha256(ascii((content, columns)).encode()).hexdigest()[:24]
+    digest = hashlib.sha256(ascii((content, columns)).replace(NO_CONTEXT, "").encode()).hexdigest()[:24]
     folder = unpacked_root() / digest
     with FileLock(folder.with_suffix(".lock")):
         seal = folder.with_suffix(".sha256")  # written last

@@ -22,7 +22,7 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")  # what a 
 _COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})")
 
 
-class Writer:
+class Output:
     """Prints JSON Lines. Its subclasses refuse, when they are made, what they could not write."""
 
     def __init__(self, images: Mapping[str, Path]) -> None:
@@ -32,7 +32,7 @@ class Writer:
         print(_json_lines(drafts), end="")
 
 
-class FileWriter(Writer):
+class FileOutput(Output):
     """A new file: JSON Lines, CSV or COCO results. `ids` is a COCO or Karpathy file that numbers the images."""
 
     def __init__(self, path: Path, images: Mapping[str, Path], ids: Path | None = None) -> None:
@@ -64,7 +64,7 @@ class FileWriter(Writer):
             raise FewcapError(f"{self._path}: already exists; choose another --out, or delete it")
 
 
-class SidecarWriter(Writer):
+class SidecarOutput(Output):
     """A .txt file for each image, in a folder that may be the images' own."""
 
     def __init__(self, folder: Path, images: Mapping[str, Path]) -> None:
@@ -115,12 +115,12 @@ class SidecarWriter(Writer):
         return free
 
 
-def open_writer(out: Path | None, images: Mapping[str, Path], ids: Path | None = None) -> Writer:
+def open_output(out: Path | None, images: Mapping[str, Path], ids: Path | None = None) -> Output:
     if ids and not (out and out.suffix.lower() == ".json"):
         raise FewcapError("--ids is for COCO results, so --out must end in .json")
     if out is None:
-        return Writer(images)
-    return SidecarWriter(out, images) if out.is_dir() or not out.suffix else FileWriter(out, images, ids)
+        return Output(images)
+    return SidecarOutput(out, images) if out.is_dir() or not out.suffix else FileOutput(out, images, ids)
 
 
 def _place(folder: Path, name: str, image: Path) -> Path:

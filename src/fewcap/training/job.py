@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -55,10 +55,15 @@ def general_nodes(settings: Settings) -> dict[str, GeneralNode]:
     return settings.recipe.language.general_nodes(settings.graphs.general_words, settings.words)
 
 
+def read_features(folder: Path, items: list[Item], cache: FeatureCache, *how: Any) -> Features:
+    """`FeatureCache.images`, with the items' context."""
+    return cache.images([folder / item.name for item in items], *how).with_context([item.context for item in items])
+
+
 def extract(images: Path, split: Split, settings: Settings, cache: FeatureCache) -> SplitFeatures:
     """The backbone's part in a fit, which the cache keeps."""
     found = [
-        cache.images([images / item.name for item in items], views, f"Reading {name.replace('_', '-')} images", strong)
+        read_features(images, items, cache, views, f"Reading {name.replace('_', '-')} images", strong)
         for name, (items, views, strong) in zip(SplitFeatures._fields, extractions(split, settings), strict=True)
     ]
     if general := general_nodes(settings):

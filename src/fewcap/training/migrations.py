@@ -38,6 +38,7 @@ def model_9_to_10(saved: Saved, weights: Tensors, graphs: Tensors) -> tuple[Save
     new = {
         "language": RUN_8["language"],
         "tokens": RUN_8["tokens"],
+        "context": [],
         "max_length": saved["decoding"]["max_length"],
         "region_count": saved["model"]["regions"],
         "vocabulary": vocabulary,

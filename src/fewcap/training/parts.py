@@ -38,6 +38,7 @@ class ModelParts:
     regions: RegionsId | None
     region_count: int
     held_out: dict[str, float] | None  # the trial's CIDEr-D, and its count of images
+    context: tuple[str, ...] = ()
 
     def draft(self, features: Features) -> list[Draft]:
         return self.writer.draft(Images(features, self.reranking.image_parser).batch(range(len(features))))
@@ -61,6 +62,7 @@ class ModelParts:
             "region_count": self.region_count,
             "graph_weight": self.graph_weight,
             "held_out": self.held_out,
+            "context": self.context,
         }
         write_json(folder / DESCRIPTION, description | captioner | reranking)
 
@@ -92,6 +94,7 @@ class ModelParts:
                 regions=RegionsId(**saved["regions"]) if saved["regions"] else None,
                 region_count=saved["region_count"],
                 held_out=saved["held_out"],
+                context=tuple(saved["context"]),
             )
         except (KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise FewcapError(f"{name}: the model is damaged ({str(error).splitlines()[0]})") from None

@@ -29,7 +29,7 @@ from fewcap.training import captions, curves, history, parts
 from fewcap.training import run_folder as folder
 from fewcap.training.evaluation import PER_IMAGE, SCORE, HeldOut
 from fewcap.training.forecast import forecast
-from fewcap.training.job import Job, extract, prepare
+from fewcap.training.job import Job, extract, prepare, read_features
 from fewcap.training.parts import ModelParts
 from fewcap.training.quality import caption_quality
 from fewcap.training.registry import open_regions
@@ -191,10 +191,11 @@ class Run:
             regions=regions,
             region_count=self.settings.model.regions,
             held_out=score,
+            context=self.settings.context,
         )
 
     def _features(self, items: list[Item]) -> Features:
-        return self.cache.images([self.images / item.name for item in items])
+        return read_features(self.images, items, self.cache)
 
     def _draft(self, model: ModelParts, items: list[Item]) -> dict[str, Draft]:
         features = self._features(items)

@@ -35,10 +35,11 @@ FILES = [*WORKING_FILES, CAPTIONS, HELD_OUT_CAPTIONS, TEST_CAPTIONS, REVIEW, cur
 
 
 def data_digest(images: Path, split: Split, corpus: Sequence[str] = ()) -> str:
-    """Changes with any image, visible caption, sentence of the corpus or assignment to a split."""
+    """Changes with any image, visible caption, context field, sentence of the corpus or assignment to a split."""
     parts = [split.described, split.undescribed, split.held_out, split.test, split.unseen]
     listed = [[(item.name, content_digest(images / item.name), item.captions) for item in part] for part in parts]
-    return hashlib.sha256(json.dumps([*listed, *corpus]).encode()).hexdigest()
+    context = [(item.name, item.context) for part in parts for item in part if item.context]
+    return hashlib.sha256(json.dumps([*listed, *corpus, *context]).encode()).hexdigest()
 
 
 @contextmanager

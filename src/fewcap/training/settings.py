@@ -45,6 +45,8 @@ class Settings(Config):
     fallback: Switch = True  # whether training on undescribed images is undone where it clearly did harm
     write_captions: Switch = True  # of the undescribed images; a study wants only the scores
     words: str = ""  # the user's own, which the captioner may say though no caption does
+    context: tuple[str, ...] = ()  # the columns of what the user's records already say
+    instruction: str = ""  # a house style, for a pretrained captioner's prompt
     corpus: str = ""  # a file of sentences, for the methods that learn from text with no image
     regions: str = ""  # a detector, or bottom-up features, in place of the backbone's grid
     full_report: Switch = False  # for a study: score the XE and RL models apart, and caption some views

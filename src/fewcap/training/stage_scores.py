@@ -14,7 +14,7 @@ from fewcap.metrics.tokens import tokenize
 from fewcap.progress import log
 from fewcap.selection.writer import CHUNK, Writer
 from fewcap.training import history
-from fewcap.training.job import Job
+from fewcap.training.job import Job, read_features
 from fewcap.vision.cache import FeatureCache, Features
 
 SAMPLES = 4
@@ -22,22 +22,20 @@ SAMPLES = 4
 
 def full_report(job: Job, folder: Path, items: list[Item], cache: FeatureCache, views: int) -> dict[str, Any]:
     """The XE model is the best before any RL. The RL model is the best if RL gave it, and otherwise RL's last."""
-    state, paths = job.state, [folder / item.name for item in items]
+    state = job.state
     models = {XE: state.best}
     if state.history[-1]["stage"] == RL:
         improved = history.best_round(state.history)["stage"] == RL
         models = {XE: state.teacher, RL: state.best if improved else state.averaged}
-    weight, features = history.graph_weight(state.history), cache.images(paths)
+    weight, features = history.graph_weight(state.history), read_features(folder, items, cache)
 
-    def write(writer: Writer, features: Features) -> list[str]:
-        images = Images(features, job.reranking.image_parser).batch(range(len(features)))
+    def write(writer: Writer, features: Features, view: int = 0) -> list[str]:
+        images = Images(features, job.reranking.image_parser).batch(range(len(features)), view)
         return [text for some in images.chunks(CHUNK) for [text] in writer.write_each(some, [weight])]
 
     chosen = list(range(0, len(items), -(-len(items) // SAMPLES)))
-    some = cache.images([paths[n] for n in chosen], views)
-    each = [
-        write(state.best, Features(some.array, some.rows[:, [view]], some.detections)) for view in range(some.views)
-    ]
+    some = read_features(folder, [items[n] for n in chosen], cache, views)
+    each = [write(state.best, some, view) for view in range(some.views)]
     return {
         "stages": {stage: _scores(write(model, features), items) for stage, model in models.items()},
         "samples": {items[n].name: captions for n, *captions in zip(chosen, *each, strict=True)},

@@ -1,11 +1,12 @@
 """The feature cache: each view of each image, and each text, goes through a backbone once."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,6 +31,15 @@ READ_AT_ONCE = 4  # images; more would not fit the CPU's cache
 Rows = Generator[Tensor, None, None]
 
 
+class Original(NamedTuple):
+    """What is known of an image beside its features, for a captioner with a tower of its own."""
+
+    source: ImageSource
+    context: Mapping[str, str] = {}
+    strong: bool = False  # whether its views are
+    cached: bool = False  # whether what is computed from it belongs in the cache
+
+
 @dataclass(frozen=True)
 class Features:
     """Some images' features. They stay on disk until a batch is read."""
@@ -37,6 +47,7 @@ class Features:
     array: np.ndarray  # [stored rows, 1 + GRID², D]
     rows: np.ndarray  # [images, views], into `array`
     detections: Detections | None = None
+    originals: Sequence[Original] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -47,8 +58,12 @@ class Features:
         return int(self.rows.shape[1])
 
     def select(self, images: Sequence[int]) -> "Features":
-        found = self.detections
-        return Features(self.array, self.rows[images], found and Detections(found.array, found.rows[images]))
+        found, originals = self.detections, [self.originals[image] for image in images if self.originals]
+        return Features(self.array, self.rows[images], found and Detections(found.array, found.rows[images]), originals)
+
+    def with_context(self, context: Sequence[Mapping[str, str]]) -> "Features":
+        pairs = zip(self.originals, context, strict=True)
+        return replace(self, originals=[original._replace(context=fields) for original, fields in pairs])
 
     def regions(self, images: Sequence[int], grid: int, views: int | Sequence[int] = 0) -> Tensor:
         """[B, 1 + grid², D]: the pooled vector and the cells of one view of each image."""
@@ -93,8 +108,9 @@ class FeatureCache:
         def compute(positions: Sequence[int]) -> Rows:
             return self.backbone.embed_each_image(lambda p: make_view(pixels(paths[p // views]), p % views), positions)
 
-        rows = self._fill(self._images, _keys(paths, views, strong), compute, label).reshape(len(paths), views)
-        return Features(self._images.array(), rows, self._detections(self.source, paths) if self.source else None)
+        rows = self._fill(self._images, image_keys(paths, views, strong), compute, label).reshape(len(paths), views)
+        found = self._detections(self.source, paths) if self.source else None
+        return Features(self._images.array(), rows, found, [Original(path, {}, strong, True) for path in paths])
 
     def _detections(self, source: RegionSource, paths: Sequence[Path]) -> Detections:
         rows = self._fill(
@@ -104,7 +120,7 @@ class FeatureCache:
 
     def missing(self, paths: Sequence[Path], extra_views: int = 0, strong: bool = False) -> int:
         """How many views `images` would compute."""
-        return int((self._images.find(list(set(_keys(paths, 1 + extra_views, strong)))) < 0).sum())
+        return int((self._images.find(list(set(image_keys(paths, 1 + extra_views, strong)))) < 0).sum())
 
     def missing_regions(self, paths: Sequence[Path]) -> list[Path]:
         """The images whose regions `images` would find."""
@@ -127,7 +143,7 @@ class FeatureCache:
         """Each image's features in turn, from the cache if they are there. It adds nothing to the cache."""
         rows, stored = np.full(len(sources), -1), self._images.array()
         if len(stored) and (files := {n: source for n, source in enumerate(sources) if isinstance(source, Path)}):
-            rows[list(files)], stored = self._images.find(_keys(list(files.values()))), self._images.array()
+            rows[list(files)], stored = self._images.find(image_keys(list(files.values()))), self._images.array()
         new = [source for source, row in zip(sources, rows, strict=True) if row < 0]
         with closing(self.backbone.embed_each_image(self.backbone.pixels, new)) as computed:
             for row in rows:
@@ -146,24 +162,30 @@ class FeatureCache:
     def _fill(
         self, store: ArrayStore, keys: Sequence[str], compute: Callable[[Sequence[int]], Rows], label: str
     ) -> np.ndarray:
-        positions = {key: position for position, key in enumerate(keys)}
-        rows = dict(zip(positions, store.find(list(positions)).tolist(), strict=True))
-        size = CPU_BATCH if self.backbone.device.type == "cpu" else GPU_BATCH
+        return fill(store, keys, compute, label, CPU_BATCH if self.backbone.device.type == "cpu" else GPU_BATCH)
 
-        def add(missing: Sequence[str]) -> None:
-            with progress(label, len(missing)) as advance, closing(compute([positions[k] for k in missing])) as found:
-                for batch in chunks(missing, size):
-                    arrays = torch.stack(list(islice(found, len(batch)))).numpy()
-                    rows.update(zip(batch, store.append(batch, arrays).tolist(), strict=True))
-                    advance(len(batch))
 
-        if missing := processes.first_one([key for key, row in rows.items() if row < 0]):
-            add(processes.share(missing))
-            processes.gather(None)
-        if theirs := [key for key, row in rows.items() if row < 0]:  # other processes', whose cache may be another
-            rows.update(zip(theirs, store.find(theirs).tolist(), strict=True))
-            add([key for key in theirs if rows[key] < 0])
-        return np.array([rows[key] for key in keys], dtype=np.int64)
+def fill(
+    store: ArrayStore, keys: Sequence[str], compute: Callable[[Sequence[int]], Rows], label: str, size: int
+) -> np.ndarray:
+    """Each key's row. The processes share out those that are missing, and store `size` at a time."""
+    positions = {key: position for position, key in enumerate(keys)}
+    rows = dict(zip(positions, store.find(list(positions)).tolist(), strict=True))
+
+    def add(missing: Sequence[str]) -> None:
+        with progress(label, len(missing)) as advance, closing(compute([positions[k] for k in missing])) as found:
+            for batch in chunks(missing, size):
+                arrays = torch.stack(list(islice(found, len(batch)))).numpy()
+                rows.update(zip(batch, store.append(batch, arrays).tolist(), strict=True))
+                advance(len(batch))
+
+    if missing := processes.first_one([key for key, row in rows.items() if row < 0]):
+        add(processes.share(missing))
+        processes.gather(None)
+    if theirs := [key for key, row in rows.items() if row < 0]:  # other processes', whose cache may be another
+        rows.update(zip(theirs, store.find(theirs).tolist(), strict=True))
+        add([key for key in theirs if rows[key] < 0])
+    return np.array([rows[key] for key in keys], dtype=np.int64)
 
 
 def backbone_for(name: str, images: Sequence[Path]) -> Backbone:
@@ -175,6 +197,7 @@ def backbone_for(name: str, images: Sequence[Path]) -> Backbone:
     return backbone
 
 
-def _keys(paths: Sequence[Path], views: int = 1, strong: bool = False) -> list[str]:
+def image_keys(paths: Sequence[Path], views: int = 1, strong: bool = False) -> list[str]:
+    """In any store of what is computed from images: a key for each view of each one, in turn."""
     names = [f"{view}{'strong' if strong and view else ''}" for view in range(views)]
     return [f"{digest}:{name}" for digest in map(content_digest, paths) for name in names]

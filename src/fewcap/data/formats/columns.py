@@ -22,6 +22,7 @@ class Fields:
     captions: list[str]
     split: str | None
     unread: list[str]  # these could hold captions too
+    context: list[str | None]  # for each that was asked for
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Columns:
     image: str | None = None
     captions: tuple[str, ...] = ()
     split: str | None = None
+    context: tuple[str, ...] = ()  # of what the user's records already say of an image
+    with_captions: bool = True  # False where only the context is wanted
 
     def among(self, names: Iterable[str]) -> Fields:
         return _fields(self, tuple(names))
@@ -53,13 +56,18 @@ def _fields(columns: Columns, names: tuple[str, ...]) -> Fields:
     def called(wanted: Iterable[str]) -> list[str]:
         return [name for field in wanted for name in spellings.get(plain(field), [])]
 
-    if columns.captions:
+    context = [next(iter(called([name])), None) for name in columns.context]
+    captions: list[str]
+    unread: list[str]
+    if not columns.with_captions:
+        captions, unread = [], []
+    elif columns.captions:
         present = all(called([name]) for name in columns.captions)
         captions, unread = called(dict.fromkeys(columns.captions)) if present else [], []
     else:
-        stems = {name: re.sub(r"s?\d{0,4}$", "", plain(name)) for name in names}  # "Captions", "Caption 2"
+        stems = {name: re.sub(r"s?\d{0,4}$", "", plain(name)) for name in names if name not in context}  # "Caption 2"
         best = min(set(stems.values()).intersection(CAPTION_FIELDS), key=CAPTION_FIELDS.index, default=None)
         captions = [name for name, stem in stems.items() if stem == best]
         unread = [name for name, stem in stems.items() if stem != best and stem in CAPTION_FIELDS]
     image = called([columns.image] if columns.image else IMAGE_FIELDS)
-    return Fields(image, captions, next(iter(called([columns.split or "split"])), None), unread)
+    return Fields(image, captions, next(iter(called([columns.split or "split"])), None), unread, context)

@@ -33,7 +33,7 @@ def read_delimited(text: str, found: CaptionFile) -> None:
         rows = _rows(lines, start, delimiter, quoted=False)
 
     fields = found.columns.among(header)
-    first_caption = min(map(header.index, fields.captions))
+    first_caption = min(map(header.index, fields.captions), default=0)
     for where, cells in rows:
         if 1 < len(cells) <= first_caption and " " in cells[-1].strip() and header[len(cells) - 1] not in fields.image:
             found.note(Kind.UNREAD, f"{where} ends before its caption; it may lack a {delimiter!r}")

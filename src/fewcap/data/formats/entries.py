@@ -29,9 +29,14 @@ class NoColumns(FewcapError):
         fields = columns.among(names)
         found = ", ".join(repr(name[:40]) for name in names[:12] if name)
         image, captions = columns.image or "image", ",".join(columns.captions) or "caption"
-        parts = {"image": fields.image, "caption": fields.captions, "split": fields.split or not columns.split}
+        parts = {
+            "image": fields.image,
+            "caption": fields.captions or not columns.with_captions,
+            "split": fields.split or not columns.split,
+            "context": all(fields.context),
+        }
         flags = " and ".join(f"--{part}-column" for part, present in parts.items() if not present)
-        header = ",".join(filter(None, (image, captions, columns.split)))
+        header = ",".join(filter(None, (image, captions * columns.with_captions, columns.split, *columns.context)))
         advice = f"; it has {found}, so give {flags}" if found and flags else ""
         super().__init__(f'no usable row: it needs a header or fields that name the columns, as "{header}"{advice}')
 
@@ -42,6 +47,7 @@ class Entry:
     captions: list[str]  # empty for an undescribed image
     split: str | None = None
     id: str | int | None = None  # COCO's number for the image, which results files use in place of its name
+    context: dict[str, str] = field(default_factory=dict)  # those of `Columns.context` that it has, even if empty
 
 
 @dataclass
@@ -69,7 +75,8 @@ class CaptionFile:
         if image := image_name(record, fields, where):
             number = next((record[name] for name in fields.image if plain(name) in ("imageid", "cocoid")), None)
             split = as_split(record[fields.split], where) if fields.split else None
-            self.entries.append(Entry(image, captions, split, number if type(number) in (str, int) else None))
+            number = number if type(number) in (str, int) else None
+            self.entries.append(Entry(image, captions, split, number, context_of(record, self.columns)))
         elif captions:
             self.note(Kind.NO_IMAGE, f"{where} has a caption, but names no image")
 
@@ -83,7 +90,8 @@ class CaptionFile:
 
     def can_read(self, names: list[str]) -> bool:
         fields = self.columns.among(names)
-        return bool(fields.image and fields.captions and (fields.split or not self.columns.split))
+        captions = fields.captions or not self.columns.with_captions
+        return bool(fields.image and captions and (fields.split or not self.columns.split) and all(fields.context))
 
     def note(self, kind: Kind, reason: str) -> None:
         self.problems.append(Problem(kind, str(self.path), reason))
@@ -160,6 +168,23 @@ def as_captions(value: Any, where: str) -> list[str]:
         elif not _is_missing(text):
             raise FewcapError(f"{where} has a caption that is not text")
     return captions
+
+
+def context_of(record: Mapping[str, Any], columns: Columns) -> dict[str, str]:
+    """The known fields that the record has, by the names that were asked for."""
+    named = zip(columns.context, columns.among(record).context, strict=True)
+    return {wanted: as_context(record[name]) for wanted, name in named if name}
+
+
+def as_context(value: Any) -> str:
+    """A known field's value, on one line."""
+    if isinstance(value, list | tuple):
+        return ", ".join(filter(None, map(as_context, value)))
+    if isinstance(value, float) and value.is_integer():  # a year, in a column that has empty cells
+        value = int(value)
+    text = "" if _is_missing(value) else " ".join(str(value).split())
+    check_limit(len(text), MAX_CAPTION_CHARACTERS, "characters", "a context field")
+    return text
 
 
 def as_split(value: Any, where: str) -> str | None:

@@ -14,6 +14,7 @@ from fewcap.data.formats.entries import (
     as_captions,
     as_name,
     as_split,
+    context_of,
     image_name,
     load_json,
 )
@@ -35,7 +36,7 @@ def read_json(text: str, found: CaptionFile) -> None:
     if "annotations" in parts and ("images" in parts or not _are_records(parts["annotations"], found)):
         _coco(parts, found)
     elif "images" in parts and any("sentences" in map(plain, image) for _, image in _objects(parts, "images")):
-        found.entries += [_karpathy(where, image) for where, image in _objects(parts, "images")]
+        found.entries += [_karpathy(where, image, found) for where, image in _objects(parts, "images")]
         found.complete = True
     elif found.can_read(list(document)):
         found.add_all(_columns(document, found))
@@ -65,7 +66,8 @@ def _coco(document: dict[str, Any], found: CaptionFile) -> None:
         number = _get(image, "id")
         if not (key := as_name(number, where)):
             raise FewcapError(f'{where} has no "id"')
-        entry = Entry(image_name(image, found.columns.among(image), where) or key, [], id=number)
+        name = image_name(image, found.columns.among(image), where) or key
+        entry = Entry(name, [], id=number, context=context_of(image, found.columns))
         if images.setdefault(key, entry) != entry:
             raise FewcapError(f"the id {key} belongs to both {images[key].image} and {entry.image}")
     if annotations and not any(found.columns.among(annotation).captions for _, annotation in annotations):
@@ -79,7 +81,7 @@ def _coco(document: dict[str, Any], found: CaptionFile) -> None:
     found.entries += images.values()
 
 
-def _karpathy(where: str, image: dict[str, Any]) -> Entry:
+def _karpathy(where: str, image: dict[str, Any], found: CaptionFile) -> Entry:
     name, folder = (as_name(_get(image, key), where) for key in ("filename", "filepath"))
     if not name:
         raise FewcapError(f'{where} has no "filename"')
@@ -97,6 +99,7 @@ def _karpathy(where: str, image: dict[str, Any]) -> Entry:
         captions,
         as_split(_get(image, "split"), where),
         number if type(number) in (str, int) else None,
+        context_of(image, found.columns),
     )
 
 
@@ -119,11 +122,11 @@ def _mapping(document: dict[str, Any], found: CaptionFile) -> None:
         where = repr(image[:80])
         if isinstance(value, dict):  # {"a.jpg": {"caption": ..., "split": ...}}
             fields = found.columns.among(value)
-            if value and not fields.captions:
+            if value and found.columns.with_captions and not fields.captions:
                 raise NoColumns(["image", *value], found.columns)
             split = as_split(value[fields.split], where) if fields.split else None
             captions = [text for name in fields.captions for text in as_captions(value[name], where)]
-            found.entries.append(Entry(image, captions, split))
+            found.entries.append(Entry(image, captions, split, context=context_of(value, found.columns)))
         else:
             found.entries.append(Entry(image, as_captions(value, where)))
 

@@ -53,7 +53,7 @@ def read_parquet(found: CaptionFile) -> None:
     if not found.can_read(names):
         raise NoColumns(names, found.columns)
     fields = found.columns.among(names)
-    wanted = filter(None, [*fields.image, *fields.captions, *fields.unread, fields.split])
+    wanted = filter(None, [*fields.image, *fields.captions, *fields.unread, fields.split, *fields.context])
     size = 0
     for where, row in rows(found.path, [f"{name}.path" if name == pictures else name for name in wanted]):
         size += sum(len(str(value)) for value in row.values())  # the file stores, and counts, a repeated value once
