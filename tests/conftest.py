@@ -89,6 +89,14 @@ def run(scenes, tmp_path_factory):
     return out
 
 
+@pytest.fixture(scope="session")
+def pretrained(tmp_path_factory):
+    """The folder of a random model of the usual base's family."""
+    import tiny_pretrained
+
+    return tiny_pretrained.write(tmp_path_factory.mktemp("pretrained"), "idefics3")
+
+
 @pytest.fixture
 def cli(monkeypatch, capsys):
     """Runs the command in this process."""

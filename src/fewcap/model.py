@@ -26,7 +26,6 @@ from fewcap.publishing import Publishable
 from fewcap.report.explanation import Explanation
 from fewcap.report.rendering import embedded
 from fewcap.reward import GraphReward
-from fewcap.selection.writer import CHUNK
 from fewcap.training.parts import ModelParts
 from fewcap.training.registry import open_regions
 from fewcap.vision.backbone import Backbone, best_device, pool_cells
@@ -41,10 +40,19 @@ PICTURE_SIDE = 640
 class Model(Publishable):
     """What `fewcap.train` and `fewcap.load` return."""
 
-    def __init__(self, parts: ModelParts, backbone: str | None = None, regions: str | None = None) -> None:
+    def __init__(
+        self,
+        parts: ModelParts,
+        backbone: str | None = None,
+        regions: str | None = None,
+        *,
+        hub: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`hub` holds the options with which its backbone and detector are fetched."""
         if regions and not parts.regions:
             raise FewcapError("this model reads the backbone's grid, and no regions")
         self._parts, self._backbone_name, self._regions_name = parts, backbone, regions
+        self._hub = hub
 
     @property
     def context_columns(self) -> tuple[str, ...]:
@@ -125,12 +133,9 @@ class Model(Publishable):
     def _embed(self, sources: list[ImageSource], label: str) -> Iterator[Tensor]:
         """In batches. The backbone works ahead, on other threads, while one is being used."""
         with progress(label, len(sources)) as advance, closing(FeatureCache(self._backbone).stream(sources)) as rows:
-            for chunk in chunks(sources, CHUNK):
-                batch = []
-                for row in islice(rows, len(chunk)):
-                    batch.append(row)
-                    advance(1)
-                yield torch.stack(batch)
+            for chunk in chunks(sources, self._parts.drafter.chunk):
+                yield torch.stack(list(islice(rows, len(chunk))))
+                advance(len(chunk))
 
 
 def _sources(images: Iterable[AnyImage]) -> list[ImageSource]:

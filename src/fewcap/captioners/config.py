@@ -44,10 +44,20 @@ class SearchConfig(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PretrainedConfig(Config):
+    rank: Count = 16  # of LoRA, on every linear layer of the decoder
+    retrieved: Natural = 2  # captions of similar described images, in the prompt
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     """The settings of a run that a new captioner is built by."""
 
+    captioner: str
     model: CaptionerConfig
+    pretrained: PretrainedConfig
+    instruction: str
+    context: tuple[str, ...]
     search: SearchConfig
     language: Language
     tokens: Tokens

@@ -16,7 +16,7 @@ from fewcap.data.cache_root import cache_root
 from fewcap.errors import FewcapError
 from fewcap.graphs.evidence import PLACE
 from fewcap.graphs.image_parser import ImageParser, Reading
-from fewcap.vision.cache import Features
+from fewcap.vision.cache import Features, Original
 from fewcap.vision.detections import Found
 
 BLOCK = 32  # images are always read in the same blocks, so that rounding does not depend on who asks first
@@ -29,6 +29,7 @@ class Images:
     def __init__(self, features: Features, parser: ImageParser | None, examples: Tensor | None = None) -> None:
         """`examples` lists the images that are the parser's examples. Each is read as if it were not."""
         self.features, self._parser, self.views = features, parser, features.views
+        self.examples: list[int] = [] if examples is None else examples.tolist()
         self._own = torch.full((len(features),), -1)
         if examples is not None:
             self._own[examples] = torch.arange(len(examples))
@@ -89,6 +90,16 @@ class ImageBatch:
         """All the views of the first image, then of the second, and so on."""
         views = self.source.views
         return self.source.batch(np.repeat(self.rows, views).tolist(), list(range(views)) * len(self))
+
+    @property
+    def originals(self) -> list[Original]:
+        """Each one's file, and its known fields."""
+        return [self.source.features.originals[row] for row in self.rows]
+
+    @property
+    def examples(self) -> list[int]:
+        """Each one's number among the image parser's examples, or -1."""
+        return self.source._own[self.rows].tolist()
 
     def summaries(self) -> Tensor:
         """[B, 2, D]: the backbone's pooled vector and its mean cell."""

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fewcap.batching import chunks
 from fewcap.captioners.config import Recipe, SearchConfig
 from fewcap.captioners.images import ImageBatch, Images
 from fewcap.captioners.pairs import Pairs
@@ -44,6 +45,10 @@ class TokenValues(NamedTuple):
 
     def sums(self) -> Tensor:
         return self.values.new_zeros(len(self.lengths)).index_add(0, self.owners, self.values)
+
+
+def mean_nlls(log_probs: TokenValues) -> list[float]:
+    return (-log_probs.sums().cpu() / torch.tensor(log_probs.lengths)).tolist()
 
 
 class Guidance(NamedTuple):
@@ -86,6 +91,9 @@ class Captioner(ABC):
     """`network` holds all that training changes. The loop trains it, copies it and keeps it in checkpoints."""
 
     reads_regions: ClassVar[bool] = False  # whether it can take a detector's, from --regions
+    shares_prompt: ClassVar[bool] = (
+        False  # whether an image's captions cost less together, so that a batch is of images
+    )
     network: nn.Module
 
     @classmethod
@@ -120,6 +128,25 @@ class Captioner(ABC):
     @abstractmethod
     def log_probs(self, images: ImageBatch, texts: Sequence[str]) -> TokenValues:
         """Of as many texts for each image, the first image's first. It keeps the gradient."""
+
+    def propose_with(self, images: ImageBatch, count: int, offers: Sequence[Sequence[str]]) -> list[list[Candidate]]:
+        """`propose`, where the last few give way to as many offers for each image, if it could have written them."""
+        groups = self.propose(images, count)
+        texts = [
+            text if self.can_write(text) else group[0].text
+            for group, some in zip(groups, offers, strict=True)
+            for text in some
+        ]
+        with torch.no_grad():
+            nlls = mean_nlls(self.log_probs(images, texts))
+        for group, some, values in zip(groups, offers, chunks(nlls, len(offers[0])), strict=True):
+            for place, (text, value) in enumerate(zip(some, values, strict=True), start=-len(some)):
+                if self.can_write(text):
+                    group[place] = Candidate(text, value, True)
+        return groups
+
+    def prefetch(self, images: ImageBatch) -> None:  # noqa: B027
+        """Do now whatever slow reading of these images it would do later. Every process must call it."""
 
     def can_write(self, text: str) -> bool:
         """Whether `propose` could give it."""

@@ -40,7 +40,7 @@ class Method:
 
     def __init__(self, context: Context, captioner: Captioner) -> None:
         """Fit what is needed before the untrained captioner's first round. That is done again when a run resumes."""
-        self.context = context
+        self.context, self._by_image = context, captioner.shares_prompt
         self.stage, self.round = context.schedule.stages[0], 0  # which the loop keeps up to date
 
     @classmethod
@@ -63,11 +63,12 @@ class Method:
 
     @property
     def supervised_size(self) -> int:
-        return len(self.context.described)
+        return len(self.context.described.images if self._by_image else self.context.described)
 
     def supervised_losses(self, captioner: Captioner, batch: Sequence[int]) -> dict[str, Term]:
         """The named terms for some supervised examples, in the present stage."""
-        images, texts = self.context.described.select(batch)
+        described = self.context.described
+        images, texts = described.of_images(batch) if self._by_image else described.select(batch)
         if not self.stage.rewarded:
             return {"caption": Targets(images, texts)}
         reward = self._reward.of_images(images.rows)

@@ -5,6 +5,7 @@ Axes: B images, n candidates of each.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,9 +19,7 @@ class Candidates:
     texts: list[str]  # the first image's, then the second's, and so on
     mean_nll: Tensor  # [B, n]
     finished: Tensor  # [B, n]
-    costs: Mapping[str, Tensor] = field(
-        default_factory=dict
-    )  # [B, n], unweighted, from the signals that have seen them
+    costs: Mapping[str, Tensor] = field(default_factory=dict)  # [B, n], unweighted, of the signals that have seen them
 
     @classmethod
     def of(cls, groups: Sequence[Sequence[Candidate]]) -> "Candidates":
@@ -37,6 +36,20 @@ class Candidates:
             torch.cat([part.finished for part in parts]),
             {name: torch.cat([part.costs[name] for part in parts]) for name in parts[0].costs},
         )
+
+    def record(self) -> dict[str, Any]:
+        costs = {name: cost.tolist() for name, cost in self.costs.items()}
+        return {
+            "texts": self.texts,
+            "mean_nll": self.mean_nll.tolist(),
+            "finished": self.finished.tolist(),
+            "costs": costs,
+        }
+
+    @classmethod
+    def restore(cls, saved: Mapping[str, Any]) -> "Candidates":
+        costs = {name: torch.tensor(cost) for name, cost in saved["costs"].items()}
+        return cls(saved["texts"], torch.tensor(saved["mean_nll"]), torch.tensor(saved["finished"]), costs)
 
     def take(self, columns: Tensor) -> "Candidates":
         """The candidates that `columns` [B, any] numbers for each image."""

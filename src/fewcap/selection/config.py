@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fewcap.captioners.config import SearchConfig
-from fewcap.config import Count, Switch, Weight
+from fewcap.config import Config, Count, Rate, Switch, Weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,3 +19,13 @@ class DecodingConfig(SearchConfig):
     flaw_cost: Weight = 1.0  # for each fault of wording
     usage_cost: Weight = 0.2  # the weight of a noun that its preposition or verb seldom takes
     synonym_cost: Weight = 1.0  # for two names of one thing
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolConfig(Config):
+    captioner: str = "vlm"  # the pretrained captioner whose candidates join those of the run's own; "" for none
+    optional: Switch = True  # whether it is left out where cross-validation shows no gain
+    judged: Count = 120  # described images that cross-validation holds out, in all
+    candidates: Count = 5  # of its own, for each image
+    passes: Count = 2
+    rate: Rate = 5e-4

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -66,6 +67,19 @@ class Examples:
         """[texts, E]: how each would share its weight. One with none of the examples' telling words shares none."""
         return _shared(self._tf_idf([self.words(text) for text in texts]) @ self._vectors.T)
 
+    def cosines_among(self, texts: Sequence[str]) -> np.ndarray:
+        """[texts, texts], by their TF-IDF words and pairs of words. One that no example has is as rare as can be."""
+        grams = [set(_grams(self.words(text))) for text in texts]
+        every = sorted(set().union(*grams))
+        rarity = np.log((len(self) + 2) / np.array([self._gram_counts[gram] + 1 for gram in every]))
+        vectors = np.array([[gram in some for gram in every] for some in grams]) * rarity
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
+        return vectors @ vectors.T
+
+    @cached_property
+    def _gram_counts(self) -> Counter[tuple[str, ...]]:
+        return Counter(gram for group in self.sentences for gram in {g for words in group for g in _grams(words)})
+
     @cached_property
     def _scorer(self) -> CiderD:
         return CiderD(self.sentences)
@@ -90,6 +104,10 @@ class Examples:
         columns, rarity = self._columns
         known = (torch.tensor([columns[word] for word in bag if word in columns], dtype=torch.long) for bag in bags)
         return F.normalize(torch.stack([bag.bincount(minlength=len(columns)) for bag in known]) * rarity, dim=1)
+
+
+def _grams(words: tuple[str, ...]) -> list[tuple[str, ...]]:
+    return [words[start : start + size] for size in (1, 2) for start in range(len(words) - size + 1)]
 
 
 def nearest_only(weights: Tensor) -> Tensor:

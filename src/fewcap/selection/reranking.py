@@ -20,11 +20,13 @@ from fewcap.selection.examples import Examples
 from fewcap.selection.formulas.retrieval import FormulaRetrieval, are_formulas
 from fewcap.selection.retrieval import Retrieval
 from fewcap.selection.selector import Selector
+from fewcap.selection.signals.fields import KnownFields
 from fewcap.selection.signals.graph import GraphDistance
 from fewcap.selection.signals.likelihood import mean_nll
 from fewcap.selection.signals.synonyms import Synonyms
 from fewcap.selection.signals.wording import Flaws, UnusualNouns
 
+FIELDS = 10.0  # the weight of `KnownFields`, which is above all that the other signals can add up to
 TRUSTED = 0.5  # an archive whose titles repeat within a series gives 0.75, and free captions 0.1 or 0.2
 
 
@@ -34,6 +36,7 @@ class Reranking:
     matcher: GraphMatcher | None  # a method that sees no pairs can fit none
     retrieval: Retrieval | None = None
     usage: Usage | None = None
+    fields: KnownFields | None = None
 
     @classmethod
     def fit(
@@ -63,6 +66,12 @@ class Reranking:
     def image_parser(self) -> ImageParser | None:
         return self.matcher.image_parser if self.matcher else None
 
+    @property
+    def examples(self) -> Examples:
+        """None, if there is no retrieval."""
+        assert self.matcher
+        return self.retrieval.examples if self.retrieval else Examples([], self.matcher.language)
+
     def needs_rare_words(self, verbatim: bool) -> bool:
         """A caption is retrieved only if the captioner has all its words, which matters where retrieval is trusted.
 
@@ -79,6 +88,7 @@ class Reranking:
         signals: dict[str, tuple[float, Signal | None]] = {
             "flaws": (config.flaw_cost, Flaws(matcher.language)),
             "usage": (config.usage_cost, UnusualNouns(self.usage) if self.usage else None),
+            "fields": (FIELDS, self.fields),
             "synonyms": (config.synonym_cost, Synonyms(matcher)),
         }
         for name, (weight, signal) in signals.items():
@@ -96,6 +106,7 @@ class Reranking:
             "nodes": matcher.space.names if matcher else None,
             "retrieval": self.retrieval.export() if self.retrieval else None,
             "usage": asdict(self.usage) if self.usage else None,
+            "fields": self.fields and {"values": self.fields.values, "stated": self.fields.stated},
         }
         return saved, matcher.tensors() if matcher else {}
 
@@ -109,4 +120,5 @@ class Reranking:
             retrieval = Retrieval(Examples(stored["captions"], language), stored["trust"], stored["balance"])
             if stored.get("formulas"):
                 retrieval = FormulaRetrieval.of(retrieval, matcher.image_parser.evidence, config)
-        return cls(config, matcher, retrieval, Usage(**saved["usage"]) if saved["usage"] else None)
+        usage = Usage(**saved["usage"]) if saved["usage"] else None
+        return cls(config, matcher, retrieval, usage, saved["fields"] and KnownFields(language, **saved["fields"]))

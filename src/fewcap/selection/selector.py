@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fewcap.batching import chunks
 from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Candidate, Captioner
+from fewcap.captioners.protocol import Captioner
 from fewcap.selection.candidates import Candidates, Signal
 from fewcap.selection.retrieval import Retrieval
 
@@ -45,22 +44,10 @@ class Selector:
 
     def propose(self, captioner: Captioner, images: ImageBatch, count: int) -> Candidates:
         """The captioner's best captions. The last few give way to retrieved ones that it could have written."""
-        groups = captioner.propose(images, count)
         if self.retrieval and (wanted := count // BEAMS_PER_RETRIEVED):
-            offered = self.retrieval.propose(images, wanted, captioner.can_write)
-            texts = [
-                text if captioner.can_write(text) else group[0].text
-                for group, offers in zip(groups, offered, strict=True)
-                for text in offers
-            ]
-            with torch.no_grad():
-                found = captioner.log_probs(images, texts)
-            mean_nll = (-found.sums().cpu() / torch.tensor(found.lengths)).tolist()
-            for group, offers, values in zip(groups, offered, chunks(mean_nll, len(offered[0])), strict=True):
-                for place, (text, value) in enumerate(zip(offers, values, strict=True), start=-len(offers)):
-                    if captioner.can_write(text):
-                        group[place] = Candidate(text, value, True)
-        return Candidates.of(groups)
+            offers = self.retrieval.propose(images, wanted, captioner.can_write)
+            return Candidates.of(captioner.propose_with(images, count, offers))
+        return Candidates.of(captioner.propose(images, count))
 
     def score(self, images: ImageBatch, candidates: Candidates) -> Candidates:
         """With the cost of every signal that has not seen them yet."""

@@ -10,10 +10,12 @@ from fewcap.batching import chunks
 from fewcap.captioners.images import ImageBatch
 from fewcap.captioners.protocol import Captioner
 from fewcap.data.drafts import Draft
+from fewcap.selection.candidates import Candidates
 from fewcap.selection.confidence import confidence
 from fewcap.selection.selector import Selector
 
 CHUNK = 128  # images decoded at once
+SLOW_CHUNK = 32  # by a pretrained captioner, so that progress shows
 ALTERNATIVES = 4
 
 
@@ -25,17 +27,26 @@ class Writer:
     selector: Selector
     candidates: int
 
+    @property
+    def chunk(self) -> int:
+        """A good number of images to draft at once."""
+        return SLOW_CHUNK if self.captioner.shares_prompt else CHUNK
+
     def draft(self, images: ImageBatch) -> list[Draft]:
-        """A caption for each of a few images; `CHUNK` is a good number."""
+        """A caption for each of a few images."""
         selector = self.selector
-        ranked = selector.rerank(images, selector.propose(self.captioner, images, self.candidates))
+        return self.describe(images, selector.rerank(images, selector.propose(self.captioner, images, self.candidates)))
+
+    def describe(self, images: ImageBatch, ranked: Candidates) -> list[Draft]:
+        """From each image's scored candidates, best first."""
+        selector = self.selector
         best = ranked.take(torch.zeros(len(images), 1, dtype=torch.long))
         distance = best.costs.get("graph", torch.zeros_like(best.mean_nll))
         support = selector.retrieval.support(images, best.texts) if selector.retrieval else 1.0
         sure = confidence(distance[:, 0], best.mean_nll[:, 0], support).tolist()
         drafts = []
         for texts, finished, value in zip(
-            chunks(ranked.texts, self.candidates), ranked.finished.tolist(), sure, strict=True
+            chunks(ranked.texts, ranked.finished.shape[1]), ranked.finished.tolist(), sure, strict=True
         ):
             others = dict.fromkeys(
                 text for text, ended in zip(texts, finished, strict=True) if ended and text != texts[0]

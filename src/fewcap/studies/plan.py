@@ -55,7 +55,7 @@ def place_trials(trials: Sequence[Trial], items: list[Item], runs: Path) -> list
 
 
 def find_study(name: str) -> Path:
-    return Path(name) if Path(name).is_file() or Path(name).suffix else choose("study", name, NAMED)
+    return Path(name) if Path(name).is_file() or Path(name).suffix else choose("study", name, NAMED | {"suite": Path()})
 
 
 def read_plan(

@@ -38,8 +38,8 @@ def write_results(name: str, trials: Sequence[Trial], runs: Path, out: Path) -> 
         | {f"{key} {what}": pair[n] for key, pair in cells.items() for n, what in enumerate(("mean", "sd"))}
         for row, cells in summary.items()
     ]
-    _write_csv(out / f"{name}-runs.csv", each)
-    _write_csv(out / f"{name}.csv", means)
+    write_csv(out / f"{name}-runs.csv", each)
+    write_csv(out / f"{name}.csv", means)
     _plot(out / f"{name}.png", rows, part)
 
     lines = []
@@ -67,7 +67,7 @@ def _spread(values: Sequence[float]) -> tuple[float, float | None]:
     return fmean(values), stdev(values) if len(values) > 1 else None
 
 
-def _write_csv(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
+def write_csv(path: Path, records: Sequence[Mapping[str, Any]]) -> None:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(records[0]))
     writer.writeheader()

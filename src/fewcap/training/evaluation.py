@@ -9,7 +9,7 @@ from fewcap.batching import by_chunks
 from fewcap.captioners.images import Images
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.tokens import tokenize
-from fewcap.selection.writer import CHUNK, Writer
+from fewcap.selection.writer import Writer
 
 GRAPH_WEIGHTS = (2.0, 0.0, 0.5, 5.0)  # the first stands unless another is clearly better
 CLEARLY = 1.5  # standard errors
@@ -36,7 +36,8 @@ class HeldOut:
         def write(rows: Sequence[int]) -> list[tuple[str, ...]]:
             return writer.write_each(self._images.batch(rows), weights)
 
-        work = by_chunks(write, CHUNK)
+        writer.captioner.prefetch(self._images.batch(range(len(self._images))))
+        work = by_chunks(write, writer.chunk)
         scores = {
             weight: (100 * self._scorer.scores([tokenize(text) for text in captions])).tolist()
             for weight, *captions in zip(weights, *processes.divide(work, range(len(self._images))), strict=True)

@@ -3,11 +3,13 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import torch
 
 from fewcap import processes
+from fewcap.captioners.pretrained.timing import Costs, costs
 from fewcap.captioners.protocol import Trial
 from fewcap.data.cache_root import cache_root
 from fewcap.data.splits import Split
@@ -15,9 +17,10 @@ from fewcap.graphs.nodes import prompts
 from fewcap.progress import log, seconds_for
 from fewcap.selection.writer import CHUNK
 from fewcap.training.job import extractions, general_nodes
-from fewcap.training.registry import find_captioner, find_method
+from fewcap.training.pooling import more_folds, pretrained_settings
+from fewcap.training.registry import find_captioner, find_method, is_pretrained
 from fewcap.training.settings import Settings, read_corpus
-from fewcap.vision.cache import FeatureCache
+from fewcap.vision.cache import FeatureCache, Original
 from fewcap.vision.pipeline import GPU_BATCH
 
 TEXT_COST = 0.33  # of an image's, in the backbone
@@ -87,7 +90,28 @@ def forecast(images: Path, splits: Sequence[Split], settings: Settings, cache: F
             steps += stage.rounds * stage.passes * count * (2 if extra else 1)
             captions += stage.rounds * (extra + len(split.held_out))
     training = step * (steps + FITTING * len(splits)) + CHOOSING * caption * captions / processes.count
+    if settings.pool.captioner or is_pretrained(settings.captioner):
+        more = _pretrained_costs(images, splits, settings)
+        views, reading, disk = max(views, more.missing), reading + more.reading, disk + more.disk_bytes
+        training += (more.training + more.proposing) / processes.count
     return Forecast(views, reading / processes.count, training, disk, len(unfound))
+
+
+def _pretrained_costs(images: Path, splits: Sequence[Split], settings: Settings) -> Costs:
+    """With `training` and `proposing` for the whole run."""
+    last, pooled = splits[-1], bool(settings.pool.captioner)
+    own = pretrained_settings(settings) if pooled else settings
+    fits = [*splits, *more_folds(splits[0], last, settings)] if pooled else splits
+    written = last.test + settings.write_captions * (last.undescribed + last.unseen)
+    schedule, learned, proposed = own.schedule, 0, len(written) + sum(len(split.held_out) for split in fits)
+    for split, stage in product(fits, schedule.stages[:1] if pooled else schedule.stages):
+        count = stage.rounds * schedule.batch_size * schedule.steps(stage, len(split.described), len(split.undescribed))
+        extra = stage.undescribed and find_method(own.method).uses_undescribed
+        learned += stage.passes * count * (1 + extra)
+        proposed += extra * min(count, len(split.undescribed))
+    originals = [Original(images / item.name) for item in last.described + last.held_out + written]
+    each = costs(own.recipe, [item.captions for item in last.described], own.decoding.candidates, originals)
+    return each._replace(training=learned * each.training, proposing=proposed * each.proposing)
 
 
 def _duration(seconds: float) -> str:

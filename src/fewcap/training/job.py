@@ -18,6 +18,7 @@ from fewcap.languages.english.usage import Usage
 from fewcap.languages.graph import GeneralNode
 from fewcap.methods.base import Context
 from fewcap.selection.reranking import Reranking
+from fewcap.selection.signals.fields import KnownFields
 from fewcap.selection.writer import Writer
 from fewcap.training.loop import Trainer
 from fewcap.training.registry import METHODS, find_captioner, find_method
@@ -97,19 +98,23 @@ def _fit_context(
     collection = torch.cat([summaries[examples], features.undescribed.summaries(others)])
     known = [texts[image] for image in examples.tolist()]
 
-    described, reranking = Images(features.described, None), Reranking(config, None)
+    matcher, reranking = None, Reranking(config, None)
     if METHODS[settings.method].paired:
         matcher = GraphMatcher.fit(
             summaries, texts, examples, collection, general, cache.texts, settings.graphs, language
         )
         refined = find_method(settings.method).refine(matcher, summaries[examples], features.undescribed)
         matcher = processes.first_one(refined)
-        described, usage = Images(features.described, matcher.image_parser, examples), None
-        if config.usage_cost:
-            words = [word for node in general.values() for word in node.words]
-            usage = Usage.fit([text for group in texts for text in group] + corpus, words)
-        own = described.batch(examples.tolist())
+    described = Images(features.described, matcher.image_parser if matcher else None, examples)
+    own = described.batch(examples.tolist())
+    if matcher:
+        words = [word for node in general.values() for word in node.words]
+        usage = Usage.fit([text for group in texts for text in group] + corpus, words) if config.usage_cost else None
         reranking = Reranking.fit(config, matcher, known, own, collection, cache.texts, usage)
+        if settings.context:
+            pairs = [(item.context, item.captions) for item in split.described]
+            fields = KnownFields.fit(language, pairs, [item.context for item in split.undescribed])
+            reranking = replace(reranking, fields=fields)
     undescribed = Images(features.undescribed, reranking.image_parser)
     return Context(
         described=Pairs(described, texts),
@@ -118,7 +123,7 @@ def _fit_context(
         matcher=reranking.matcher,
         general=general,
         collection=collection,
-        sample=undescribed.batch(others) if others else described.batch(examples.tolist()),
+        sample=undescribed.batch(others) if others else own,
         cache=cache,
         examples=known,
         language=language,

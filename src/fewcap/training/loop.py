@@ -82,13 +82,16 @@ class Trainer:
         if processes.rank:  # the batches are drawn alike by all, but dropout and samples must not be
             reseed(context.seed, stage.name, number, processes.rank)
 
+        if state.student.captioner.shares_prompt:
+            described = sorted({image for batch in supervised for image in batch})
+            state.student.captioner.prefetch(context.described.images.batch(described).each_view())
         losses: list[dict[str, Tensor]] = []  # left on the device, which reading them would stall
         if extra:
             weight = graph_weight([record for record in state.history if record["stage"] != stage.name])
             state.teacher.selector = state.teacher.selector.weighted(graph=weight)
-            self.method.begin_round(
-                state.teacher, state.averaged, sorted({image for batch in extra for image in batch})
-            )
+            images = sorted({image for batch in extra for image in batch})
+            state.teacher.captioner.prefetch(context.undescribed.batch(images).each_view())
+            self.method.begin_round(state.teacher, state.averaged, images)
         with progress(f"{stage.name}, round {number + 1}", steps) as advance:
             (student := state.student.captioner).network.train()
             for step in range(steps):

@@ -22,13 +22,15 @@ LOST_WORD = "unknownword"  # model 9 kept retrieved captions as token ids, and s
 
 
 def run_8_to_9(saved: Saved) -> Saved:
-    return saved | {"settings": saved["settings"] | RUN_8, "asked": RUN_8_FLAGS}
+    return saved | {"settings": saved["settings"] | RUN_8 | {"pool": {"captioner": ""}}, "asked": RUN_8_FLAGS}
 
 
 def as_run_8(settings: Settings, asked: Container[str]) -> Settings:
     """What a run of version 8 has, if the same settings were `asked` for as led to these."""
     if not (settings.decoding.max_length or "decoding.max_length" in asked):
         settings = replace(settings, decoding=replace(settings.decoding, max_length=RUN_8_MAX_LENGTH))
+    if "pool.captioner" not in asked:
+        settings = replace(settings, pool=replace(settings.pool, captioner=""))
     return replace(settings, **{name: value for name, value in RUN_8.items() if name == "preset" or name not in asked})
 
 
@@ -39,6 +41,9 @@ def model_9_to_10(saved: Saved, weights: Tensors, graphs: Tensors) -> tuple[Save
         "language": RUN_8["language"],
         "tokens": RUN_8["tokens"],
         "context": [],
+        "fields": None,
+        "pool": None,
+        "sha256": {},
         "max_length": saved["decoding"]["max_length"],
         "region_count": saved["model"]["regions"],
         "vocabulary": vocabulary,

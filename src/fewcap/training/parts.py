@@ -1,29 +1,34 @@
 """The parts of a trained model, and the files that they are saved in."""
 
 from dataclasses import asdict, dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
-from fewcap.captioners.images import Images
+from fewcap.captioners.images import ImageBatch, Images
+from fewcap.captioners.protocol import Captioner
 from fewcap.data.drafts import Draft
+from fewcap.data.images import content_digest
 from fewcap.errors import FewcapError, choose
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.hub import find_folder
 from fewcap.languages.generic import Language
 from fewcap.languages.table import LANGUAGES
+from fewcap.selection.pool import pool_of
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.writer import Writer
-from fewcap.storage import parse_versioned, write_atomically, write_json
+from fewcap.storage import parse_versioned, prefixed, section, write_atomically, write_json
 from fewcap.training import migrations
-from fewcap.training.registry import find_captioner
+from fewcap.training.registry import PRETRAINED, find_captioner, is_pretrained
 from fewcap.vision.backbone import BackboneId, best_device
 from fewcap.vision.cache import Features
 from fewcap.vision.detections import RegionsId
 
 OLDEST_VERSION, FORMAT_VERSION = 9, 10
+POOL = "pool"
 DESCRIPTION, CAPTIONER_WEIGHTS, GRAPH_WEIGHTS = FILES = ["model.json", "model.safetensors", "graphs.safetensors"]
 
 
@@ -39,9 +44,17 @@ class ModelParts:
     region_count: int
     held_out: dict[str, float] | None  # the trial's CIDEr-D, and its count of images
     context: tuple[str, ...] = ()
+    pool: Writer | None = None  # in which `writer` is the partner of a pretrained captioner
+
+    @property
+    def drafter(self) -> Writer:
+        return self.pool or self.writer
+
+    def images(self, features: Features) -> ImageBatch:
+        return Images(features, self.reranking.image_parser).batch(range(len(features)))
 
     def draft(self, features: Features) -> list[Draft]:
-        return self.writer.draft(Images(features, self.reranking.image_parser).batch(range(len(features))))
+        return self.drafter.draft(self.images(features))
 
     @property
     def matcher(self) -> GraphMatcher:
@@ -49,13 +62,19 @@ class ModelParts:
             raise FewcapError("a model that learned from no pairs has no image graphs to hold a caption against")
         return self.reranking.matcher
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, local_paths: bool = True) -> None:
+        """Without `local_paths`, a folder that the model needs is named by its last part alone."""
         (captioner, weights), (reranking, graphs) = self.writer.captioner.export(), self.reranking.export()
-        write_atomically(folder / CAPTIONER_WEIGHTS, save(weights | self.writer.selector.learned()))
-        write_atomically(folder / GRAPH_WEIGHTS, save(graphs))
-        description = {
+        weights, pool = weights | self.writer.selector.learned(), None
+        if self.pool:
+            pool, adapter = self.pool.captioner.export()
+            pool |= {"candidates": self.pool.candidates, "weights": self.pool.selector.weights}
+            weights |= prefixed(POOL, adapter)
+        for name, tensors in ((CAPTIONER_WEIGHTS, weights), (GRAPH_WEIGHTS, graphs)):
+            write_atomically(folder / name, save(tensors))
+        description: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
-            "captioner": self.captioner_name,
+            "captioner": PRETRAINED if is_pretrained(self.captioner_name) else self.captioner_name,
             "language": self.language.name,
             "backbone": asdict(self.backbone),
             "regions": self.regions and asdict(self.regions),
@@ -63,11 +82,17 @@ class ModelParts:
             "graph_weight": self.graph_weight,
             "held_out": self.held_out,
             "context": self.context,
+            POOL: pool,
+            "sha256": {name: content_digest(folder / name) for name in (CAPTIONER_WEIGHTS, GRAPH_WEIGHTS)},
         }
+        for part in (description["backbone"], description["regions"], (pool or captioner).get("base")):
+            if part and not (local_paths or part["revision"]):
+                part["name"] = PurePath(part["name"]).name
         write_json(folder / DESCRIPTION, description | captioner | reranking)
 
     @classmethod
-    def load(cls, name: str, **hub_options: Any) -> "ModelParts":
+    def load(cls, name: str, base: str | None = None, **hub_options: Any) -> "ModelParts":
+        """`base` says where a pretrained captioner's base is now."""
         folder, _ = find_folder(name, "model", FILES, **hub_options)
         if missing := [file for file in FILES if not (folder / file).is_file()]:
             raise FewcapError(f"{name}: not a finished fewcap model; it lacks {missing[0]}")
@@ -78,16 +103,32 @@ class ModelParts:
             weights, graphs = load_file(folder / CAPTIONER_WEIGHTS), load_file(folder / GRAPH_WEIGHTS)
             if saved["format_version"] == 9:
                 saved, weights, graphs = migrations.model_9_to_10(saved, weights, graphs)
+            for file, digest in saved["sha256"].items():
+                if content_digest(folder / file) != digest:
+                    raise FewcapError(f"{name}: {file} is damaged, or is another model's")
             language = choose("language", saved["language"], LANGUAGES)
             reranking = Reranking.restore(saved, graphs, language)
             selector = reranking.selector(saved["graph_weight"]).with_learned(weights)
-            weights = {key: tensor for key, tensor in weights.items() if key not in selector.learned()}
-            captioner = find_captioner(saved["captioner"]).restore(saved, weights, reranking.config, language)
-            captioner.network.to(best_device()).eval()
+            places = {"name": base, "hub": {k: v for k, v in hub_options.items() if k != "revision"}}
+
+            def restore(kind: str, entries: dict[str, Any], tensors: dict[str, Tensor]) -> Captioner:
+                captioner = find_captioner(kind).restore(
+                    entries | {"places": places}, tensors, reranking.config, language
+                )
+                captioner.network.to(best_device()).eval()
+                return captioner
+
+            others = {*selector.learned(), *prefixed(POOL, adapter := section(weights, POOL) if saved[POOL] else {})}
+            captioner = restore(saved["captioner"], saved, {k: v for k, v in weights.items() if k not in others})
+            writer, pool = Writer(captioner, selector, reranking.config.candidates), None
+            if stored := saved[POOL]:
+                pretrained = restore(PRETRAINED, stored, adapter)
+                pool = pool_of(pretrained, stored["candidates"], writer, reranking.examples, stored["weights"])
             return cls(
                 captioner_name=saved["captioner"],
                 language=language,
-                writer=Writer(captioner, selector, reranking.config.candidates),
+                writer=writer,
+                pool=pool,
                 reranking=reranking,
                 graph_weight=saved["graph_weight"],
                 backbone=BackboneId(**saved["backbone"]),

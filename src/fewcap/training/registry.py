@@ -1,6 +1,7 @@
 """Captioners and methods by name. Each is imported only when it is asked for."""
 
 from importlib.metadata import entry_points
+from pathlib import Path, PurePath
 from pkgutil import resolve_name
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from fewcap.errors import FewcapError, choose
 from fewcap.methods.base import Method
 from fewcap.vision.detections import RegionSource
 
+PRETRAINED = "vlm"
 GROUP = "fewcap.captioners"  # of the entry points by which other packages offer theirs
 
 
@@ -27,6 +29,7 @@ def _unpaired(home: str) -> MethodEntry:
 
 
 CAPTIONERS = {
+    "vlm": "fewcap.captioners.pretrained.captioner:PretrainedCaptioner",
     "guided": "fewcap.captioners.words.guided:GuidedCaptioner",
     "aoanet": "fewcap.captioners.words.aoanet:AoANetCaptioner",
     "att2in": "fewcap.paper.captioners.att2in:Att2inCaptioner",
@@ -70,13 +73,24 @@ def find_captioner(name: str) -> type[Captioner]:
     """A method's own captioner goes by the method's name."""
     if name in METHODS and METHODS[name].own_captioner:
         return resolve_name(f"{METHODS[name].home}Captioner")
-    if name in CAPTIONERS:
-        return resolve_name(CAPTIONERS[name])
+    if name in CAPTIONERS or is_pretrained(name):
+        return resolve_name(CAPTIONERS.get(name, CAPTIONERS[PRETRAINED]))
     if name not in _registered:
         for offered in entry_points(group=GROUP, name=name):
             register_captioner(name, offered.load())
     choose("captioner", name, CAPTIONERS | _registered)
     return _registered[name]
+
+
+def is_pretrained(name: str) -> bool:
+    """The usual base, a name on the Hub, or a folder's whole path."""
+    return name == PRETRAINED or (name not in _registered and len(PurePath(name).parts) > 1)
+
+
+def whole_name(name: str) -> str:
+    """A folder by its whole path, so that a run resumes from anywhere. Any other captioner's name comes first."""
+    known = name in CAPTIONERS or name in METHODS or name in _registered or not name
+    return name if known or not (folder := Path(name).expanduser()).is_dir() else str(folder.resolve())
 
 
 def find_method(name: str) -> type[Method]:

@@ -6,15 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fewcap.config import Changes, merge, override
+from fewcap.config import Changes, flatten, merge, override
 from fewcap.data.collection import Item
 from fewcap.errors import choose, naming
 from fewcap.languages.table import GENERIC, detect_language
-from fewcap.training.registry import METHODS, find_captioner, find_method
+from fewcap.training.registry import METHODS, PRETRAINED, find_captioner, find_method, whole_name
 from fewcap.training.settings import AUTO, Settings, read_corpus, read_settings
 from fewcap.vision.backbone import best_device
 
 PRESETS = dict.fromkeys(["debug", "cpu", "gpu", "paper"])
+# Settings that only a word-level captioner has. Giving one chooses such a captioner, alone.
+WORD_LEVEL = (
+    *("words", "tokens", "min_word_count", "rare_formula_words", "full_report", "model."),
+    *("decoding.beams", "decoding.length_penalty", "decoding.repeat_cost"),
+)
 REGIONS: Changes = {"model": {"regions": 36}}  # with --regions
 # All that was learned from English text, or tuned on it, is off.
 OTHER_LANGUAGES: Changes = {
@@ -53,18 +58,35 @@ class Request:
 
     def resolve(self) -> Settings:
         """`settings`, with no check that they go together."""
-        asked: Mapping[str, Any] = self.asked
+        asked = _with_whole_names(self.asked)
         preset, name = str(asked.get("preset", usual_preset())), str(asked.get("method", Settings.method))
         choose("preset", preset, PRESETS)
         method, entry = find_method(name), METHODS[name]
         usual = "aoanet" if preset == "paper" or asked.get("regions") else entry.usual_captioner
+        word_level = any(key.startswith(WORD_LEVEL) and value != "" for key, value in flatten(asked).items())
+        free = (
+            usual == "guided" and preset != "debug" and not (word_level or entry.own_captioner or "captioner" in asked)
+        )
+        pooled = free and name == Settings.method
+        if free and not pooled and (asked.get("context") or asked.get("instruction")):
+            usual = PRETRAINED
         chosen = {"preset": preset, "captioner": asked.get("captioner", name if entry.own_captioner else usual)}
         captioner = find_captioner(str(chosen["captioner"]))
         layers = [chosen, captioner.defaults(), method.defaults(), captioner.preset(preset), method.preset(preset)]
+        layers += [] if pooled else [{"pool": {"captioner": ""}}]
         layers += [REGIONS] if asked.get("regions") else []
         layers += [OTHER_LANGUAGES] if asked.get("language") == GENERIC.name else []
         layers += [{"rare_formula_words": False}] if "min_word_count" in asked else []
         return override(Settings(), *layers, asked)
+
+
+def _with_whole_names(asked: Changes) -> dict[str, Any]:
+    changed = dict(asked)
+    if isinstance(name := asked.get("captioner"), str):
+        changed["captioner"] = whole_name(name)
+    if isinstance(pool := asked.get("pool"), Mapping):
+        changed["pool"] = _with_whole_names(pool)
+    return changed
 
 
 def usual_preset() -> str:

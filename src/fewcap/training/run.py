@@ -23,9 +23,8 @@ from fewcap.languages.table import GENERIC
 from fewcap.metrics.scores import measure
 from fewcap.metrics.tokens import by_character
 from fewcap.progress import log, progress
-from fewcap.selection.writer import CHUNK
 from fewcap.storage import write_atomically, write_json
-from fewcap.training import captions, curves, history, parts
+from fewcap.training import captions, curves, history, parts, pooling
 from fewcap.training import run_folder as folder
 from fewcap.training.evaluation import PER_IMAGE, SCORE, HeldOut
 from fewcap.training.forecast import forecast
@@ -59,10 +58,13 @@ def train_into(out: Path, images: Path, items: list[Item], settings: Settings, e
     data = processes.on_first(folder.data_digest, images, split, read_corpus(settings))
     gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []  # or it would start up every one
     with ExitStack() as held, torch.random.fork_rng(gpus), torch.enable_grad():
-        processes.on_first(held.enter_context, folder.claim(out, settings, data, parts.FILES + folder.FILES))
+        processes.on_first(
+            held.enter_context, folder.claim(out, settings, data, [*parts.FILES, *folder.FILES, pooling.WORK])
+        )
         if unfinished := not (out / folder.METRICS).exists():
             Run(images, split, settings, out, data, extras or Extras()).finish()
         processes.on_first(folder.tidy, out)
+        processes.on_first(pooling.tidy, out)
     return unfinished
 
 
@@ -96,8 +98,8 @@ class Run:
         metrics = folder.read_metrics(out, folder.TRIAL)
         if self.refits and not (out / parts.DESCRIPTION).exists():
             log.info("Training again, on all %d described images", len(self.final.described))
-            kept = history.warm_up(metrics["history"]) if metrics["fell_back"] else metrics["history"]
-            processes.on_first(self._repeat(self.final, kept, folder.FINAL_CHECKPOINT).save, out)
+            job = self._repeat(self.final, _kept(metrics), out / folder.FINAL_CHECKPOINT)
+            processes.on_first(self._model(job, metrics, "final").save, out)
 
         model = ModelParts.load(str(out))
         if self.settings.write_captions and not (out / captions.CAPTIONS).exists():
@@ -106,7 +108,7 @@ class Run:
                 processes.on_first(captions.write_for_review, out, self.extras.source, drafts)
             processes.on_first(captions.write_drafts, out / captions.CAPTIONS, drafts)
         if split.test:
-            metrics.update(self._score(model, "test", captions.TEST_CAPTIONS))
+            metrics.update(self._score(self._draft(model, split.test), "test", captions.TEST_CAPTIONS))
         processes.on_first(self._write_page, metrics)
         processes.on_first(write_json, out / folder.METRICS, metrics)
 
@@ -130,22 +132,20 @@ class Run:
     def _try(self, facts: dict[str, Any]) -> dict[str, Any]:
         """Fit without the held-out images, and give the metrics so far. Saves the model, unless a refit will."""
         split = self.split
-        job = self._resume(split, folder.CHECKPOINT)
+        job = self._resume(split, self.out / folder.CHECKPOINT)
         seen = Images(self._features(split.held_out), job.reranking.image_parser)
         held_out = HeldOut(seen, [item.captions for item in split.held_out])
         with curves.open_curves(self.out, None if processes.rank else self.extras.tracker) as lines:
             draw = partial(processes.on_first, lines.update)
             job.trainer.fit(job.state, self.out / folder.CHECKPOINT, held_out.evaluate, draw)
             draw(job.state.history)  # in case a stop came after the last round's checkpoint
-        rounds, model = job.state.history, self._model(job)
+        rounds, best = job.state.history, job
         without = history.best_round(history.warm_up(rounds))[SCORE]
         if fell_back := self.settings.fallback and history.did_harm(rounds):
             scores = history.best_round(rounds)[SCORE], without
             log.warning("Training on the undescribed images did harm (%.1f against %.1f), so it is undone", *scores)
-            model = self._repeat(split, history.warm_up(rounds), folder.FALLBACK_CHECKPOINT)
-        if not self.refits:
-            processes.on_first(model.save, self.out)
-        return {
+            best = self._repeat(split, history.warm_up(rounds), self.out / folder.FALLBACK_CHECKPOINT)
+        metrics = {
             "format_version": folder.FORMAT_VERSION,
             **facts,
             "by_character": by_character(text for item in split.held_out for text in item.captions),
@@ -153,44 +153,64 @@ class Run:
             "warm_up": {SCORE: without},
             "undescribed_gain": history.undescribed_gain(rounds),
             "fell_back": fell_back,
-            "graph_weight": model.graph_weight,
-            **self._score(model, "held_out", captions.HELD_OUT_CAPTIONS),
+            "graph_weight": history.graph_weight(best.state.history),
             **({"report": self._report(job)} if self.settings.full_report else {}),
             "history": [{key: value for key, value in record.items() if key != PER_IMAGE} for record in rounds],
         }
+        drafts: dict[str, Draft] = {}
+        if self.settings.pool.captioner:
+            metrics["pool"], drafts = self._pooling(metrics).judge(_fit(best), split, self.final)
+            metrics["notes"] = [pooling.tell(metrics["pool"])]
+            log.info("%s", *metrics["notes"])
+        if not _pooled(metrics):
+            drafts = self._draft(self._model(best, metrics, ""), split.held_out)
+        metrics |= self._score(drafts, "held_out", captions.HELD_OUT_CAPTIONS)
+        if not self.refits:
+            processes.on_first(self._model(best, metrics, "0").save, self.out)
+        return metrics
 
     def _report(self, job: Job) -> dict[str, Any]:
         items = self.split.test or self.split.held_out
         return processes.on_first(full_report, job, self.images, items, self.cache, self.settings.views)
 
-    def _resume(self, split: Split, checkpoint: str) -> Job:
+    def _resume(self, split: Split, checkpoint: Path) -> Job:
         job = prepare(extract(self.images, split, self.settings, self.cache), split, self.settings, self.cache)
         processes.on_first(
             folder.record_run, self.out, self.settings, self.extras.asked, self.data, self.cache.backbone.id
         )
-        if (self.out / checkpoint).exists():
-            job.state.load(self.out / checkpoint)
+        if checkpoint.exists():
+            job.state.load(checkpoint)
             log.info("Resuming after %d rounds", len(job.state.history))
         return job
 
-    def _repeat(self, split: Split, rounds: list[history.Record], checkpoint: str) -> ModelParts:
+    def _repeat(self, split: Split, rounds: list[history.Record], checkpoint: Path) -> Job:
         job = self._resume(split, checkpoint)
-        job.trainer.repeat(job.state, self.out / checkpoint, history.path_to_best(rounds))
-        return self._model(job)
+        job.trainer.repeat(job.state, checkpoint, history.path_to_best(rounds))
+        return job
 
-    def _model(self, job: Job) -> ModelParts:
-        weight, regions = history.graph_weight(job.state.history), self.cache.source.id if self.cache.source else None
-        score = {SCORE: history.best_round(job.state.history)[SCORE], "images": len(self.split.held_out)}
+    def _pooling(self, metrics: dict[str, Any]) -> pooling.Pooling:
+        return pooling.Pooling(
+            self.settings,
+            self.out,
+            lambda split, checkpoint: _fit(self._repeat(split, _kept(metrics), checkpoint)),
+            lambda job, items: Images(self._features(items), job.reranking.image_parser).batch(range(len(items))),
+        )
+
+    def _model(self, job: Job, metrics: dict[str, Any], fold: str) -> ModelParts:
+        """`fold` names the checkpoint of any pretrained captioner that joins the job's own."""
+        fit, regions = _fit(job), self.cache.source.id if self.cache.source else None
+        score = metrics["held_out"][SCORE] if _pooled(metrics) else history.best_round(job.state.history)[SCORE]
         return ModelParts(
             captioner_name=self.settings.captioner,
             language=self.settings.recipe.language,
-            writer=replace(job.state.best, selector=job.state.best.selector.weighted(graph=weight)),
+            writer=fit.writer,
+            pool=self._pooling(metrics).writer(fit, fold, metrics["pool"]["weights"]) if _pooled(metrics) else None,
             reranking=job.reranking,
-            graph_weight=weight,
+            graph_weight=history.graph_weight(job.state.history),
             backbone=self.cache.backbone.id,
             regions=regions,
             region_count=self.settings.model.regions,
-            held_out=score,
+            held_out={SCORE: score, "images": len(self.split.held_out)},
             context=self.settings.context,
         )
 
@@ -198,7 +218,7 @@ class Run:
         return read_features(self.images, items, self.cache)
 
     def _draft(self, model: ModelParts, items: list[Item]) -> dict[str, Draft]:
-        features = self._features(items)
+        model.drafter.captioner.prefetch(model.images(features := self._features(items)))
         with progress("Captioning", len(processes.share(items))) as advance:
 
             def write(rows: Sequence[int]) -> list[Draft]:
@@ -206,15 +226,14 @@ class Run:
                 advance(len(rows))
                 return drafts
 
-            written = processes.divide(by_chunks(write, CHUNK), range(len(items)))
+            written = processes.divide(by_chunks(write, model.drafter.chunk), range(len(items)))
         return {item.name: draft for item, draft in zip(items, written, strict=True)}
 
-    def _score(self, model: ModelParts, part: str, file: str) -> dict[str, dict[str, float]]:
-        items = getattr(self.split, part)
-        drafts, references = self._draft(model, items), {item.name: item.captions for item in items}
+    def _score(self, drafts: dict[str, Draft], part: str, file: str) -> dict[str, dict[str, float]]:
+        references = {item.name: item.captions for item in getattr(self.split, part)}
         processes.on_first(captions.write_drafts, self.out / file, drafts)
         written = {name: draft.caption for name, draft in drafts.items()}
-        quality = caption_quality(list(written.values()), list(references.values()), model.language)
+        quality = caption_quality(list(written.values()), list(references.values()), self.settings.recipe.language)
         return {
             part: {name: tally.score for name, tally in measure(written, references).items()},
             f"{part}_quality": quality,
@@ -228,3 +247,17 @@ class Run:
             return []
         advice = "so new captions may stop short; set decoding.max_length to 0 to follow the captions"
         return [f"{cut} of {len(lengths)} captions have over {most} words and are cut, {advice}"]
+
+
+def _fit(job: Job) -> pooling.Fit:
+    best, weight = job.state.best, history.graph_weight(job.state.history)
+    return pooling.Fit(job, replace(best, selector=best.selector.weighted(graph=weight)))
+
+
+def _kept(metrics: dict[str, Any]) -> list[history.Record]:
+    """The trial's rounds that a later fit repeats."""
+    return history.warm_up(metrics["history"]) if metrics["fell_back"] else list(metrics["history"])
+
+
+def _pooled(metrics: dict[str, Any]) -> bool:
+    return bool(metrics.get("pool", {}).get("used"))

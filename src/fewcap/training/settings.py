@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator
 
-from fewcap.captioners.config import CaptionerConfig, Recipe, Tokens
+from fewcap.captioners.config import CaptionerConfig, PretrainedConfig, Recipe, Tokens
 from fewcap.config import Config, Count, Natural, Switch
 from fewcap.data.collection import Item, has_words
 from fewcap.data.formats.entries import load_json, read_text
@@ -18,8 +18,8 @@ from fewcap.graphs.distance import GraphConfig
 from fewcap.languages.table import LANGUAGES
 from fewcap.methods.schedule import Schedule
 from fewcap.methods.wgm_config import WgmConfig
-from fewcap.selection.config import DecodingConfig
-from fewcap.training.registry import METHODS, find_captioner
+from fewcap.selection.config import DecodingConfig, PoolConfig
+from fewcap.training.registry import METHODS, find_captioner, is_pretrained
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 AUTO = "auto"
@@ -56,7 +56,9 @@ class Settings(Config):
     min_word_count: Natural = 2
     rare_formula_words: Switch = True  # whether rarer words are kept all the same, where retrieval is trusted
     model: CaptionerConfig = field(default_factory=CaptionerConfig)
+    pretrained: PretrainedConfig = field(default_factory=PretrainedConfig)
     decoding: DecodingConfig = field(default_factory=DecodingConfig)
+    pool: PoolConfig = field(default_factory=PoolConfig)
     schedule: Schedule = field(default_factory=Schedule)
     graphs: GraphConfig = field(default_factory=GraphConfig)
     wgm: WgmConfig = field(default_factory=WgmConfig)
@@ -86,6 +88,16 @@ class Settings(Config):
             raise FewcapError(f"the captioner {self.captioner} reads no regions; name another, such as aoanet")
         if bool(self.regions) != bool(self.model.regions):
             raise FewcapError("model.regions counts those that --regions finds, so give both or neither")
+        if self.pool.captioner and not is_pretrained(self.pool.captioner):
+            raise FewcapError(f"pool.captioner must be vlm, a name on the Hub or a folder, not {self.pool.captioner!r}")
+        if self.pool.captioner and (is_pretrained(self.captioner) or not method.paired):
+            raise FewcapError(f"pool.captioner cannot join {self.captioner}; it joins a word-level captioner of pairs")
+        if is_pretrained(self.captioner) and (self.schedule.rl_rounds or method.home.startswith("fewcap.paper")):
+            raise FewcapError("a pretrained captioner trains neither by RL nor by the paper's other methods")
+        if self.instruction and not (self.pool.captioner or is_pretrained(self.captioner) or self.preset == "debug"):
+            raise FewcapError(f"only a pretrained captioner reads --instruction, and this run's is {self.captioner}")
+        if self.context and not method.paired:
+            raise FewcapError(f"the method {self.method} sees no pairs, so it cannot learn to use --context-column")
         if not method.paired and (self.decoding.candidates > 1 or self.decoding.precedent):
             raise FewcapError(f"the method {self.method} sees no pairs, so it can neither rerank nor retrieve captions")
 
@@ -98,7 +110,11 @@ class Settings(Config):
     def recipe(self) -> Recipe:
         """The language must be known by now."""
         return Recipe(
+            captioner=self.captioner,
             model=self.model,
+            pretrained=self.pretrained,
+            instruction=self.instruction,
+            context=self.context,
             search=self.decoding,
             language=LANGUAGES[self.language],
             tokens=self.tokens,

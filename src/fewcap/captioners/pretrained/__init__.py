@@ -1,0 +1,1 @@
+"""A pretrained image-text-to-text model, fine-tuned with LoRA."""

@@ -1,0 +1,41 @@
+"""Where a pool's candidate came from, and how far it agrees with each source's other candidates.
+
+These read the candidates in the order that `PoolSelector.propose` gives them, where each source has its columns.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewcap.batching import chunks
+from fewcap.captioners.images import ImageBatch
+from fewcap.selection.candidates import Candidates
+from fewcap.selection.examples import Examples
+
+
+@dataclass(frozen=True)
+class NotFrom:
+    """1 for a caption that these columns lack."""
+
+    columns: range
+
+    def __call__(self, images: ImageBatch, candidates: Candidates) -> Tensor:
+        groups = chunks(candidates.texts, candidates.finished.shape[1])
+        return torch.tensor(
+            [[text not in [group[n] for n in self.columns] for text in group] for group in groups]
+        ).float()
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """1 less a caption's mean cosine with those in these columns, by their words and pairs of words."""
+
+    columns: range
+    examples: Examples
+
+    def __call__(self, images: ImageBatch, candidates: Candidates) -> Tensor:
+        groups = chunks(candidates.texts, candidates.finished.shape[1])
+        cosines = np.stack([self.examples.cosines_among(group) for group in groups])
+        return 1 - torch.from_numpy(cosines[:, :, self.columns]).float().mean(2)

@@ -1,0 +1,60 @@
+"""What a user could do without fewcap. Each learns from all the described images, and is scored on the test images."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from fewcap.captioners.images import Images
+from fewcap.config import override
+from fewcap.data.collection import Item
+from fewcap.data.drafts import Draft
+from fewcap.errors import FewcapError
+from fewcap.metrics.scores import measure
+from fewcap.progress import progress
+from fewcap.selection.writer import SLOW_CHUNK
+from fewcap.training.captions import read_drafts, write_drafts
+from fewcap.training.evaluation import SCORE
+from fewcap.training.job import extract, prepare, read_features
+from fewcap.training.pooling import build_pretrained, fine_tune, pretrained_settings
+from fewcap.training.run_folder import data_digest
+from fewcap.training.settings import Settings
+from fewcap.vision.cache import FeatureCache, backbone_for
+
+NEAREST, PROMPTED, PEER = "Nearest", "Prompted", "Fine-tuned"
+
+
+def score_alternative(name: str, images: Path, items: list[Item], settings: Settings, folder: Path) -> float:
+    """Test CIDEr-D. `settings` are the default's. The captions are kept in `folder`, and not written twice."""
+    if not (split := settings.split(items).with_held_out_described()).test:
+        raise FewcapError(f"{images.parent}: the collection has no test images")
+    if name != NEAREST and not settings.pool.captioner:
+        raise FewcapError(f"the column {name} needs a pretrained captioner, which these settings leave out")
+    key = hashlib.sha256(json.dumps([asdict(settings), data_digest(images, split)]).encode()).hexdigest()[:12]
+    if not (file := folder / f"{name.lower()}-{key}.jsonl").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        cache = FeatureCache(backbone_for(settings.backbone, [images / item.name for item in split.described]))
+        job = prepare(extract(images, split, settings, cache), split, settings, cache)
+        test = Images(read_features(images, split.test, cache), job.reranking.image_parser).batch(
+            range(len(split.test))
+        )
+        if name == NEAREST:
+            captions = job.reranking.examples.captions or job.trainer.method.context.examples
+            texts = [captions[example][0] for example in test.reading.similarity.argmax(1).tolist()]
+        else:
+            own = override(pretrained_settings(settings), {"pretrained": {"retrieved": 0}})
+            captioner, texts = build_pretrained(job, own), []
+            if name == PEER:
+                captioner = fine_tune(captioner, job, own, file.with_suffix(".safetensors"))
+            captioner.prefetch(test)
+            with progress("Captioning", len(test)) as advance:
+                for some in test.chunks(SLOW_CHUNK):
+                    texts += [
+                        best.text
+                        for best, *_ in captioner.propose(some, own.decoding.candidates if name == PEER else 1)
+                    ]
+                    advance(len(some))
+        write_drafts(file, {item.name: Draft(text, 0.0) for item, text in zip(split.test, texts, strict=True)})
+        file.with_suffix(".safetensors").unlink(missing_ok=True)
+    written = {image: draft.caption for image, draft in read_drafts(file).items()}
+    return measure(written, {item.name: item.captions for item in split.test})[SCORE].score

@@ -1,0 +1,178 @@
+"""The default's pretrained captioner: fine-tuning it, and cross-validating what it adds to the run's own."""
+
+import json
+import random
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from fewcap import processes
+from fewcap.captioners.images import ImageBatch
+from fewcap.captioners.protocol import Captioner
+from fewcap.config import override
+from fewcap.data.collection import Item
+from fewcap.data.drafts import Draft
+from fewcap.data.splits import Split
+from fewcap.fitting import reseed
+from fewcap.methods.base import Method
+from fewcap.methods.schedule import WARM_UP, Schedule
+from fewcap.metrics.cider import CiderD
+from fewcap.metrics.tokens import tokenize
+from fewcap.progress import log, progress
+from fewcap.selection.candidates import Candidates
+from fewcap.selection.judge import Judged
+from fewcap.selection.pool import pool_of
+from fewcap.selection.selector import Selector
+from fewcap.selection.writer import SLOW_CHUNK, Writer
+from fewcap.storage import write_json
+from fewcap.training.evaluation import GRAPH_WEIGHT, SCORE
+from fewcap.training.job import Job
+from fewcap.training.loop import Trainer
+from fewcap.training.registry import find_captioner
+from fewcap.training.settings import Settings
+from fewcap.training.state import TrainingState
+
+WORK = "pool-work"  # a folder in the run's, until the run has finished
+LARGEST_FOLD, SMALLEST_FOLD = 0.4, 0.1  # of the described images; of those to be judged
+LEAST_GAIN, ENOUGH = 0.01, 30  # with less gain on at least so many images, the pretrained captioner is left out
+
+
+class Fit(NamedTuple):
+    """The run's own captioner, trained on some split."""
+
+    job: Job
+    writer: Writer
+
+
+def pretrained_settings(settings: Settings) -> Settings:
+    """Those of the pool's captioner, which no setting of the run's own captioner reaches."""
+    pool, kind = settings.pool, find_captioner(settings.pool.captioner)
+    plain = {"captioner": pool.captioner, "schedule": asdict(Schedule()), "decoding": {"max_length": 0}}
+    asked = {
+        "schedule": {"warm_up_passes": pool.passes, "rate": pool.rate},
+        "decoding": {"candidates": pool.candidates},
+    }
+    return override(settings, plain, kind.defaults(), kind.preset(settings.preset), asked)
+
+
+def build_pretrained(job: Job, settings: Settings) -> Captioner:
+    """On the job's described images. `settings` are the pretrained captioner's own."""
+    reseed(settings.seed, "pretrained captioner")
+    captioner = find_captioner(settings.captioner).build(settings.recipe, job.trainer.method.context)
+    captioner.network.load_state_dict(
+        processes.first_one({n: w.cpu() for n, w in captioner.network.state_dict().items()})
+    )
+    return captioner
+
+
+def fine_tune(captioner: Captioner, job: Job, settings: Settings, checkpoint: Path) -> Captioner:
+    """One round of supervised training, in the one loop."""
+    context = replace(job.trainer.method.context, schedule=settings.schedule)
+    state = TrainingState(Writer(captioner, Selector({}, {}), 1), settings.schedule.weight_decay)
+    if checkpoint.exists():
+        state.load(checkpoint)
+    else:
+        log.info("Fine-tuning the pretrained captioner on %d described images", len(context.described.images))
+    rounds = [{"stage": WARM_UP, "undescribed": False, SCORE: 0.0, GRAPH_WEIGHT: 0.0}]
+    Trainer(settings.schedule, Method(context, captioner)).repeat(state, checkpoint, rounds)
+    return state.best.captioner
+
+
+def more_folds(trial: Split, final: Split, settings: Settings) -> list[Split]:
+    """Splits that hold out other described images in turn, until `pool.judged` have been held out in all."""
+    pictures = list(dict.fromkeys(item.picture for item in trial.described if not item.accepted))
+    random.Random(settings.seed).shuffle(pictures)
+    judged, folds = settings.pool.judged, []
+    pictures = pictures[: max(judged - len(trial.held_out), 0)]
+    size = int(LARGEST_FOLD * len({item.picture for item in final.described}))
+    if len(pictures) < min(SMALLEST_FOLD * judged, len(trial.held_out)) or not size:
+        return []
+    count = -(-len(pictures) // size)
+    for some in (set(pictures[start::count]) for start in range(count)):
+        held_out = [item for item in final.described if item.picture in some and not item.accepted]
+        described = [item for item in final.described if item.picture not in some]
+        folds.append(replace(final, described=described, held_out=held_out))
+    return folds
+
+
+@dataclass(frozen=True)
+class Pooling:
+    settings: Settings
+    out: Path
+    fit: Callable[[Split, Path], Fit]  # trains the run's own captioner again, with this checkpoint
+    read: Callable[[Job, list[Item]], ImageBatch]
+
+    def writer(self, own: Fit, name: str, weights: dict[str, float]) -> Writer:
+        """The pool, with a pretrained captioner that has learned from the same images as `own`."""
+        settings, work = pretrained_settings(self.settings), self._work()
+        captioner = fine_tune(build_pretrained(own.job, settings), own.job, settings, work / f"{name}.safetensors")
+        return pool_of(captioner, settings.decoding.candidates, own.writer, own.job.reranking.examples, weights)
+
+    def judge(self, own: Fit, trial: Split, final: Split) -> tuple[dict[str, Any], dict[str, Draft]]:
+        """What the cross-validation found, and the pool's drafts for the trial's held-out images."""
+        folds, parts = [trial, *more_folds(trial, final, self.settings)], []
+        for number, split in enumerate(folds):
+            if not (file := self._work() / f"fold-{number}.json").exists():
+                log.info("Cross-validation, fold %d of %d", number + 1, len(folds))
+                fit = self.fit(split, file.with_name(f"own-{number}.safetensors")) if number else own
+                found = _propose(self.writer(fit, str(number), {}), self.read(fit.job, split.held_out))
+                processes.on_first(write_json, file, found.record())
+            parts.append(Candidates.restore(json.loads(file.read_bytes())))
+        candidates, items = Candidates.join(parts), [item for split in folds for item in split.held_out]
+        judged = Judged(candidates, _scores(candidates, items, final.described))
+        order, count = processes.first_one(judged.order()), self.settings.pool.candidates
+        columns = {"pool": order[:, :1], "own": torch.full_like(order[:, :1], count), "pretrained": 0 * order[:, :1]}
+        scores = {name: judged.scores.gather(1, column).mean().item() for name, column in columns.items()}
+        wanted = self.settings.context or self.settings.instruction or not self.settings.pool.optional
+        used = bool(wanted) or len(items) < ENOUGH or scores["pool"] > (1 + LEAST_GAIN) * scores["own"]
+        verdict = {"used": used, "images": len(items), SCORE: scores, "weights": judged.weights()}
+        drafts = own.writer.describe(self.read(own.job, trial.held_out), parts[0].take(order[: len(trial.held_out)]))
+        return processes.first_one(verdict), {item.name: d for item, d in zip(trial.held_out, drafts, strict=True)}
+
+    def _work(self) -> Path:
+        (work := self.out / WORK).mkdir(exist_ok=True)
+        return work
+
+
+def tell(verdict: dict[str, Any]) -> str:
+    """For the user."""
+    scores = verdict[SCORE]
+    found = (
+        f"In cross-validation on {verdict['images']} described images, CIDEr-D was {scores['pool']:.1f} "
+        f"with the pretrained captioner and {scores['own']:.1f} without it"
+    )
+    return f"{found}." if verdict["used"] else f"{found}. So it is left out, which also makes the model far quicker."
+
+
+def tidy(out: Path) -> None:
+    shutil.rmtree(out / WORK, ignore_errors=True)
+
+
+def _propose(pool: Writer, images: ImageBatch) -> Candidates:
+    pool.captioner.prefetch(images)
+    with progress("Proposing captions", len(processes.share(images.rows))) as advance:
+
+        def work(rows: Sequence[int]) -> list[Candidates]:
+            parts = []
+            for some in images.source.batch(rows).chunks(SLOW_CHUNK):
+                parts.append(pool.selector.score(some, pool.selector.propose(pool.captioner, some, pool.candidates)))
+                advance(len(some))
+            return parts
+
+        return Candidates.join(processes.divide(work, images.rows))
+
+
+def _scores(candidates: Candidates, judged: list[Item], described: list[Item]) -> torch.Tensor:
+    """[judged, n]. All the described captions say which words are rare."""
+    items = list({item.name: item for item in judged + described}.values())
+    scorer = CiderD([[tokenize(text) for text in item.captions] for item in items])
+    owners = torch.arange(len(judged)).repeat_interleave(candidates.finished.shape[1]).numpy()
+    return (
+        torch.from_numpy(100 * scorer.scores(list(map(tokenize, candidates.texts)), owners))
+        .float()
+        .view(len(judged), -1)
+    )
