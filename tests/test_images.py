@@ -9,8 +9,9 @@ from pictures import picture, write_pictures
 from PIL import Image
 
 from fewcap.data.collection import read_collection
+from fewcap.data.copies import find_copies
 from fewcap.data.images import BadImage, open_image
-from fewcap.data.survey import find_copies, look_at
+from fewcap.data.survey import look_at
 
 COLOUR = picture(0)
 GREY = COLOUR.convert("L")
@@ -65,7 +66,8 @@ def test_any_name_and_any_linked_folder_is_found_once(tmp_path):
 
 
 def test_broken_images_are_named_and_skipped(tmp_path):
-    write_pictures(tmp_path, "good.jpg", "cut.jpg", "cut.png", "animation.gif")
+    write_pictures(tmp_path, "good.jpg", "cut.jpg", "cut.png")
+    (tmp_path / "raw.nef").write_text("raw")
     for path in tmp_path.glob("cut.*"):
         path.write_bytes(path.read_bytes()[:-60])
     (tmp_path / "empty.jpg").touch()

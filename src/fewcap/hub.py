@@ -25,14 +25,16 @@ def find_folder(
 
     from huggingface_hub import snapshot_download
 
-    reason = None
+    reason, forced = None, options.pop("force_download", False)
     try:
         if not options.get("local_files_only"):
-            reason = _download(name, patterns, revision, options)
+            reason = _download(name, patterns, revision, options | {"force_download": forced})
+        if reason and forced:
+            raise reason
         options["local_files_only"] = True
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, **options))
     except Exception as error:  # the client's network errors have no one base class
-        said = str(reason or error).strip().partition("\n")[0]
+        said = " ".join(str(reason or error).split())  # the cause, such as a gate, comes after the status line
         raise FewcapError(f"{name}: not a {kind} folder, and not to be had from the Hub ({said})") from None
     return folder, folder.name
 

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,10 +13,15 @@ from fewcap.errors import FewcapError
 T = TypeVar("T")
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def write_atomically(path: Path, data: bytes, like: Path | None = None) -> None:
+    """With `like`, the file gets that one's mode and, if this user may give them, its owner and group."""
+    partial = path.with_name(f"{_partial_stem(path)}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
+            if like:
+                shutil.copymode(like, partial)
+                with suppress(OSError, AttributeError):  # Windows has no owners
+                    os.chown(partial, like.stat().st_uid, like.stat().st_gid)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -22,13 +29,34 @@ def write_atomically(path: Path, data: bytes) -> None:
     except OSError as error:
         raise FewcapError(f"{path}: cannot write this file ({error.strerror})") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def rewrite(path: Path, data: bytes) -> None:
+    """Write a file of the user's, which keeps its mode and its links."""
+    real = path.resolve()
+    if not real.exists():
+        return write_atomically(real, data)
+    if real.stat().st_nlink == 1:
+        return write_atomically(real, data, like=real)
+    # Another name shares its bytes, so they change in place. A whole copy is beside them until that has ended.
+    write_atomically(spare := real.with_name(f"{_partial_stem(real)}.saved"), data, like=real)
+    with real.open("r+b") as file:
+        file.write(data)
+        file.truncate()
+        os.fsync(file.fileno())
+    spare.unlink()
 
 
 def discard_partial(path: Path) -> None:
     """Delete what killed processes left of their attempts to write this file. None may be writing it now."""
-    for partial in path.parent.glob(f".{path.name}.*.partial"):
+    for partial in path.parent.glob(f"{_partial_stem(path)}.*.partial"):
         partial.unlink()
+
+
+def _partial_stem(path: Path) -> str:
+    return f".{path.name[:50]}"  # which leaves room for an ending, however long the name is
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

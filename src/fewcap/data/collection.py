@@ -5,6 +5,7 @@ from pathlib import Path
 
 import regex
 
+from fewcap.data.copies import find_copies
 from fewcap.data.edits import Edit, read_edits
 from fewcap.data.folders import list_folder
 from fewcap.data.formats import read_captions
@@ -13,7 +14,7 @@ from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.formats.folder import read_folder
 from fewcap.data.names import NameIndex
 from fewcap.data.problems import Kind, Problem, warn_of
-from fewcap.data.survey import find_copies, look_at
+from fewcap.data.survey import look_at
 from fewcap.errors import FewcapError, naming
 from fewcap.progress import log, some
 

@@ -9,8 +9,8 @@ from fewcap.data.limits import MAX_NESTING
 from fewcap.data.problems import Kind, Problem
 from fewcap.errors import FewcapError
 
-SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-OTHER_PICTURES = (".arw", ".avif", ".cr2", ".cr3", ".dng", ".gif", ".heic", ".heif", ".jp2", ".jxl", ".nef", ".psd")
+SUFFIXES = tuple(".jpg .jpeg .jfif .png .webp .tif .tiff .bmp .gif .avif .heic .heif .hif .jp2 .j2k .jpf .jpx".split())
+OTHER_PICTURES = (".arw", ".cr2", ".cr3", ".dng", ".jxl", ".nef", ".orf", ".psd", ".raf", ".rw2")
 DESKTOP_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle", "System Volume Information", "lost+found"}
 
 

@@ -14,3 +14,8 @@ MAX_NESTING = 64  # levels of JSON, or of folders
 def check_limit(amount: int, limit: int, unit: str, subject: str = "it") -> None:
     if amount > limit:
         raise FewcapError(f"{subject} has {amount:,} {unit}, and the limit is {limit:,}")
+
+
+def check_size(width: int, height: int) -> None:
+    check_limit(width * height, MAX_PIXELS, "pixels")
+    check_limit(max(width, height) // max(min(width, height), 1), MAX_ASPECT, "times the other's length", "one side")

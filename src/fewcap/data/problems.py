@@ -15,6 +15,7 @@ class Kind(StrEnum):
     NO_IMAGE = "Captions with no image, skipped"
     NO_WORDS = "Captions with no word in them, skipped"
     UNREAD = "Text that is not read as captions"
+    FLAT = "Images that show nothing"
     COPY = "Copies of another image"
 
 

@@ -9,6 +9,8 @@ from fewcap.errors import FewcapError
 from fewcap.review.desk import Desk
 
 SIDE = 1400  # pixels of the largest image that is sent
+# Flask would ask the system, and Windows' registry can call a script text/plain, which no browser runs.
+TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -31,6 +33,8 @@ def make_app(desk: Desk) -> Flask:
     @app.after_request
     def add_headers(response: Response) -> Response:
         response.headers.update(HEADERS)
+        if response.status_code < 400 and request.endpoint in ("page", "static"):
+            response.mimetype = TYPES[request.path.rpartition(".")[2] if "." in request.path else "html"]
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 

@@ -107,13 +107,13 @@ def tidy(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-def backbone_of(folder: Path, name: str, images: Sequence[Path]) -> Backbone:
+def backbone_of(folder: Path, name: str, images: Sequence[Path], bands: str = "") -> Backbone:
     """The backbone of this name, as it was when the run in the folder began on these images."""
     if not (folder / RUN).exists():
-        return backbone_for(name, images)
-    began = _read(folder / RUN)["backbone"]
-    backbone = Backbone(name, began["revision"], best_device(), began["precision"])
-    if began["fingerprint"] != backbone.id.fingerprint:
+        return backbone_for(name, images, bands)
+    began = BackboneId(**_read(folder / RUN)["backbone"])
+    backbone = Backbone(name, began.revision, best_device(), began.precision, bands=bands)
+    if not backbone.is_still(began):
         raise FewcapError(f"{folder}: the backbone {name} has changed since this run began; choose another --out")
     return backbone
 

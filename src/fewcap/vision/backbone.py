@@ -1,10 +1,10 @@
 """A frozen SigLIP or CLIP model. Each tower loads when it is first used."""
 
 import hashlib
-import json
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,12 +18,14 @@ from fewcap.hub import find_folder, load_pretrained, load_tokenizer
 from fewcap.vision.int8 import quantise_layers
 from fewcap.vision.pipeline import run_through
 from fewcap.vision.precision import EXACT, choose_precision
+from fewcap.vision.preprocessing import configuration_files, fit, longest_side, normalise, read_configuration, squashes
 
 T = TypeVar("T")
 
 DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
 GRID = 7  # patches are averaged into GRID x GRID cells
 OVERSAMPLING = 2  # of the backbone's side, the least at which a large JPEG is decoded
+TOKENISER_FILES = ("*token*.json", "vocab*", "merges.txt", "*.model")
 
 # The `transformers` classes of each family's vision and text towers.
 TOWERS = {
@@ -44,23 +46,28 @@ class BackboneId:
     revision: str | None  # the Hub commit; None for a folder
     fingerprint: str  # of the weights and the preprocessing
     precision: str
+    tokeniser: str = field(default="", compare=False)  # a digest of its files, where that was recorded
+    bands: str = ""  # those of a raster that it is shown, as "4,3,2"
 
 
 class Backbone:
     def __init__(
-        self, name: str, revision: str | None = None, device: torch.device | str = "cpu", precision: str | None = None
+        self,
+        name: str,
+        revision: str | None = None,
+        device: torch.device | str = "cpu",
+        precision: str | None = None,
+        hub: Mapping[str, Any] | None = None,
+        bands: str = "",
     ) -> None:
-        """`precision` is a preference; see `choose_precision`."""
+        """`precision` is a preference; see `choose_precision`. `hub` has the options of `hf_hub_download`."""
         self.device = torch.device(device)
         patterns = ["*.json", "*.safetensors", "*.model", "merges.txt"]
-        self._folder, revision = find_folder(name, "backbone", patterns, revision)
-        described = [self._folder / "config.json", self._folder / "preprocessor_config.json"]
+        self._folder, revision = find_folder(name, "backbone", patterns, revision, **hub or {})
         weights = sorted(self._folder.glob("*.safetensors")) or [self._folder / "model.safetensors"]
-        digests = "".join(content_digest(path) for path in described + weights)
-        try:
-            self._config, self._preprocessing = (json.loads(path.read_bytes()) for path in described)
-        except ValueError as error:
-            raise FewcapError(f"{name}: the backbone's configuration is not valid JSON ({error})") from None
+        fingerprint = _digest(configuration_files(self._folder) + weights)
+        self._config, self._preprocessing = read_configuration(self._folder, name, "backbone")
+        self.tokeniser_files = sorted({path for pattern in TOKENISER_FILES for path in self._folder.glob(pattern)})
         self._family = self._config.get("model_type", "")
         if self._family not in TOWERS:
             raise FewcapError(f"{name}: a backbone must be a SigLIP or CLIP model, not {self._family!r}")
@@ -68,17 +75,35 @@ class Backbone:
         self.id = BackboneId(
             name if revision else str(self._folder.resolve()),
             revision,
-            hashlib.sha256(digests.encode()).hexdigest()[:24],
+            fingerprint,
             choose_precision(precision, self.device, self._family),
+            _digest(self.tokeniser_files) if self.tokeniser_files else "",
+            bands,
         )
 
     @classmethod
-    def from_id(cls, wanted: BackboneId, device: torch.device | str, name: str | None = None) -> "Backbone":
+    def from_id(
+        cls,
+        wanted: BackboneId,
+        device: torch.device | str,
+        name: str | None = None,
+        hub: Mapping[str, Any] | None = None,
+    ) -> "Backbone":
         """The backbone that a model was trained on, from where it was then or from `name`."""
-        backbone = cls(name or wanted.name, None if name else wanted.revision, device, wanted.precision)
-        if backbone.id.fingerprint != wanted.fingerprint:
+        revision = None if name else wanted.revision
+        backbone = cls(name or wanted.name, revision, device, wanted.precision, hub, wanted.bands)
+        if not backbone.is_still(wanted):
             raise FewcapError(f"{backbone.id.name} is not the backbone that this model was trained on")
         return backbone
+
+    def is_still(self, then: BackboneId) -> bool:
+        tokenisers = {self.id.tokeniser, then.tokeniser} - {""}
+        return self.id.fingerprint == then.fingerprint and len(tokenisers) < 2
+
+    @property
+    def pixels_version(self) -> str:
+        """Empty, unless features that were cached under this fingerprint can be of other pixels."""
+        return "-2" if self._family == "clip" and squashes(self._preprocessing) else ""
 
     @property
     def width(self) -> int:
@@ -89,14 +114,8 @@ class Backbone:
 
     def pixels(self, source: ImageSource) -> np.ndarray:
         """An image at the backbone's size, as uint8 [H, W, 3]."""
-        size, resample = self._preprocessing["size"], self._preprocessing.get("resample", 3)
-        side = size if isinstance(size, int) else max(filter(None, size.values()))
-        image = open_image(source, None if self.id.precision == EXACT else OVERSAMPLING * side)
-        if self._family == "siglip":
-            return np.asarray(image.resize((size["width"], size["height"]), resample))
-        width, height = (int(side * length / min(image.size)) for length in image.size)
-        left, top = (width - side) // 2, (height - side) // 2
-        return np.asarray(image.resize((width, height), resample).crop((left, top, left + side, top + side)))
+        side = None if self.id.precision == EXACT else OVERSAMPLING * longest_side(self._preprocessing)
+        return fit(open_image(source, side, self.id.bands), self._preprocessing, crops=self._family == "clip")
 
     def embed_each_image(self, pixels: Callable[[T], np.ndarray], images: Sequence[T]) -> Generator[Tensor, None, None]:
         """Each one's row of `embed_pixels`. Other threads call `pixels`."""
@@ -158,10 +177,8 @@ class Backbone:
         return tower
 
 
-def normalise(pixels: Sequence[np.ndarray], preprocessing: Mapping[str, Any], device: torch.device) -> Tensor:
-    """From uint8 images [H, W, 3] to the batch [B, 3, H, W] that a model with this preprocessing takes."""
-    mean, std = (torch.tensor(preprocessing[key], device=device) for key in ("image_mean", "image_std"))
-    return ((torch.from_numpy(np.stack(pixels)).to(device) / 255 - mean) / std).permute(0, 3, 1, 2)
+def _digest(files: Sequence[Path]) -> str:
+    return hashlib.sha256("".join(map(content_digest, files)).encode()).hexdigest()[:24]
 
 
 def pool_cells(features: Tensor, grid: int) -> Tensor:

@@ -1,9 +1,9 @@
 """The feature cache: each view of each image, and each text, goes through a backbone once."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,10 +15,13 @@ from torch import Tensor
 from fewcap import processes
 from fewcap.batching import chunks
 from fewcap.data.cache_root import cache_root
-from fewcap.data.images import ImageSource, content_digest
+from fewcap.data.images import ImageSource
+from fewcap.errors import FewcapError
 from fewcap.progress import progress
+from fewcap.storage import write_atomically
 from fewcap.vision.backbone import GRID, Backbone, best_device, pool_cells
 from fewcap.vision.detections import FACTS, Detections, RegionSource
+from fewcap.vision.keys import image_keys, key_to_store
 from fewcap.vision.pipeline import GPU_BATCH
 from fewcap.vision.precision import EXACT
 from fewcap.vision.store import ArrayStore
@@ -38,6 +41,7 @@ class Original(NamedTuple):
     context: Mapping[str, str] = {}
     strong: bool = False  # whether its views are
     cached: bool = False  # whether what is computed from it belongs in the cache
+    bands: str = ""  # for `open_image` and `image_keys`
 
 
 @dataclass(frozen=True)
@@ -86,12 +90,24 @@ class FeatureCache:
         """With `precision`, it is for looking at what another precision has stored."""
         self.backbone, self.source = backbone, source
         name = f"{backbone.id.fingerprint}-{precision or backbone.id.precision}"
-        folder = cache_root() / f"features-v{FORMAT_VERSION}" / name
-        self._images = ArrayStore(folder / "images", (1 + GRID**2, backbone.width))
-        self._texts = ArrayStore(folder / "texts", (backbone.width,))
+        self._folder, self._bands = cache_root() / f"features-v{FORMAT_VERSION}" / name, backbone.id.bands
+        self._images = ArrayStore(self._folder / f"images{backbone.pixels_version}", (1 + GRID**2, backbone.width))
         if source:
             folder = cache_root() / f"regions-v{FORMAT_VERSION}" / f"{source.id.fingerprint}-{source.count}"
             self._regions = ArrayStore(folder, (source.count, FACTS + source.width))
+
+    @cached_property
+    def _texts(self) -> ArrayStore:
+        """One for each tokeniser. A store that does not name its own goes to the first that can have filled it."""
+        wanted, unnamed = self.backbone.id, self._folder / "texts"
+        owner, index = unnamed / "tokeniser", unnamed / "index.bin"
+        if index.exists() and not owner.exists():
+            changed = max((path.stat().st_mtime for path in self.backbone.tokeniser_files), default=0)
+            if wanted.tokeniser and (wanted.revision or changed <= index.stat().st_mtime):
+                with suppress(FewcapError):  # a cache may be read-only
+                    write_atomically(owner, wanted.tokeniser.encode())
+        is_owner = owner.exists() and owner.read_bytes() == wanted.tokeniser.encode()
+        return ArrayStore(unnamed if is_owner else self._folder / f"texts-{wanted.tokeniser}", (self.backbone.width,))
 
     @property
     def width(self) -> int:
@@ -108,25 +124,28 @@ class FeatureCache:
         def compute(positions: Sequence[int]) -> Rows:
             return self.backbone.embed_each_image(lambda p: make_view(pixels(paths[p // views]), p % views), positions)
 
-        rows = self._fill(self._images, image_keys(paths, views, strong), compute, label).reshape(len(paths), views)
+        keys = image_keys(paths, views, strong, self._bands)
+        rows = self._fill(self._images, keys, compute, label).reshape(len(paths), views)
         found = self._detections(self.source, paths) if self.source else None
-        return Features(self._images.array(), rows, found, [Original(path, {}, strong, True) for path in paths])
+        originals = [Original(path, {}, strong, True, self._bands) for path in paths]
+        return Features(self._images.array(), rows, found, originals)
 
     def _detections(self, source: RegionSource, paths: Sequence[Path]) -> Detections:
-        rows = self._fill(
-            self._regions, source.keys(paths), lambda ns: source.find([paths[n] for n in ns]), "Finding regions"
-        )
+        def compute(positions: Sequence[int]) -> Rows:
+            return source.find([paths[position] for position in positions], self._bands)
+
+        rows = self._fill(self._regions, source.keys(paths, self._bands), compute, "Finding regions")
         return Detections(self._regions.array(), rows)
 
     def missing(self, paths: Sequence[Path], extra_views: int = 0, strong: bool = False) -> int:
         """How many views `images` would compute."""
-        return int((self._images.find(list(set(image_keys(paths, 1 + extra_views, strong)))) < 0).sum())
+        return int((self._images.find(list(set(image_keys(paths, 1 + extra_views, strong, self._bands)))) < 0).sum())
 
     def missing_regions(self, paths: Sequence[Path]) -> list[Path]:
         """The images whose regions `images` would find."""
         if not self.source:
             return []
-        distinct = dict(zip(self.source.keys(paths), paths, strict=True))
+        distinct = dict(zip(self.source.keys(paths, self._bands), paths, strict=True))
         return [
             path for path, row in zip(distinct.values(), self._regions.find(list(distinct)), strict=True) if row < 0
         ]
@@ -143,7 +162,8 @@ class FeatureCache:
         """Each image's features in turn, from the cache if they are there. It adds nothing to the cache."""
         rows, stored = np.full(len(sources), -1), self._images.array()
         if len(stored) and (files := {n: source for n, source in enumerate(sources) if isinstance(source, Path)}):
-            rows[list(files)], stored = self._images.find(image_keys(list(files.values()))), self._images.array()
+            keys = image_keys(list(files.values()), bands=self._bands)
+            rows[list(files)], stored = self._images.find(keys), self._images.array()
         new = [source for source, row in zip(sources, rows, strict=True) if row < 0]
         with closing(self.backbone.embed_each_image(self.backbone.pixels, new)) as computed:
             for row in rows:
@@ -176,7 +196,8 @@ def fill(
         with progress(label, len(missing)) as advance, closing(compute([positions[k] for k in missing])) as found:
             for batch in chunks(missing, size):
                 arrays = torch.stack(list(islice(found, len(batch)))).numpy()
-                rows.update(zip(batch, store.append(batch, arrays).tolist(), strict=True))
+                stored = [key_to_store(keys[positions[key]]) for key in batch]
+                rows.update(zip(batch, store.append(stored, arrays).tolist(), strict=True))
                 advance(len(batch))
 
     if missing := processes.first_one([key for key, row in rows.items() if row < 0]):
@@ -188,16 +209,10 @@ def fill(
     return np.array([rows[key] for key in keys], dtype=np.int64)
 
 
-def backbone_for(name: str, images: Sequence[Path]) -> Backbone:
+def backbone_for(name: str, images: Sequence[Path], bands: str = "") -> Backbone:
     """In the device's quickest precision, unless the cache holds most of these images only in the exact one."""
-    backbone = Backbone(name, device=best_device())
+    backbone = Backbone(name, device=best_device(), bands=bands)
     quick, exact = (FeatureCache(backbone, precision).missing(images) for precision in (None, EXACT))
     if processes.first_one(2 * exact < len(images) and exact < quick):
-        return Backbone(name, backbone.id.revision, backbone.device, EXACT)
+        return Backbone(name, backbone.id.revision, backbone.device, EXACT, bands=bands)
     return backbone
-
-
-def image_keys(paths: Sequence[Path], views: int = 1, strong: bool = False) -> list[str]:
-    """In any store of what is computed from images: a key for each view of each one, in turn."""
-    names = [f"{view}{'strong' if strong and view else ''}" for view in range(views)]
-    return [f"{digest}:{name}" for digest in map(content_digest, paths) for name in names]

@@ -1,7 +1,7 @@
 """A detector's regions, in place of the backbone's grid.
 
 An image's regions are stored as one array [count, FACTS + D]. A row is a box, a class, the confidence in that class,
-and the features. The surest come first, and padding has the class -1.
+and the features. Where confidences are known the surest come first. Padding has the class -1.
 """
 
 from abc import ABC, abstractmethod
@@ -71,11 +71,11 @@ class RegionSource(ABC):
         self.count = count
 
     @abstractmethod
-    def keys(self, images: Sequence[ImageSource]) -> list[str]:
+    def keys(self, images: Sequence[ImageSource], bands: str = "") -> list[str]:
         """For the cache."""
 
     @abstractmethod
-    def find(self, images: Sequence[ImageSource]) -> Generator[Tensor, None, None]:
+    def find(self, images: Sequence[ImageSource], bands: str = "") -> Generator[Tensor, None, None]:
         """Each image's array."""
 
     def pack(self, boxes: Tensor, classes: Tensor, confidence: Tensor, features: Tensor) -> Tensor:

@@ -53,10 +53,10 @@ class BottomUp(RegionSource):
     @abstractmethod
     def digest_of(self, entry: Any) -> str: ...
 
-    def keys(self, images: Sequence[ImageSource]) -> list[str]:
+    def keys(self, images: Sequence[ImageSource], bands: str = "") -> list[str]:
         return [self.digest_of(self._entries[self._id(image)]) for image in images]
 
-    def find(self, images: Sequence[ImageSource]) -> Generator[Tensor, None, None]:
+    def find(self, images: Sequence[ImageSource], bands: str = "") -> Generator[Tensor, None, None]:
         for image in images:
             with self._reading(name := self._id(image)):
                 assert isinstance(image, Path)

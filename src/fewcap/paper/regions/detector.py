@@ -1,9 +1,8 @@
 """A frozen OWL-ViT, which finds regions and names them from a fixed list of objects."""
 
 import hashlib
-import json
-from collections.abc import Generator, Sequence
-from functools import cached_property
+from collections.abc import Generator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,43 +14,45 @@ from fewcap.batching import chunks
 from fewcap.data.images import ImageSource, content_digest, open_image
 from fewcap.errors import FewcapError
 from fewcap.hub import find_folder, load_pretrained, load_tokenizer
-from fewcap.vision.backbone import best_device, normalise
+from fewcap.vision.backbone import best_device
 from fewcap.vision.detections import RegionsId, RegionSource
+from fewcap.vision.keys import keys_of
 from fewcap.vision.pipeline import run_through
+from fewcap.vision.preprocessing import configuration_files, normalise, read_configuration
 
 OVERLAP = 0.6  # the intersection over union at which a box gives way to a surer one
 LEAST = 0.1  # the confidence that a region needs to give a label
 
 
 class Detector(RegionSource):
-    def __init__(self, name: str, revision: str | None, count: int, classes: Sequence[str]) -> None:
+    def __init__(
+        self, name: str, revision: str | None, count: int, classes: Sequence[str], hub: Mapping[str, Any] | None = None
+    ) -> None:
         super().__init__(count)
-        self._folder, revision = find_folder(name, "detector", ["*.json", "*.safetensors", "merges.txt"], revision)
-        files = [self._folder / file for file in ("config.json", "preprocessor_config.json", "model.safetensors")]
+        patterns = ["*.json", "*.safetensors", "merges.txt"]
+        self._folder, revision = find_folder(name, "detector", patterns, revision, **hub or {})
+        files = [*configuration_files(self._folder), self._folder / "model.safetensors"]
         fingerprint = hashlib.sha256(repr([*map(content_digest, files), *classes]).encode()).hexdigest()[:24]
         self.id, self.classes = (
             RegionsId(name if revision else str(self._folder.resolve()), revision, fingerprint),
             classes,
         )
-        try:
-            config, self._preprocessing = (json.loads(file.read_bytes()) for file in files[:2])
-        except ValueError as error:
-            raise FewcapError(f"{name}: the detector's configuration is not valid JSON ({error})") from None
+        config, self._preprocessing = read_configuration(self._folder, name, "detector")
         if config.get("model_type") != "owlvit":
             raise FewcapError(f"{name}: a detector must be an OWL-ViT model, not {config.get('model_type')!r}")
         self.width = config["vision_config"].get("hidden_size", 768)
 
-    def keys(self, images: Sequence[ImageSource]) -> list[str]:
-        return [content_digest(path) for path in images if isinstance(path, Path)]
+    def keys(self, images: Sequence[ImageSource], bands: str = "") -> list[str]:
+        return [key for path in images if isinstance(path, Path) for key in keys_of(path, [""], bands)]
 
-    def find(self, images: Sequence[ImageSource]) -> Generator[Tensor, None, None]:
+    def find(self, images: Sequence[ImageSource], bands: str = "") -> Generator[Tensor, None, None]:
         if images:
             _ = self._queries  # made before the threads want them
-            yield from run_through(self._detect, self._pixels, images, best_device())
+            yield from run_through(self._detect, partial(self._pixels, bands=bands), images, best_device())
 
-    def _pixels(self, source: ImageSource) -> np.ndarray:
+    def _pixels(self, source: ImageSource, bands: str = "") -> np.ndarray:
         side = self._model.config.vision_config.image_size
-        return np.asarray(open_image(source).resize((side, side), self._preprocessing.get("resample", 3)))
+        return np.asarray(open_image(source, bands=bands).resize((side, side), self._preprocessing.get("resample", 3)))
 
     @torch.no_grad()
     def _detect(self, pixels: Sequence[np.ndarray]) -> Tensor:

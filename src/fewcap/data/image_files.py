@@ -1,0 +1,77 @@
+"""Opening an image's file, and telling its kind from its first bytes."""
+
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from PIL import Image
+
+from fewcap.data.limits import MAX_IMAGE_BYTES, check_limit, check_size
+from fewcap.errors import FewcapError
+
+HEAD = 32  # bytes that tell a file's kind
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "JPEG2000", "AVIF")
+HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+
+
+class BadImage(FewcapError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"{path}: cannot read this image ({reason})")
+        self.reason = reason
+
+
+def is_tiff(head: bytes) -> bool:
+    return head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
+
+
+def is_jpeg_2000(head: bytes) -> bool:
+    return head.startswith((b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  "))
+
+
+def is_deep_png(head: bytes) -> bool:
+    return head.startswith(b"\x89PNG") and head[24:25] == b"\x10"
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[tuple[IO[bytes], bytes]]:
+    """The file, and its first bytes. Whatever goes wrong while it is open is a `BadImage`."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode) or not status.st_size:
+            raise FewcapError("it is empty, or is not a file")
+        check_limit(status.st_size, MAX_IMAGE_BYTES, "bytes")
+        with path.open("rb") as file:
+            head = file.read(HEAD)
+            file.seek(0)
+            yield file, head
+    except (Image.UnidentifiedImageError, SyntaxError):  # Pillow's readers raise the second for a bad header
+        raise BadImage(path, "unknown format") from None
+    except MemoryError:
+        raise BadImage(path, "there is not enough memory for its pixels") from None
+    except Exception as error:  # damaged files make the decoders raise errors of many kinds
+        raise BadImage(path, getattr(error, "strerror", None) or str(error).strip() or "damaged") from None
+
+
+def with_pillow(file: IO[bytes], head: bytes) -> Image.Image:
+    """Its header is read, and its pixels are not.
+
+    `Image.open` would hold it to Pillow's limit, which refuses some phones' photos and is the host program's to set.
+    """
+    file.seek(0)
+    image = _heic(file) if head[4:8] == b"ftyp" and head[8:12] in HEIC_BRANDS and b"avif" not in head else None
+    if image is None:
+        Image.init()
+        readers = (Image.OPEN[kind] for kind in FORMATS if kind in Image.OPEN)
+        image = next((read for read, fits in readers if fits and fits(head[:16]) is True), Image.open)(file)  # type: ignore[operator]
+    check_size(*image.size)
+    return image
+
+
+def _heic(file: IO[bytes]) -> Image.Image:
+    try:
+        from pillow_heif import HeifImageFile
+    except ImportError:
+        raise FewcapError('HEIC needs the heic extra: pip install "fewcap[heic]"') from None
+    return HeifImageFile(file)
