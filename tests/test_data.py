@@ -127,7 +127,8 @@ def load(tmp_path, folder):
 @pytest.mark.parametrize("name", FILES)
 def test_every_format_gives_the_same_collection(load, name, caplog):
     assert load(name, FILES[name]) == WANTED
-    assert not caplog.text
+    named = {"windows.csv": "read as Windows-1252", "utf16.csv": "read as UTF-16"}
+    assert named[name] in caplog.text if name in named else not caplog.text
 
 
 @pytest.mark.parametrize(("text", "encoding"), [("A dog€ 😀", "utf-8"), ("A “dog” at 5°", "cp1252")])
@@ -189,7 +190,9 @@ def test_unquoted_tabs_keep_their_quotes(load):
     assert load("c.tsv", "image\tcaption\n" + "".join(f"a.jpg\t{c}\n" for c in captions))[0].captions == captions
 
 
-@pytest.mark.parametrize("caption", ["1.50", "NA", "null", "2020-01-02", "TRUE", "=1+1", "'quoted'", "#1 dog"])
+@pytest.mark.parametrize(
+    "caption", ["1.50", "Nan", "#DOG!", "[Untitled]", "[1]", "2020-01-02", "TRUE", "=1+1", "'quoted'", "#1 dog"]
+)
 def test_text_is_never_retyped(load, caption):
     assert load("c.csv", f"image,caption\na.jpg,{caption}\n")[0].captions == [caption]
 

@@ -17,7 +17,7 @@ from fewcap.data.formats.columns import USUAL
 from fewcap.data.splits import make_split
 from fewcap.review.app import make_app
 from fewcap.review.desk import Desk
-from fewcap.review.server import find_source
+from fewcap.training.captions import find_source
 from fewcap.vision.backbone import Backbone
 
 DRAFTS = {"a.jpg": Draft("A dog.", 0.9, ("A pup.",)), "b.tif": Draft("A cat.", 0.1), "c.jpg": Draft("A cow.", 0.5)}

@@ -10,6 +10,7 @@ from fewcap import FewcapError
 from fewcap.data.collection import read_collection
 from fewcap.data.drafts import Draft
 from fewcap.data.formats import read_captions
+from fewcap.data.names import NameIndex
 from fewcap.data.writers import open_output
 
 CAPTIONS = {"-1.jpg": "A café.", "a.jpg": 'A "dog", here; there.', "a.png": "A cat", "sub/=b.png": "007"}
@@ -28,7 +29,10 @@ def described(folder, captions=None):
 def test_what_is_written_is_read_back(tmp_path, name):
     folder = write_pictures(tmp_path / "images", *CAPTIONS)
     write(tmp_path / name, folder, CAPTIONS)
-    assert described(folder, tmp_path / name) == {image: [text] for image, text in CAPTIONS.items()}
+    entries = read_captions(tmp_path / name).entries
+    assert {NameIndex(CAPTIONS).find(e.image): e.captions for e in entries} == {i: [t] for i, t in CAPTIONS.items()}
+    found = read_collection(folder, tmp_path / name)
+    assert not found.problems and not any(item.captions for item in found.items)  # no person wrote them
 
 
 def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):

@@ -8,11 +8,14 @@ from typing import Any
 
 from fewcap import processes
 from fewcap.config import flatten
+from fewcap.data.bands import checked_bands
 from fewcap.data.collection import usable
+from fewcap.data.digests import excusing
 from fewcap.data.edits import edits_file
 from fewcap.data.formats.columns import Columns
 from fewcap.data.in_memory import store_images
-from fewcap.data.problems import warn_of
+from fewcap.data.lost import restored
+from fewcap.data.problems import Kind, Problem, warn_of
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
 from fewcap.model import Model
@@ -37,6 +40,9 @@ def train(
     caption_column: str | Sequence[str] = (),
     split_column: str | None = None,
     context_column: str | Sequence[str] = (),
+    encoding: str | None = None,
+    exclude: str | Sequence[str] = (),
+    bands: str | Sequence[int] | None = None,
     instruction: str | None = None,
     method: str | None = None,
     captioner: str | None = None,
@@ -76,36 +82,69 @@ def train(
         "words": words if words is None or isinstance(words, str) else " ".join(words),
         "context": ([context_column] if isinstance(context_column, str) else list(context_column)) or None,
         "instruction": instruction,
+        "bands": checked_bands(bands) or None,
     }
     with processes.together():
         request = Request.of(config if config is None or isinstance(config, Mapping) else Path(config), **flags)
         if not (out / run.RUN).exists():
             request.settings()  # so that a mistake is named before the images are read
         context = request.resolve().context
-        columns = replace(_columns(image_column, caption_column, split_column), context=context)
+        columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, request.asked.get("bands"))
+        columns = replace(columns, context=context)
         if isinstance(images, str | os.PathLike):
             if not isinstance(captions, str | os.PathLike | None):
                 raise FewcapError("with a folder of images, captions must be a file")
             source = Source.of(Path(images), _path(captions), columns, _path(edits))
         else:  # edits must not be in the cache, which may be deleted
             stored = store_images(images, captions, columns)  # type: ignore[arg-type]
-            source = Source.of(stored, None, Columns(context=context), _path(edits))
+            source = Source.of(
+                stored, None, Columns(context=context, exclude=columns.exclude, bands=columns.bands), _path(edits)
+            )
             source = replace(source, edits=edits_file(out, _path(edits)))
-        found = processes.on_first(lambda: usable(source.read(), source.folder, source.captions))
-        settings = processes.on_first(run.settings_for, out, request, found.items)
-        extras = Extras(source, found.problems, track, list(flatten(request.asked)), run_page)
-        if not train_into(out, source.folder, found.items, settings, extras):
-            log.info("The run in %s has already finished", out)
+        while not _attempt(out, source, request, track):
+            log.warning("An undescribed image was deleted while the run was using it, so the run goes on without it")
     return load(out)
 
 
-def load(model: PathLike, *, backbone: PathLike | None = None, regions: PathLike | None = None) -> Model:
+def _attempt(out: Path, source: Source, request: Request, track: str | None) -> bool:
+    """Begin or resume the run. False if it stopped for want of an undescribed image, which it can do without."""
+    found = processes.on_first(lambda: usable(source.read(), source.folder, source.captions))
+    settings = processes.on_first(run.settings_for, out, request, found.items)
+    items, deleted = restored(
+        processes.on_first(run.roll_in, out), source.folder, found.items, settings.split(found.items)
+    )
+    problems = [Problem(Kind.BAD_IMAGE, str(path.relative_to(source.folder)), "it was deleted") for path in deleted]
+    warn_of(problems)
+    extras = Extras(source, found.problems + problems, track, list(flatten(request.asked)), run_page)
+    try:
+        with excusing(deleted):
+            if not train_into(out, source.folder, items, settings, extras):
+                log.info("The run in %s has already finished", out)
+    except FewcapError:
+        gone = [item for item in found.items if not (source.folder / item.name).exists()]
+        if processes.count > 1 or not gone or any(item.captions for item in gone):
+            raise
+        return False
+    return True
+
+
+def load(
+    model: PathLike,
+    *,
+    backbone: PathLike | None = None,
+    regions: PathLike | None = None,
+    bands: str | Sequence[int] | None = None,
+) -> Model:
     """The model in a run's folder or on the Hugging Face Hub.
 
     `backbone` says where its backbone has moved, and `regions` where its detector has, or other bottom-up features.
+    `bands` is for rasters whose bands are in another order than those that it was trained on.
     """
     places = (None if place is None else os.fspath(place) for place in (backbone, regions))
-    return Model(ModelParts.load(os.fspath(model)), *places)
+    parts = ModelParts.load(os.fspath(model))
+    if bands:
+        parts = replace(parts, backbone=replace(parts.backbone, bands=checked_bands(bands)))
+    return Model(parts, *places)
 
 
 def suggest(
@@ -116,25 +155,23 @@ def suggest(
     image_column: str | None = None,
     caption_column: str | Sequence[str] = (),
     split_column: str | None = None,
+    encoding: str | None = None,
+    exclude: str | Sequence[str] = (),
+    bands: str | Sequence[int] | None = None,
     edits: PathLike | None = None,
     backbone: PathLike | None = None,
 ) -> list[str]:
     """The names of the undescribed images that are most worth describing, best first."""
     if count < 1:
         raise FewcapError(f"the count must be at least 1, not {count}")
-    source = Source.of(
-        Path(images), _path(captions), _columns(image_column, caption_column, split_column), _path(edits)
-    )
+    columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
+    source = Source.of(Path(images), _path(captions), columns, _path(edits))
     found = source.read()
     warn_of(found.problems)
-    names = suggest_images(source.folder, found.items, count, None if backbone is None else os.fspath(backbone))
+    names = suggest_images(source.folder, found.items, count, os.fspath(backbone) if backbone else None, columns.bands)
     if len(names) < count:
         log.warning("Only %d undescribed images are left to suggest", len(names))
     return names
-
-
-def _columns(image: str | None, captions: str | Sequence[str], split: str | None) -> Columns:
-    return Columns(image, (captions,) if isinstance(captions, str) else tuple(captions), split)
 
 
 def _path(given: PathLike | None) -> Path | None:

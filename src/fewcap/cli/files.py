@@ -3,29 +3,30 @@
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.collection import has_words, join_entries
-from fewcap.data.drafts import Draft
-from fewcap.data.edits import read_edits
 from fewcap.data.folders import list_folder
 from fewcap.data.formats import json_lines, read_captions
-from fewcap.data.formats.columns import Columns
-from fewcap.data.formats.entries import read_text
+from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.images import BadImage
+from fewcap.data.items import join_entries
 from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.data.names import NameIndex
 from fewcap.data.problems import warn_of
 from fewcap.data.survey import look_at
+from fewcap.data.text import read_text
 from fewcap.data.unpacking import image_folder
 from fewcap.errors import FewcapError, naming
 from fewcap.progress import log, some
 
 
-def named_images(paths: list[Path]) -> dict[str, Path]:
-    """Each image by its name in the output: as it was given, or relative to the folder that it is in."""
+def named_images(paths: list[Path], columns: Columns) -> tuple[dict[str, Path], list[Path]]:
+    """Each image by its name in the output, as it was given or relative to its folder; and those folders."""
     images: dict[str, Path] = {}
-    for path in map(image_folder, paths):
+    paths = [
+        image_folder(path, Columns(columns.image) if path.suffix.lower() == ".parquet" else USUAL) for path in paths
+    ]
+    for path in paths:
         if path.is_dir():
-            listing = list_folder(path)
+            listing = list_folder(path, columns.exclude)
             found = {name: path / name for name in listing.images()}
             warn_of(listing.problems)
         elif path.exists():
@@ -35,39 +36,37 @@ def named_images(paths: list[Path]) -> dict[str, Path]:
         for name, file in found.items():
             if images.setdefault(name, file) != file:
                 raise FewcapError(f"{images[name]} and {file} would have one name; give their common folder")
-    return images
+    return images, list(dict.fromkeys(path if path.is_dir() else path.parent for path in paths))
 
 
-def sound_images(images: dict[str, Path]) -> dict[str, Path]:
+def sound_images(images: dict[str, Path], bands: str) -> dict[str, Path]:
     """Those that can be read, with a warning of the others. If none can, that is an error."""
-    thumbnails, problems = look_at(images)
+    thumbnails, problems = look_at(images, bands)
     if problems and not thumbnails:
         raise BadImage(images[problems[0].path], problems[0].reason)
     warn_of(problems)
     return {name: images[name] for name in thumbnails}
 
 
-def reviewed_captions(edits: Path, images: dict[str, Path]) -> dict[str, Draft]:
-    """What `review` saved for these images. A person has passed each, so its confidence is 1."""
-    if not edits.is_file():
-        raise FewcapError(f"{edits}: no such file")
-    saved = read_edits(edits)
-    if saved and saved.keys().isdisjoint(images):
-        raise FewcapError(f"{edits}: names none of these images; give the folder that was reviewed")
-    return {name: Draft(edit.caption, 1.0) for name, edit in saved.items() if has_words(edit.caption)}
-
-
 def known_fields(
-    records: Path | None, image_column: str | None, columns: tuple[str, ...], images: dict[str, Path]
+    records: Path | None,
+    image_column: str | None,
+    columns: tuple[str, ...],
+    images: dict[str, Path],
+    encoding: str | None = None,
 ) -> dict[str, dict[str, str]]:
     """What the file of records says of each image, in the columns that the model was trained with."""
     if records and not columns:
-        raise FewcapError(f"{records}: this model was trained with no --context-column, so it reads no records")
+        advice = "for your captions beside the model's, use `fewcap export`"
+        raise FewcapError(
+            f"{records}: this model was trained with no --context-column, so it reads no records; {advice}"
+        )
     if not records:
         if columns:
             log.warning("This model reads %s; give the images' records with --captions FILE", some(columns))
         return {name: {} for name in images}
-    listed = read_captions(records, Columns(image_column, context=columns, with_captions=False))
+    wanted = Columns(image_column, context=columns, with_captions=False, encoding=encoding)
+    listed = read_captions(records, wanted, NameIndex(images))
     with naming(records):
         items, _ = join_entries(listed, list(images), Path())
     if not items:
@@ -83,7 +82,7 @@ def check_drawing(path: Path) -> None:
         raise FewcapError(f"{path}: --out must end in .html or .svg")
     if not path.parent.is_dir():
         raise FewcapError(f"{path.parent}: no such folder")
-    if path.exists() and path.stat().st_size and 'id="fewcap-arrow"' not in read_text(path):
+    if path.exists() and path.stat().st_size and b'id="fewcap-arrow"' not in path.read_bytes():
         raise FewcapError(f"{path}: already exists; choose another --out, or delete it")
 
 

@@ -8,13 +8,15 @@ from typer import Argument, Option
 from fewcap.errors import FewcapError
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A run's folder, or a model's name on the Hub.")]
-ImageFolder = Annotated[Path, Argument(metavar="IMAGES", help="The folder of images, or Parquet that holds them.")]
+ImageFolder = Annotated[
+    Path, Argument(metavar="IMAGES", help="The folder of images, or Parquet or tar shards that hold them.")
+]
 CaptionFile = Annotated[
     Path | None,
     Option(
         metavar="FILE",
         help="Captions of some images: CSV, TSV, xlsx, JSON, JSON Lines, Parquet or a token file. "
-        "By default, the folder's own metadata file or .txt sidecars.",
+        "By default, the folder's own metadata file, sidecars or embedded descriptions.",
     ),
 ]
 ImageColumn = Annotated[str | None, Option(metavar="NAME", help="The column or field that names the image.")]
@@ -26,6 +28,16 @@ ContextColumns = Annotated[
         metavar="NAME", help="One with a fact that captions may state, such as a place or a brand. May be repeated."
     ),
 ]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The caption files' encoding, as cp1251. By default it is detected.")
+]
+Exclude = Annotated[
+    list[str] | None, Option(metavar="PATTERN", help="Files or folders to leave out, as '*-mask.png'. May be repeated.")
+]
+Bands = Annotated[
+    str | None, Option(metavar="R,G,B", help="The bands of TIFF and JPEG 2000 files to show: three or one, from 1.")
+]
+MovedImages = Annotated[Path | None, Option(help="The run's images, if they have moved.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Preset = Annotated[str | None, Option(help="debug, cpu, gpu or paper. By default it follows the device.")]
 Backbone = Annotated[str | None, Option(help="A SigLIP or CLIP model: its name on the Hub, or its folder.")]

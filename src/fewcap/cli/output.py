@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from fewcap.data.authors import Author
 from fewcap.languages.english.scene_graph import SceneGraph
 from fewcap.metrics.scores import BY_CHARACTER
 
@@ -38,6 +39,12 @@ def graph_text(graph: SceneGraph) -> str:
         "relations": [" → ".join(relation) for relation in graph.relations],
     }
     return "".join(f"{label:11}{', '.join(items) or '(none)'}\n" for label, items in rows.items())
+
+
+def print_export(images: int, authors: list[Author]) -> None:
+    written, accepted, drafts = map(authors.count, Author)
+    blank = f", and {images - len(authors)} with no caption" if images > len(authors) else ""
+    print(f"{images} images: {written} written by a person, {accepted} accepted and {drafts} the model's{blank}")
 
 
 def print_run(folder: Path) -> None:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from fewcap.data.authors import Author
+from fewcap.data.boilerplate import is_boilerplate
 from fewcap.data.formats import read_captions
 from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import Entry
@@ -56,7 +58,7 @@ def score_files(
     seed: int,
 ) -> Report:
     """`columns` names those of the references."""
-    wanted = _References(_entries(references, columns))
+    wanted = _References(references, _entries(references, columns))
     ours = wanted.pair(candidates)
     sets = [ours]
     if against:
@@ -77,15 +79,23 @@ def score_files(
 
 
 class _References:
-    def __init__(self, entries: list[Entry]) -> None:
+    def __init__(self, path: Path, entries: list[Entry]) -> None:
+        """Only people's own captions judge. An image that has just a model's is left out, with its candidate."""
         self.captions: dict[str, list[str]] = defaultdict(list)
         self._by_id = {}
         for entry in entries:
-            if entry.captions:
-                self.captions[entry.image] += entry.captions
+            if texts := [text for text in entry.captions if not is_boilerplate(text)]:
+                self.captions[entry.image] += texts if entry.author == Author.WRITTEN else []
                 if entry.id is not None:
                     self._by_id[str(entry.id)] = entry.image
-        self._index = NameIndex(self.captions)
+        self._index, self._known = NameIndex(self.captions), set(self.captions)
+        self.captions = {name: texts for name, texts in self.captions.items() if texts}
+        if not self.captions:
+            raise FewcapError(f"{path}: it has no caption that a person wrote, and fewcap's own cannot be references")
+        if drafted := sorted(self._known - self.captions.keys()):
+            log.warning(
+                "%s: %d images have only fewcap's own captions, and are left out: %s", path, len(drafted), some(drafted)
+            )
 
     def pair(self, path: Path) -> dict[str, list[str]]:
         """A file's candidates under the references' names. A candidate may give a COCO id in place of a name."""
@@ -93,12 +103,14 @@ class _References:
         found: dict[str, list[str]] = defaultdict(list)
         with naming(path):
             for entry in entries:
-                name = entry.image if entry.image in self.captions else self._by_id.get(entry.image)
+                name = entry.image if entry.image in self._known else self._by_id.get(entry.image)
                 name = name or self._index.find(entry.image)
                 if not name and entry.id is not None:
-                    name = str(entry.id) if str(entry.id) in self.captions else self._by_id.get(str(entry.id))
-                if name or entry.captions:
+                    name = str(entry.id) if str(entry.id) in self._known else self._by_id.get(str(entry.id))
+                if name in self.captions or (entry.captions and not name):
                     found[name or entry.image] += entry.captions or [""]
+            if not found:
+                raise FewcapError("none of its images has a reference that a person wrote")
             check(found, self.captions)
         if empty := [name for name, captions in found.items() if captions == [""]]:
             log.warning("%s: %d candidates are empty, and are scored so: %s", path, len(empty), some(empty))

@@ -1,6 +1,7 @@
 """Which of a raster's bands are shown."""
 
 import re
+from collections.abc import Sequence
 
 from fewcap.errors import FewcapError
 
@@ -12,7 +13,8 @@ def band_numbers(bands: str) -> list[int]:
     return [int(number) - 1 for number in bands.split(",") if number]
 
 
-def checked_bands(bands: str | None) -> str:
+def checked_bands(bands: str | Sequence[int] | None) -> str:
     """As settings and keys spell them."""
-    band_numbers(spelt := (bands or "").replace(" ", ""))
+    spelt = bands.replace(" ", "") if isinstance(bands, str) else ",".join(map(str, bands or ()))
+    band_numbers(spelt)
     return spelt

@@ -1,13 +1,17 @@
 """Finding the files of a collection."""
 
 import os
+import re
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fnmatch import translate
 from pathlib import Path
 
 from fewcap.data.limits import MAX_NESTING
 from fewcap.data.problems import Kind, Problem
 from fewcap.errors import FewcapError
+from fewcap.progress import log
 
 SUFFIXES = tuple(".jpg .jpeg .jfif .png .webp .tif .tiff .bmp .gif .avif .heic .heif .hif .jp2 .j2k .jpf .jpx".split())
 OTHER_PICTURES = (".arw", ".cr2", ".cr3", ".dng", ".jxl", ".nef", ".orf", ".psd", ".raf", ".rw2")
@@ -19,11 +23,18 @@ class Listing:
     folder: Path
     files: list[str] = field(default_factory=list)  # relative to the folder, and sorted
     problems: list[Problem] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
 
-    def images(self) -> list[str]:
-        """The images' names. There is at least one."""
+    def every_image(self) -> list[str]:
+        """With the excluded ones, whose captions must go to no other image. Sorted."""
+        return sorted(filter(is_image_name, self.files + self.excluded))
+
+    def images(self, needed: bool = True) -> list[str]:
+        """The images' names. If they are `needed`, there is at least one."""
         names = [name for name in self.files if is_image_name(name)]
-        if not names:
+        if needed and not names and self.excluded:
+            raise FewcapError(f"{self.folder}: --exclude leaves no image")
+        if needed and not names:
             others = f", only such as {self.problems[0].path} ({self.problems[0].reason})" if self.problems else ""
             raise FewcapError(f"{self.folder}: holds no image whose name ends in {', '.join(SUFFIXES)}{others}")
         return names
@@ -33,7 +44,7 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def list_folder(folder: Path) -> Listing:
+def list_folder(folder: Path, exclude: Sequence[str] = ()) -> Listing:
     """Every file in or below a folder, less hidden ones. A folder that links lead to is listed once."""
     if not folder.is_dir():
         raise FewcapError(f"{folder}: {'is not a folder' if folder.exists() else 'no such folder'}")
@@ -64,4 +75,18 @@ def list_folder(folder: Path) -> Listing:
             else:
                 listing.files.append(name)
     listing.files.sort()
+    for pattern in exclude:
+        _leave_out(listing, pattern)
     return listing
+
+
+def _leave_out(listing: Listing, pattern: str) -> None:
+    """The files whose name or path fits it, or that are in a folder whose name or path does."""
+    core = pattern.replace("\\", "/").removeprefix("./").removeprefix(f"{listing.folder.as_posix()}/").strip("/")
+    fits = re.compile(translate(f"*/{core.removeprefix('**/')}/*"), re.IGNORECASE).match
+    gone = {name for name in listing.files + [p.path for p in listing.problems] if fits(f"/{name}/")}
+    if not gone and not any(fits(f"/{name}/") for name in listing.excluded):
+        log.warning("--exclude %s fits no file in %s", pattern, listing.folder)
+    listing.excluded += [name for name in listing.files if name in gone]
+    listing.files = [name for name in listing.files if name not in gone]
+    listing.problems = [problem for problem in listing.problems if problem.path not in gone]

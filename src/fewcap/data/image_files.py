@@ -4,7 +4,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from PIL import Image
 
@@ -63,8 +63,8 @@ def with_pillow(file: IO[bytes], head: bytes) -> Image.Image:
     image = _heic(file) if head[4:8] == b"ftyp" and head[8:12] in HEIC_BRANDS and b"avif" not in head else None
     if image is None:
         Image.init()
-        readers = (Image.OPEN[kind] for kind in FORMATS if kind in Image.OPEN)
-        image = next((read for read, fits in readers if fits and fits(head[:16]) is True), Image.open)(file)  # type: ignore[operator]
+        readers: Iterator[Any] = (Image.OPEN[kind] for kind in FORMATS if kind in Image.OPEN)
+        image = next((read for read, fits in readers if fits and fits(head[:16]) is True), Image.open)(file)
     check_size(*image.size)
     return image
 

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,9 +11,14 @@ from typing import Any
 from filelock import FileLock
 from PIL import Image
 
+from fewcap.data.authors import Author
+from fewcap.data.formats.cells import as_captions, as_split
+from fewcap.data.formats.choice import SAMPLE, NoColumns, ignored_columns, sample
 from fewcap.data.formats.columns import Columns
-from fewcap.data.formats.entries import NoColumns, as_captions, as_split, context_of
+from fewcap.data.formats.entries import context_of
+from fewcap.data.formats.marks import author_of
 from fewcap.data.images import open_image
+from fewcap.data.shards import picture_column
 from fewcap.data.unpacking import folder_digest, name_picture, unpacked_root
 from fewcap.errors import FewcapError
 from fewcap.progress import progress
@@ -67,9 +72,13 @@ def _of_datasets(parts: Mapping[Any, Any], columns: Columns) -> Iterator[Row]:
 
     for key, part in parts.items():
         features = part.features or {}
-        fields = columns.among(features)
         pictures = [name for name, kind in features.items() if isinstance(kind, datasets.Image)]
-        if not (column := next(iter(fields.image if columns.image else pictures or fields.image), None)):
+        first = islice(part.remove_columns(pictures).with_format(None), SAMPLE) if len(pictures) < len(features) else ()
+        ignored = ignored_columns(sample(first), columns)
+        fields = columns.among(name for name in features if name not in ignored)
+        if pictures and not (columns.image and fields.image):
+            column = picture_column(pictures, list(features), columns)
+        elif not (column := next(iter(fields.image), "")):
             raise NoColumns(list(features), columns)
         if not fields.captions and (columns.captions or len(parts) == 1):
             raise NoColumns(list(features), columns)
@@ -80,7 +89,7 @@ def _of_datasets(parts: Mapping[Any, Any], columns: Columns) -> Iterator[Row]:
             texts = [text for name in fields.captions for text in as_captions(row[name], where)]
             yield (
                 row[column],
-                texts,
+                [] if author_of(row) in (Author.MODEL, Author.ACCEPTED) else texts,
                 as_split(row[fields.split] if fields.split else key, where),
                 context_of(row, columns),
             )

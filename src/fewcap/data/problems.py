@@ -15,6 +15,8 @@ class Kind(StrEnum):
     NO_IMAGE = "Captions with no image, skipped"
     NO_WORDS = "Captions with no word in them, skipped"
     UNREAD = "Text that is not read as captions"
+    BOILERPLATE = "Text from a camera or a program, skipped"
+    SAME = "Captions that are nearly all the same"
     FLAT = "Images that show nothing"
     COPY = "Copies of another image"
 

@@ -34,7 +34,7 @@ class Source:
 
     @classmethod
     def restore(cls, record: dict[str, Any]) -> "Source":
-        lists = {key: tuple(record["columns"].get(key, ())) for key in ("captions", "context")}
+        lists = {key: tuple(record["columns"].get(key, ())) for key in ("captions", "context", "exclude")}
         columns = Columns(**record["columns"] | lists)
         return cls(
             Path(record["folder"]), record["captions"] and Path(record["captions"]), columns, Path(record["edits"])

@@ -1,10 +1,7 @@
-"""Hugging Face's Parquet data sets hold their images. They are unpacked once, into an image folder in the cache."""
+"""Shards that hold their images are unpacked once, into an image folder in the cache."""
 
 import hashlib
 import io
-import re
-import shutil
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -13,37 +10,37 @@ from filelock import FileLock
 from PIL import Image
 
 from fewcap.data.cache_root import cache_root
-from fewcap.data.folders import is_image_name, list_folder
+from fewcap.data.folder_splits import split_among
+from fewcap.data.folders import is_image_name
+from fewcap.data.formats.cells import as_captions, as_split
+from fewcap.data.formats.choice import NoColumns, ignored_columns, sample
 from fewcap.data.formats.columns import USUAL, Columns
-from fewcap.data.formats.entries import SPLITS, NoColumns, as_captions, as_split
+from fewcap.data.formats.entries import context_of
+from fewcap.data.formats.marks import OWN, SOURCE, author_of
 from fewcap.data.images import content_digest
-from fewcap.errors import FewcapError, naming
+from fewcap.data.shards import Sample, find_shards, read_shard
+from fewcap.errors import naming
 from fewcap.progress import log
 from fewcap.storage import write_atomically, write_json_lines
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_NAME_BYTES = 200
-NO_CONTEXT = ", context=(), with_captions=True"  # which version 1 leaves out of a folder's key
+METADATA = "metadata.jsonl"
 
 
 def image_folder(images: Path, columns: Columns = USUAL) -> Path:
-    """The folder to read: `images` itself, unless that is a Parquet file or a folder that has those and no image."""
-    shards = _shards(images)
-    if not shards:
+    """The folder to read: `images` itself, unless that is a shard or a folder that has those and no image."""
+    if not (shards := find_shards(images)):
         return images
     content = [(name, content_digest(path)) for name, path in shards.items()]
-    digest = hashlib.sha256(ascii((content, columns)).replace(NO_CONTEXT, "").encode()).hexdigest()[:24]
-    folder = unpacked_root() / digest
+    asked = columns.image, columns.captions, columns.split, columns.context, columns.encoding
+    folder = unpacked_root() / hashlib.sha256(ascii((content, asked)).encode()).hexdigest()[:24]
     with FileLock(folder.with_suffix(".lock")):
         seal = folder.with_suffix(".sha256")  # written last
         if not (seal.exists() and seal.read_bytes() == folder_digest(folder)):
             log.info("Unpacking the images of %s into %s", images, folder)
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            taken: set[str] = set()
-            records = [row for name, path in shards.items() for row in _unpack(name, path, folder, columns, taken)]
-            write_json_lines(folder / "metadata.jsonl", records)
-            write_atomically(seal, folder_digest(folder))
+            if _unpack(shards, folder, columns):
+                write_atomically(seal, folder_digest(folder))
     return folder
 
 
@@ -68,41 +65,54 @@ def folder_digest(folder: Path) -> bytes:
     return hashlib.sha256(ascii(files).encode()).hexdigest().encode()
 
 
-def _shards(images: Path) -> dict[str, Path]:
-    if not images.is_dir():
-        return {images.name: images} if images.suffix.lower() == ".parquet" and images.exists() else {}
-    names = list_folder(images).files
-    if any(map(is_image_name, names)):
-        return {}
-    return {name: images / name for name in names if name.lower().endswith(".parquet")}
+def _unpack(shards: dict[str, Path], folder: Path, columns: Columns) -> bool:
+    """Write the images and a metadata file. Say whether the shards alone decided those, and no file that they name."""
+    folder.mkdir(exist_ok=True)
+    taken: set[str] = set()
+    names: dict[tuple[Any, ...], str] = {}
+    records, kept, is_whole = [], {METADATA}, True
+    for shard, path in shards.items():
+        with naming(path):
+            rows = []
+            for number, row in enumerate(read_shard(path, columns), start=1):
+                name = name_picture(row.path, row.data or b"", number, taken)
+                split = columns.among(row.fields).split
+                split = as_split(row.fields[split], row.where) if split else split_among(shard)
+                if row.data:  # rows that repeat a picture, one for each of its captions, are one image
+                    facts = hashlib.sha256(row.data).digest(), split, *context_of(row.fields, columns).items()
+                    if (name := names.setdefault(facts, name)) not in kept:
+                        _write(folder / name, row.data)
+                        kept.add(name)
+                is_whole &= not row.is_outside
+                rows.append((name, split, row._replace(data=None)))
+            records += _records(rows, columns)
+    for path in folder.iterdir():
+        if path.name not in kept:
+            path.unlink()
+    write_json_lines(folder / METADATA, records)
+    return is_whole
 
 
-def _unpack(shard: str, path: Path, folder: Path, columns: Columns, taken: set[str]) -> Iterator[dict[str, Any]]:
-    """Write a shard's images, and give their lines of the metadata file, under the names that `columns` will seek."""
-    from fewcap.data.formats import parquet
+def _write(path: Path, data: bytes) -> None:
+    """A run may be reading the file that is there."""
+    if not path.exists() or path.read_bytes() != data:
+        path.write_bytes(data)
 
-    with naming(path):
-        with parquet.opened(path) as table:
-            names, pictures = table.schema_arrow.names, parquet.picture_column(table)
-        if pictures is None:
-            raise FewcapError("it holds no images; give their folder as IMAGES, and this file with --captions")
-        fields = columns.among(names)
-        if columns.captions and not fields.captions:
-            raise NoColumns(names, columns)
-        split = next((SPLITS[word] for word in re.split(r"[^a-z]+", shard.lower()) if word in SPLITS), None)
-        wanted = [name for name in (pictures, *fields.captions, fields.split) if name]
-        for number, (where, row) in enumerate(parquet.rows(path, wanted), start=1):
-            picture = row[pictures] or {}
-            data = picture.get("bytes") or b""
-            if not isinstance(data, bytes):
-                raise FewcapError(f"{where} has an image that is not bytes")
-            name = name_picture(str(picture.get("path") or ""), data, number, taken)
-            (folder / name).write_bytes(data)
-            yield {
-                columns.image or "file_name": name,
-                **{column: as_captions(row[column], where) for column in fields.captions},
-                columns.split or "split": as_split(row[fields.split], where) if fields.split else split,
-            }
+
+def _records(rows: list[tuple[str, str | None, Sample]], columns: Columns) -> list[dict[str, Any]]:
+    """A shard's lines of the metadata file, under the names that `columns` will seek."""
+    samples = sample(row.fields for *_, row in rows)
+    if rows and columns.captions and not columns.among(samples).captions:
+        raise NoColumns(list(samples), columns, samples)
+    ignored, records = ignored_columns(samples, columns), []
+    for name, split, row in rows:
+        fields = columns.among(key for key in row.fields if key not in ignored)
+        captions = {key: as_captions(row.fields[key], row.where) for key in fields.captions}
+        others = {key: row.fields[key] for key in fields.unread if isinstance(row.fields[key], str)}
+        mark = {OWN + SOURCE: author} if (author := author_of(row.fields)) else {}
+        place = {columns.image or "file_name": name, columns.split or "split": split}
+        records.append(context_of(row.fields, columns) | others | captions | mark | place)
+    return records
 
 
 def _is_plain(name: str) -> bool:

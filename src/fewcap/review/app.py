@@ -53,7 +53,7 @@ def make_app(desk: Desk) -> Flask:
 
     @app.get("/images/<id>")
     def image(id: str) -> Response:
-        data = preview(desk.path(id) or abort(404), SIDE)
+        data = preview(desk.path(id) or abort(404), SIDE, desk.source.columns.bands)
         return Response(data, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=300"})
 
     @app.get("/recent")

@@ -11,7 +11,7 @@ from typing import Any
 
 from fewcap.data.collection import Item, has_words
 from fewcap.data.drafts import Draft
-from fewcap.data.edits import Edit, read_edits, save_edit
+from fewcap.data.edits import Edit, EditsFile
 from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
@@ -25,7 +25,8 @@ class Desk:
 
     def __init__(self, source: Source, items: Sequence[Item], drafts: Mapping[str, Draft]) -> None:
         self.source, self._drafts = source, drafts
-        self._order = [item.name for item in items if not item.captions]
+        self._file = EditsFile(source.edits, source.folder)
+        self._order = [item.name for item in items if item.accepted or not item.captions]
         self._names = {_id(name): name for name in self._order}
         random.Random(0).shuffle(self._order)  # neighbours in a folder are often alike
         self._order.sort(key=lambda name: drafts[name].confidence if name in drafts else -1)
@@ -63,12 +64,12 @@ class Desk:
             drafts.append(before.caption)
         if text:
             edits[name] = Edit(text, accepted=_wording(text) in map(_wording, drafts))
-        save_edit(self.source.edits, name, edits.get(name))
+        self._file.save(name, edits.get(name))
         return self._answer([name], edits)
 
     def _edits(self) -> dict[str, Edit]:
         """Read each time, since an editor or another review may have changed them."""
-        return {name: edit for name, edit in read_edits(self.source.edits).items() if _id(name) in self._names}
+        return {name: edit for name, edit in self._file.read().items() if _id(name) in self._names}
 
     def _offers(self, name: str) -> list[str]:
         return [draft.caption, *draft.alternatives] if (draft := self._drafts.get(name)) else []

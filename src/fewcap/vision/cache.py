@@ -21,7 +21,7 @@ from fewcap.progress import progress
 from fewcap.storage import write_atomically
 from fewcap.vision.backbone import GRID, Backbone, best_device, pool_cells
 from fewcap.vision.detections import FACTS, Detections, RegionSource
-from fewcap.vision.keys import image_keys, key_to_store
+from fewcap.vision.keys import image_keys
 from fewcap.vision.pipeline import GPU_BATCH
 from fewcap.vision.precision import EXACT
 from fewcap.vision.store import ArrayStore
@@ -196,7 +196,7 @@ def fill(
         with progress(label, len(missing)) as advance, closing(compute([positions[k] for k in missing])) as found:
             for batch in chunks(missing, size):
                 arrays = torch.stack(list(islice(found, len(batch)))).numpy()
-                stored = [key_to_store(keys[positions[key]]) for key in batch]
+                stored = [keys[positions[key]] for key in batch]  # of twins, that of the file that was read
                 rows.update(zip(batch, store.append(stored, arrays).tolist(), strict=True))
                 advance(len(batch))
 

@@ -49,7 +49,9 @@ def fit(image: Image.Image, preprocessing: Mapping[str, Any], crops: bool) -> np
         wanted = shape = size["width"], size["height"]
     else:
         wanted = side, side
-        shape = tuple(int(side * length / min(image.size)) for length in image.size) if crops else wanted
+        shape = (
+            (int(side * image.width / min(image.size)), int(side * image.height / min(image.size))) if crops else wanted
+        )
     if crops and preprocessing.get("do_center_crop", True) and (crop := preprocessing.get("crop_size")):
         wanted = (crop, crop) if isinstance(crop, int) else (crop["width"], crop["height"])
     left, top = (shape[0] - wanted[0]) // 2, (shape[1] - wanted[1]) // 2

@@ -17,6 +17,7 @@ import numpy as np
 from filelock import FileLock
 
 from fewcap.errors import FewcapError
+from fewcap.vision.keys import key_to_store
 
 RECORD = struct.Struct("<16sI")
 
@@ -51,10 +52,12 @@ class ArrayStore:
         return found
 
     def append(self, keys: Sequence[str], arrays: np.ndarray) -> np.ndarray:
-        """Store one array for each key, and return their rows."""
+        """Store one array for each key, and return their rows. If its file has changed, none is found again."""
         assert arrays.shape == (len(keys), *self.shape)
         blobs = [array.astype("<f2").tobytes() for array in arrays]
-        records = [RECORD.pack(_hash(key), zlib.crc32(blob)) for key, blob in zip(keys, blobs, strict=True)]
+        records = [
+            RECORD.pack(_hash(key_to_store(key)), zlib.crc32(blob)) for key, blob in zip(keys, blobs, strict=True)
+        ]
         self._rows.parent.mkdir(parents=True, exist_ok=True)
         with self._lock:
             self._rows.touch()

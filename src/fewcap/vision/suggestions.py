@@ -17,17 +17,19 @@ from fewcap.vision.cache import FeatureCache, backbone_for
 SAMPLE = 5000  # of the undescribed images, and of the described
 
 
-def suggest_images(folder: Path, items: Sequence[Item], count: int, backbone: str | None) -> list[str]:
+def suggest_images(folder: Path, items: Sequence[Item], count: int, backbone: str | None, bands: str = "") -> list[str]:
     """Among the training images that have no caption and are no copy of another. It reads no caption's text."""
     taken = {item.picture for item in items if item.captions or item.split != "train"}
     free = list({item.picture: item.name for item in reversed(items) if item.picture not in taken}.values())
     described = [item.name for item in items if item.captions and item.split == "train"]
-    free, described = _sample(folder, free, max(SAMPLE, count)), _sample(folder, described, SAMPLE)
+    free, described = _sample(folder, free, max(SAMPLE, count), bands), _sample(folder, described, SAMPLE, bands)
     if not free:
         return []
     paths = [folder / name for name in free + described]
     summaries = (
-        FeatureCache(backbone_for(backbone or DEFAULT_BACKBONE, paths)).images(paths).summaries(range(len(paths)))
+        FeatureCache(backbone_for(backbone or DEFAULT_BACKBONE, paths, bands))
+        .images(paths)
+        .summaries(range(len(paths)))
     )
     return [free[row] for row in cover(similarity(summaries), len(free), count)]
 
@@ -57,7 +59,7 @@ def cover(alike: Tensor, free: int, count: int) -> list[int]:
     return chosen
 
 
-def _sample(folder: Path, names: list[str], most: int) -> list[str]:
+def _sample(folder: Path, names: list[str], most: int, bands: str) -> list[str]:
     """Those of them that can be read."""
     names = sorted(random.Random(0).sample(sorted(names), min(most, len(names))))
-    return list(look_at({name: folder / name for name in names})[0])
+    return list(look_at({name: folder / name for name in names}, bands)[0])

@@ -2,16 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from fewcap.data.bands import checked_bands
 from fewcap.data.names import folded
+from fewcap.data.text import check_encoding
 
 # Best first, as `plain` spells them.
-IMAGE_FIELDS = """filename imagefilename imagepath imagefile imagename image filepath file path photo img imageid id
-    picture photoname imgname imgpath imageurl cocourl url name photoid cocoid imgid""".split()
-CAPTION_FIELDS = "caption description text sentence alttext comment imagecaption imagedescription alt prompt".split()
+IMAGE_FIELDS = """sourcefile filename imagefilename imagepath imagefile imagename image filepath file path photo img
+    imageid id picture photoname imgname imgpath imageurl cocourl url name photoid cocoid imgid images imagesrc
+    productimageurl objectlocation""".split()
+ANSWER_FIELDS = "answer response output completion assistant".split()
+CAPTION_FIELDS = """caption imagealttext description text sentence alttext comment imagecaption imagedescription alt
+    captionabstract xmpdescription conversation message""".split()
+CAPTION_FIELDS += [*ANSWER_FIELDS, "prompt"]
+_AUXILIARY = re.compile(r"mask|thumb|small|label(?!led)|depth|(?<![a-z])seg|segmentation|condition|annotation|logo")
 
 
 @dataclass(frozen=True)
@@ -27,13 +34,49 @@ class Fields:
 
 @dataclass(frozen=True)
 class Columns:
-    """The user's own names for columns. A part that has none goes by the usual names."""
+    """The user's own names for columns, and what else they say of their files. Unnamed parts go by the usual."""
 
     image: str | None = None
     captions: tuple[str, ...] = ()
     split: str | None = None
     context: tuple[str, ...] = ()  # of what the user's records already say of an image
     with_captions: bool = True  # False where only the context is wanted
+    encoding: str | None = None  # of caption files
+    exclude: tuple[str, ...] = ()  # patterns of files that are no part of the collection
+    bands: str = ""  # of rasters
+
+    def __post_init__(self) -> None:
+        check_encoding(self.encoding)
+
+    @classmethod
+    def of(
+        cls,
+        image: str | None = None,
+        captions: str | Sequence[str] | None = None,
+        split: str | None = None,
+        encoding: str | None = None,
+        exclude: str | Sequence[str] | None = None,
+        bands: str | Sequence[int] | None = None,
+    ) -> "Columns":
+        """From a command's flags or a function's keywords."""
+        names, patterns = ((given,) if isinstance(given, str) else tuple(given or ()) for given in (captions, exclude))
+        return cls(image, names, split, encoding=encoding, exclude=patterns, bands=checked_bands(bands))
+
+    def changed_by(self, given: "Columns") -> "Columns":
+        """With whatever `given` states."""
+        return replace(self, **{name: value for name, value in vars(given).items() if value != getattr(USUAL, name)})
+
+    @property
+    def are_named(self) -> bool:
+        return bool(self.image or self.captions or self.split or self.context)
+
+    def are_among(self, names: Iterable[str], image: bool = True) -> bool:
+        """Whether all that are needed are; without `image`, all but that one."""
+        fields = self.among(names)
+        captions = fields.captions or not self.with_captions
+        return bool(
+            (fields.image or not image) and captions and (fields.split or not self.split) and all(fields.context)
+        )
 
     def among(self, names: Iterable[str]) -> Fields:
         return _fields(self, tuple(names))
@@ -45,6 +88,16 @@ USUAL = Columns()
 @lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", folded(name))
+
+
+def stem(name: str) -> str:
+    """Less a plural's ending and a number, as in "Caption 2"."""
+    return re.sub(r"s?\d{0,4}$", "", plain(name))
+
+
+def is_auxiliary(name: str) -> bool:
+    """Whether a column of this name holds masks or the like, and not the images themselves."""
+    return bool(_AUXILIARY.search(name.casefold()))
 
 
 @lru_cache(maxsize=256)
@@ -65,9 +118,9 @@ def _fields(columns: Columns, names: tuple[str, ...]) -> Fields:
         present = all(called([name]) for name in columns.captions)
         captions, unread = called(dict.fromkeys(columns.captions)) if present else [], []
     else:
-        stems = {name: re.sub(r"s?\d{0,4}$", "", plain(name)) for name in names if name not in context}  # "Caption 2"
-        best = min(set(stems.values()).intersection(CAPTION_FIELDS), key=CAPTION_FIELDS.index, default=None)
-        captions = [name for name, stem in stems.items() if stem == best]
-        unread = [name for name, stem in stems.items() if stem != best and stem in CAPTION_FIELDS]
+        kinds = {name: stem(name) for name in names if name not in context}
+        best = min(set(kinds.values()).intersection(CAPTION_FIELDS), key=CAPTION_FIELDS.index, default=None)
+        captions = [name for name, kind in kinds.items() if kind == best]
+        unread = [name for name, kind in kinds.items() if kind != best and kind in CAPTION_FIELDS]
     image = called([columns.image] if columns.image else IMAGE_FIELDS)
     return Fields(image, captions, next(iter(called([columns.split or "split"])), None), unread, context)

@@ -5,8 +5,8 @@ import io
 import re
 
 from fewcap.data.folders import is_image_name
-from fewcap.data.formats.entries import CaptionFile
-from fewcap.data.formats.table import MAX_TITLE_ROWS, add_rows, find_header, trimmed
+from fewcap.data.formats.entries import CaptionFile, Layout
+from fewcap.data.formats.table import IMPLIED_HEADER, MAX_TITLE_ROWS, add_rows, find_header, trimmed
 from fewcap.data.limits import MAX_CAPTION_CHARACTERS
 from fewcap.data.problems import Kind
 from fewcap.errors import FewcapError
@@ -39,12 +39,17 @@ def read_delimited(text: str, found: CaptionFile) -> None:
             found.note(Kind.UNREAD, f"{where} ends before its caption; it may lack a {delimiter!r}")
         if any(map(str.strip, cells[len(header) :])):
             raise FewcapError(f"{where} has more cells than the header; quote a caption that holds {delimiter!r}")
-    add_rows(found, header, ((where, trimmed(cells)) for where, cells in rows))
+    above = [next(csv.reader([line], delimiter=delimiter), []) for line in top[:start]]
+    grid = above + [cells for _, cells in rows]
+    layout = Layout(grid, None if header is IMPLIED_HEADER else start - 1, [], delimiter=delimiter, text=text)
+    add_rows(found, header, ((where, number) for number, (where, _) in enumerate(rows, start)), layout)
 
 
 def _rows(lines: list[str], start: int, delimiter: str, quoted: bool) -> list[tuple[str, list[str]]]:
     if not quoted:
-        return [(f"line {n}", line.split(delimiter)) for n, line in enumerate(lines[start:], start + 1)]
+        return [
+            (f"line {n}", line.removesuffix("\n").split(delimiter)) for n, line in enumerate(lines[start:], start + 1)
+        ]
     # Typed files have spaces after a closing quote, which the strict reader takes for a stray one.
     ends = (re.sub(r'" {1,80}$', '"', line) for line in lines[start:])
     reader = csv.reader(ends, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -53,8 +58,7 @@ def _rows(lines: list[str], start: int, delimiter: str, quoted: bool) -> list[tu
         for cells in reader:
             if any(_holds_rows(cell, delimiter) for cell in cells if "\n" in cell):
                 raise csv.Error("its cell takes in the next rows")
-            if cells:
-                rows.append((f"line {line}", cells))
+            rows.append((f"line {line}", cells))
             line = start + reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):

@@ -1,10 +1,11 @@
 """Choosing the reader for one caption file."""
 
 from fewcap.data.formats.delimited import read_delimited
-from fewcap.data.formats.entries import CaptionFile, decode, read_bytes
+from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.formats.json_document import read_json
 from fewcap.data.formats.tokens import first_token_line, read_tokens
 from fewcap.data.limits import MAX_CELLS, check_limit
+from fewcap.data.text import read_bytes, text_of
 from fewcap.errors import FewcapError
 
 
@@ -21,7 +22,7 @@ def read_file(found: CaptionFile) -> None:
 
 
 def _content(found: CaptionFile) -> str:
-    text = decode(read_bytes(found.path))
+    text = text_of(read_bytes(found.path), found.path, found.columns.encoding)
     check_limit(max(text.count("\n"), text.count("\r")), MAX_CELLS, "lines")
     return text
 

@@ -1,66 +1,131 @@
-"""The captions that a folder holds: in Hugging Face's metadata files, and in sidecars."""
+"""The captions that a folder holds: in metadata files, in sidecars of each kind, and in the images themselves."""
 
+from collections.abc import Container, Iterator
 from dataclasses import replace
-from posixpath import basename, dirname
+from typing import Any
 
-from fewcap.data.folders import Listing, is_image_name
+from fewcap.data.authors import Author
+from fewcap.data.folders import Listing
+from fewcap.data.formats.cells import as_captions
+from fewcap.data.formats.choice import ignored_columns, sample
 from fewcap.data.formats.columns import Columns
-from fewcap.data.formats.entries import SPLITS, CaptionFile, Entry, NoColumns
-from fewcap.data.formats.file import read_file
-from fewcap.data.formats.sidecars import Authorship, is_sidecar_name, pair_sidecars, read_sidecar
-from fewcap.data.names import NameIndex
+from fewcap.data.formats.embedded import best_of, read_embedded
+from fewcap.data.formats.entries import CaptionFile, Entry, context_of
+from fewcap.data.formats.json_sidecars import pair_json
+from fewcap.data.formats.metadata import read_metadata
+from fewcap.data.formats.sidecars import Authorship, is_sidecar_name, pair_sidecars, read_sidecars
+from fewcap.data.formats.xmp import Description, read_xmp
+from fewcap.data.image_files import BadImage
 from fewcap.data.problems import Kind, Problem
+from fewcap.data.text import load_json, read_bytes, text_of
 from fewcap.errors import FewcapError, naming
+from fewcap.progress import progress
 
-METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 
+def read_folder(
+    listing: Listing, columns: Columns, beside_images: bool = True, unopened: Container[str] | None = ()
+) -> CaptionFile:
+    """With `beside_images`, a sidecar needs its image.
 
-def read_folder(listing: Listing, columns: Columns, beside_images: bool = True) -> CaptionFile:
-    """The captions in a folder's metadata files and sidecars.
-
-    With `beside_images`, a sidecar needs its image, and one that fewcap wrote is left out.
+    An image's own metadata is read if no other file describes it, unless it is among `unopened`, or that is None.
     """
-    found = CaptionFile(listing.folder, columns)
-    images = [name for name in listing.files if is_image_name(name)]
-    _read_metadata(listing, images, found)
+    found, images = CaptionFile(listing.folder, columns), listing.every_image()
+    read_metadata(listing, images, found)
     known = {(entry.image, caption) for entry in found.entries for caption in entry.captions}
-    authorship = Authorship()
-    for name, described in pair_sidecars(filter(is_sidecar_name, listing.files), images).items():
-        path = listing.folder / name
-        if not path.is_file() or (beside_images and not described):
-            reason = "no image beside it has its name; if it lists many images' captions, give it with --captions"
-            found.problems.append(Problem(Kind.NO_IMAGE, name, reason))
-            continue
-        captions = read_sidecar(path)
-        if beside_images and authorship.is_generated(path, captions):
-            found.generated += 1
-            continue
-        for image in described or [name[:-4]]:
-            found.entries.append(Entry(image, [caption for caption in captions if (image, caption) not in known]))
+    beside = [_text_files(listing, images, found, beside_images), _json_files(listing, images, found)]
+    for entry in (entry for entries in (*beside, _xmp_files(listing, images, found)) for entry in entries):
+        found.entries.append(replace(entry, captions=[c for c in entry.captions if (entry.image, c) not in known]))
+        if not entry.is_copy:
+            known.update((entry.image, caption) for caption in entry.captions)
+    if unopened is not None and not columns.captions:
+        found.entries += _images_own(listing, found, unopened)
     return found
 
 
-def _read_metadata(listing: Listing, images: list[str], found: CaptionFile) -> None:
-    """Hugging Face's layout: names are relative to the metadata file, and a folder called "test" is that split."""
-    files: dict[str, str] = {}
-    for name in listing.files:
-        if basename(name).lower() in METADATA and files.setdefault(dirname(name), name) != name:
-            both = f"{files[dirname(name)]} and {name}"
-            raise FewcapError(f"{listing.folder}: holds both {both}; choose one with --captions")
-    for folder, name in files.items():
-        part, prefix = CaptionFile(listing.folder / name, found.columns), folder and folder + "/"
-        index = NameIndex(image.removeprefix(prefix) for image in images if image.startswith(prefix))
-        with naming(part.path):
-            try:
-                read_file(part)
-            except NoColumns as error:  # it may hold labels, and leave the captions to sidecars
-                part.note(Kind.UNREAD, str(error))
-            within = index.find_all((entry.image for entry in part.entries), listing.folder / folder)
-        split = SPLITS.get(folder.partition("/")[0].lower())
-        for entry in part.entries:
-            image = prefix + within.get(entry.image, entry.image)
-            if images and entry.image not in within:
-                found.problems.append(Problem(Kind.NO_IMAGE, image, f"{name} names it, but there is no such image"))
+def _text_files(listing: Listing, images: list[str], found: CaptionFile, beside_images: bool) -> Iterator[Entry]:
+    pairs, authorship = {}, Authorship()
+    for name, described in pair_sidecars(filter(is_sidecar_name, listing.files), images).items():
+        found.sources.add(name)
+        if (listing.folder / name).is_file() and (described or not beside_images):
+            pairs[name] = described or [name.rpartition(".")[0]]
+        else:
+            reason = "no image beside it has its name; if it lists many images' captions, give it with --captions"
+            found.problems.append(Problem(Kind.NO_IMAGE, name, reason))
+    contents = read_sidecars((listing.folder / name for name in pairs), listing.folder, found.columns.encoding)
+    for (name, described), (path, lines) in zip(pairs.items(), contents.items(), strict=True):
+        by_author: dict[Author | None, list[str]] = {} if lines else {None: []}
+        with naming(path):
+            for line in lines:
+                by_author.setdefault(authorship.author_of(path, line), []).extend(as_captions(line, "a line"))
+        for author, captions in by_author.items():
+            entry = Entry(
+                "", captions, author=author or Author.WRITTEN, file=name, is_copy=bool(author) and None not in by_author
+            )
+            yield from (replace(entry, image=image) for image in described)
+
+
+def _json_files(listing: Listing, images: list[str], found: CaptionFile) -> Iterator[Entry]:
+    records: dict[str, dict[str, Any]] = {}
+    pairs = pair_json((name for name in listing.files if name not in found.sources), images)
+    for name in pairs:
+        try:
+            record = load_json(text_of(read_bytes(listing.folder / name), name))
+        except FewcapError as error:
+            found.problems.append(Problem(Kind.UNREAD, name, str(error)))
+            found.sources.add(name)
+        else:
+            records |= {name: record} if isinstance(record, dict) else {}
+    ignored = ignored_columns(sample(records.values()), found.columns)
+    for name, record in records.items():
+        found.sources.add(name)
+        fields = found.columns.among(key for key in record if key not in ignored)
+        try:
+            captions = [text for key in fields.captions for text in as_captions(record[key], "it")]
+        except FewcapError as error:
+            found.problems.append(Problem(Kind.UNREAD, name, str(error)))
+        else:
+            context = context_of(record, found.columns)
+            yield from (Entry(image, captions, context=context, file=name) for image in pairs[name])
+
+
+def _xmp_files(listing: Listing, images: list[str], found: CaptionFile) -> Iterator[Entry]:
+    for name, described in pair_sidecars((n for n in listing.files if n.lower().endswith(".xmp")), images).items():
+        found.sources.add(name)
+        try:
+            description = read_xmp(read_bytes(listing.folder / name))
+            yield from [_entry(image, description, found.columns, name) for image in described]
+        except FewcapError as error:
+            found.problems.append(Problem(Kind.UNREAD, name, str(error)))
+            continue
+        if not described and best_of(description):
+            if images:
+                found.problems.append(Problem(Kind.NO_IMAGE, name, "no image beside it has its name"))
             else:
-                found.entries.append(replace(entry, image=image, split=entry.split or split))
-        found.problems += part.problems
+                yield _entry(name.rpartition(".")[0], description, found.columns, name)
+
+
+def _images_own(listing: Listing, found: CaptionFile, unopened: Container[str]) -> list[Entry]:
+    described = {entry.image for entry in found.entries if entry.captions and entry.author == Author.WRITTEN}
+    drafted = {entry.image for entry in found.entries if entry.captions}
+    lacking = [name for name in found.columns.context if not any(name in entry.context for entry in found.entries)]
+    columns, entries = replace(found.columns, context=tuple(lacking)), []
+    names = [name for name in listing.images(needed=False) if lacking or not (name in described or name in unopened)]
+    with progress("Reading metadata", len(names)) as advance:
+        for name in names:
+            try:
+                entry = _entry(name, read_embedded(listing.folder / name, columns.encoding), columns, name)
+                is_wanted = name not in (drafted if entry.author == Author.MODEL else described)
+                entries.append(entry if is_wanted else replace(entry, captions=[]))
+            except BadImage:  # which the survey names
+                pass
+            except FewcapError as error:
+                found.problems.append(Problem(Kind.UNREAD, name, str(error)))
+            advance(1)
+    return [entry for entry in entries if entry.captions or entry.context]
+
+
+def _entry(image: str, description: Description, columns: Columns, file: str) -> Entry:
+    text, author = best_of(description) or (None, Author.WRITTEN)
+    captions = as_captions(text, "it") if columns.with_captions else []
+    context, is_copy = context_of(description.fields, columns), description.is_ours(text or "")
+    return Entry(image, captions, context=context, author=author, file=file, is_copy=is_copy)

@@ -2,22 +2,20 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
+from fewcap.data.addresses import names_a_file
+from fewcap.data.authors import Author
+from fewcap.data.folder_splits import SPLITS
 from fewcap.data.folders import is_image_name
-from fewcap.data.formats import json_lines
+from fewcap.data.formats import chat, json_lines, label_studio
+from fewcap.data.formats.cells import as_captions, as_name, as_split
+from fewcap.data.formats.choice import NoColumns
 from fewcap.data.formats.columns import USUAL, plain
-from fewcap.data.formats.entries import (
-    CaptionFile,
-    Entry,
-    NoColumns,
-    as_captions,
-    as_name,
-    as_split,
-    context_of,
-    image_name,
-    load_json,
-)
+from fewcap.data.formats.entries import CaptionFile, Entry, context_of, image_name
+from fewcap.data.formats.marks import author_of
+from fewcap.data.text import load_json
 from fewcap.errors import FewcapError
 
 _NEXT_OBJECT = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")  # one object's line, and the start of the next
@@ -26,24 +24,32 @@ _NEXT_OBJECT = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")  # one object's l
 def read_json(text: str, found: CaptionFile) -> None:
     """The content tells a document from JSON Lines, since either is found under the other's suffix."""
     if not text.strip() or _NEXT_OBJECT.match(text):
-        return found.add_all(list(json_lines.records(text, _object)))
+        return _records(list(json_lines.records(text, _object)), found)
     document = load_json(text, objects=_object)
     if isinstance(document, list):
-        return found.add_all([(f"item {n}", item) for n, item in enumerate(document, start=1)])
+        return _records([(f"item {n}", item) for n, item in enumerate(document, start=1)], found)
     if not isinstance(document, dict):
         raise FewcapError("it holds neither a JSON object nor a list")
+    if label_studio.is_task(document) or any(chat.is_chat(v) for k, v in document.items() if not names_a_file(k)):
+        return _records([("line 1", document)], found)
     parts = {plain(key): value for key, value in document.items() if not is_image_name(key)}
     if "annotations" in parts and ("images" in parts or not _are_records(parts["annotations"], found)):
         _coco(parts, found)
     elif "images" in parts and any("sentences" in map(plain, image) for _, image in _objects(parts, "images")):
         found.entries += [_karpathy(where, image, found) for where, image in _objects(parts, "images")]
         found.complete = True
-    elif found.can_read(list(document)):
+    elif found.columns.are_among(document) and not _are_records(parts.get("images"), found):
         found.add_all(_columns(document, found))
     elif lists := [key for key, value in parts.items() if _are_records(value, found)]:
-        found.add_all([record for key in lists for record in _objects(parts, key)])  # as {"data": [...]}
+        _records([record for key in lists for record in _objects(parts, key)], found)  # as {"data": [...]}
     else:
         _mapping(document, found)
+
+
+def _records(placed: list[tuple[str, Any]], found: CaptionFile) -> None:
+    if placed and all(label_studio.is_task(record) for _, record in placed):
+        placed = label_studio.as_records(placed)
+    found.add_all([(where, chat.with_images(record)) for where, record in placed])
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -62,12 +68,13 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _coco(document: dict[str, Any], found: CaptionFile) -> None:
     annotations = _objects(document, "annotations")
     images: dict[str, Entry] = {}
+    drafts: list[Entry] = []
     for where, image in _objects(document, "images"):
         number = _get(image, "id")
         if not (key := as_name(number, where)):
             raise FewcapError(f'{where} has no "id"')
-        name = image_name(image, found.columns.among(image), where) or key
-        entry = Entry(name, [], id=number, context=context_of(image, found.columns))
+        name = image_name(image, found.columns.among(image).image, where) or key
+        entry = Entry(name, [], SPLITS.get(str(_get(image, "split")).lower()), number, context_of(image, found.columns))
         if images.setdefault(key, entry) != entry:
             raise FewcapError(f"the id {key} belongs to both {images[key].image} and {entry.image}")
     if annotations and not any(found.columns.among(annotation).captions for _, annotation in annotations):
@@ -75,10 +82,13 @@ def _coco(document: dict[str, Any], found: CaptionFile) -> None:
     for where, annotation in annotations:
         if not (key := as_name(number := _get(annotation, "imageid"), where)):
             raise FewcapError(f'{where} has no "image_id"')
-        captions = images.setdefault(key, Entry(key, [], id=number)).captions
+        entry = images.setdefault(key, Entry(key, [], id=number))
+        if (author := author_of(annotation)) and author != Author.WRITTEN:
+            drafts.append(entry := replace(entry, captions=[], author=author))
         for name in found.columns.among(annotation).captions:
-            captions += as_captions(annotation[name], where)
-    found.entries += images.values()
+            entry.captions.extend(as_captions(annotation[name], where))
+    drafted = {entry.image for entry in drafts}
+    found.entries += [entry for entry in images.values() if entry.captions or entry.image not in drafted] + drafts
 
 
 def _karpathy(where: str, image: dict[str, Any], found: CaptionFile) -> Entry:
@@ -137,7 +147,7 @@ def _get(record: dict[str, Any], *keys: str) -> Any:
 
 
 def _are_records(value: Any, found: CaptionFile) -> bool:
-    return isinstance(value, list) and any(isinstance(item, dict) and found.can_read(list(item)) for item in value)
+    return isinstance(value, list) and any(isinstance(item, dict) and found.columns.are_among(item) for item in value)
 
 
 def _objects(parent: dict[str, Any], key: str) -> list[tuple[str, dict[str, Any]]]:

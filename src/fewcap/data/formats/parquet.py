@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow
 from pyarrow.parquet import ParquetFile
 
-from fewcap.data.formats.entries import CaptionFile, NoColumns
+from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.limits import MAX_CAPTION_BYTES, MAX_CELLS, check_limit
 from fewcap.errors import FewcapError
 
@@ -26,10 +27,19 @@ def opened(path: Path) -> Iterator[ParquetFile]:
             raise FewcapError(f"it is damaged, or is not a Parquet file ({str(error).strip()[:200]})") from None
 
 
-def picture_column(table: ParquetFile) -> str | None:
-    """The column that holds the images' own bytes, in the form that Hugging Face's data sets give it."""
-    structures = (field for field in table.schema_arrow if pyarrow.types.is_struct(field.type))
-    return next((field.name for field in structures if {"bytes", "path"} <= {part.name for part in field.type}), None)
+def picture_columns(table: ParquetFile) -> list[str]:
+    """Those that hold images' own bytes: bare, or in the form that Hugging Face's data sets give them."""
+    return [field.name for field in table.schema_arrow if _is_picture(field.type) or _is_bytes(field.type)]
+
+
+def text_columns(table: ParquetFile, columns: Columns) -> list[str]:
+    """Those with one plain value in each row, and any others that `columns` reads."""
+    fields, pictures = columns.among(table.schema_arrow.names), picture_columns(table)
+    wanted = [*fields.image, *fields.captions, *fields.unread, *fields.context]
+    plain = (
+        field.name for field in table.schema_arrow if field.name in wanted or not pyarrow.types.is_nested(field.type)
+    )
+    return [name for name in plain if name not in pictures]
 
 
 def rows(path: Path, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -40,7 +50,8 @@ def rows(path: Path, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]
         prefixes = tuple(f"{name}." for name in columns)
         chunks = [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes)]
         check_limit(sum(chunk.num_values for chunk in chunks), MAX_CELLS, "cells")
-        texts = (chunk for chunk in chunks if not chunk.path_in_schema.endswith(".bytes"))
+        pictures = picture_columns(table)
+        texts = (chunk for chunk in chunks if chunk.path_in_schema.partition(".")[0] not in pictures)
         check_limit(sum(chunk.total_uncompressed_size for chunk in texts), MAX_CAPTION_BYTES, "bytes once unpacked")
         batches = table.iter_batches(BATCH_ROWS, columns=columns, use_threads=False)
         for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
@@ -49,13 +60,20 @@ def rows(path: Path, columns: list[str]) -> Iterator[tuple[str, dict[str, Any]]]
 
 def read_parquet(found: CaptionFile) -> None:
     with opened(found.path) as table:
-        names, pictures = table.schema_arrow.names, picture_column(table)
-    if not found.can_read(names):
-        raise NoColumns(names, found.columns)
-    fields = found.columns.among(names)
-    wanted = filter(None, [*fields.image, *fields.captions, *fields.unread, fields.split, *fields.context])
-    size = 0
-    for where, row in rows(found.path, [f"{name}.path" if name == pictures else name for name in wanted]):
+        paths = {field.name: f"{field.name}.path" for field in table.schema_arrow if _is_picture(field.type)}
+        texts = text_columns(table, found.columns)
+        names = [name for name in table.schema_arrow.names if name in texts or name in paths]
+    size, records = 0, []
+    for where, row in rows(found.path, [paths.get(name, name) for name in names]):
         size += sum(len(str(value)) for value in row.values())  # the file stores, and counts, a repeated value once
         check_limit(size, MAX_CAPTION_BYTES, "bytes or more once unpacked")
-        found.add(row, where)
+        records.append((where, row | {name: (row[name] or {}).get("path") for name in paths}))
+    found.add_all(records, names)
+
+
+def _is_picture(kind: Any) -> bool:
+    return bool(pyarrow.types.is_struct(kind) and {"bytes", "path"} <= {part.name for part in kind})
+
+
+def _is_bytes(kind: Any) -> bool:
+    return bool(pyarrow.types.is_binary(kind) or pyarrow.types.is_large_binary(kind))

@@ -1,60 +1,91 @@
-"""A .txt file beside each image, with a caption on each line."""
+"""A text file beside each image, with a caption on each line."""
 
 import io
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from fewcap.data.formats.entries import as_captions, read_text
+from fewcap.data.authors import Author
 from fewcap.data.names import folded
+from fewcap.data.text import decode, encoding_of, is_utf8, read_bytes
 from fewcap.errors import naming
 from fewcap.storage import parse_versioned, write_json
 
 # Kept in each folder that fewcap writes sidecars to. It tells a person's captions from the model's.
 RECORD, FORMAT_VERSION = ".fewcap-sidecars.json", 1
+SECTIONS = {Author.MODEL: "captions", Author.ACCEPTED: "accepted", Author.WRITTEN: "written"}
+BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
 def is_sidecar_name(name: str) -> bool:
-    return name.lower().endswith(".txt")
+    return name.lower().endswith((".txt", ".caption"))
 
 
 def pair_sidecars(sidecars: Iterable[str], images: Iterable[str]) -> dict[str, list[str]]:
     """The images that each sidecar describes: "a.txt" and "a.jpg.txt" both describe "a.jpg"."""
+    if not (stems := {name: name.rpartition(".")[0] for name in sidecars}):
+        return {}
     exact, alike = defaultdict(list), defaultdict(list)
     for image in images:
         for key in (image, image.rpartition(".")[0]):
             exact[key].append(image)
             alike[folded(key)].append(image)
-    return {name: exact.get(name[:-4]) or alike.get(folded(name[:-4]), []) for name in sidecars}
+    return {name: exact.get(stem) or alike.get(folded(stem), []) for name, stem in stems.items()}
 
 
-def read_sidecar(path: Path) -> list[str]:
-    lines = enumerate(io.StringIO(read_text(path), newline=None), start=1)
-    with naming(path):
-        return [caption for number, line in lines for caption in as_captions(line, f"line {number}")]
+def read_sidecars(paths: Iterable[Path], place: Path, encoding: str | None = None) -> dict[Path, list[str]]:
+    """Each one's lines that are not blank."""
+    contents = {}
+    for path in paths:
+        with naming(path):
+            contents[path] = read_bytes(path)
+    return {path: lines_of(text) for path, text in decode_all(contents, place, encoding).items()}
+
+
+def decode_all(contents: Mapping[Path, bytes], place: Path, encoding: str | None) -> dict[Path, str]:
+    """One caption is too short to tell its encoding by, so all those that are not Unicode are judged together."""
+    known = {path: "utf-8" for path, data in contents.items() if is_utf8(data)}
+    known |= {path: "utf-16" for path, data in contents.items() if data.startswith(BYTE_ORDER_MARKS)}
+    if (others := [path for path in contents if path not in known]) and not encoding:
+        where = others[0] if len(others) == 1 else f"{len(others)} caption files in {place}"
+        encoding = encoding_of(b"\n".join(contents[path] for path in others), where)
+    texts = {}
+    for path, data in contents.items():
+        with naming(path):
+            texts[path] = decode(data, known.get(path) or str(encoding))
+    return texts
+
+
+def lines_of(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, io.StringIO(text, newline=None))))
 
 
 class Authorship:
-    """Which sidecars hold just what fewcap wrote in them."""
+    """Which lines of sidecars fewcap wrote, and whose words they were."""
 
     def __init__(self) -> None:
-        self._folders: dict[Path, dict[str, list[str]]] = {}
+        self._folders: dict[Path, dict[Author, dict[str, list[str]]]] = {}
 
-    def is_generated(self, path: Path, captions: list[str]) -> bool:
-        return len(captions) == 1 and captions[0] in self._record(path.parent).get(path.name, [])
+    def author_of(self, path: Path, line: str) -> Author | None:
+        """None if fewcap did not write it."""
+        record = self._record(path.parent)
+        return next((author for author in SECTIONS if line in record[author].get(path.name, [])), None)
 
-    def claim(self, captions: Mapping[Path, str]) -> None:
+    def claim(self, lines: Mapping[Path, tuple[Sequence[str], Author]], present: Mapping[Path, list[str]]) -> None:
         """Record what is about to be written. What is there now stays on record, in case the writing stops."""
-        for path, caption in captions.items():
-            present = read_sidecar(path) if path.exists() else []
-            self._record(path.parent)[path.name] = [*present, caption]
-        for folder in {path.parent for path in captions}:
+        for path, (new, by) in lines.items():
+            for author, files in self._record(path.parent).items():
+                kept = [line for line in files.pop(path.name, []) if line in present.get(path, []) and line not in new]
+                if kept := kept + list(new) * (author == by):
+                    files[path.name] = kept
+        for folder in {path.parent for path in lines}:
             folder.mkdir(parents=True, exist_ok=True)
-            write_json(folder / RECORD, {"format_version": FORMAT_VERSION, "captions": self._record(folder)})
+            sections = {SECTIONS[author]: files for author, files in self._record(folder).items()}
+            write_json(folder / RECORD, {"format_version": FORMAT_VERSION, **sections})
 
-    def _record(self, folder: Path) -> dict[str, list[str]]:
+    def _record(self, folder: Path) -> dict[Author, dict[str, list[str]]]:
         if folder not in self._folders:
             path = folder / RECORD
             saved = parse_versioned(path.read_bytes(), path, FORMAT_VERSION) if path.exists() else {}
-            self._folders[folder] = saved.get("captions", {})
+            self._folders[folder] = {author: saved.get(key, {}) for author, key in SECTIONS.items()}
         return self._folders[folder]

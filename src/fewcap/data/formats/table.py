@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
-from fewcap.data.folders import is_image_name
-from fewcap.data.formats.columns import USUAL
-from fewcap.data.formats.entries import CaptionFile, NoColumns, as_name
+from fewcap.data.addresses import names_a_file
+from fewcap.data.formats.cells import as_name
+from fewcap.data.formats.choice import NoColumns, sample
+from fewcap.data.formats.entries import CaptionFile, Layout
 from fewcap.data.problems import Kind
 
 MAX_TITLE_ROWS = 100
@@ -23,29 +25,37 @@ def trimmed(row: Iterable[str]) -> list[str]:
 def find_header(found: CaptionFile, readings: list[list[list[str]]]) -> tuple[int, int, list[str]]:
     """Among some readings of the first rows, the one with the header; the first row of captions; and the header.
 
-    Two columns need no header if the first holds images' names.
+    Two columns need no header if the first holds images' names, and a column of those needs no usual name.
     """
+    columns = found.columns
     rows = [(number, choice, cells) for choice, reading in enumerate(readings) for number, cells in enumerate(reading)]
     rows = sorted(row for row in rows if row[2])
     for number, choice, cells in rows:
-        if found.can_read(cells):
+        if columns.are_among(cells) and not any(map(names_a_file, cells)):
             return choice, number + 1, cells
     for number, choice, cells in rows:
-        opens = number == rows[0][0] and len(cells) <= len(IMPLIED_HEADER) and is_image_name(as_name(cells[0], ""))
-        if opens and found.columns == USUAL and max(map(len, readings[choice])) > 1:
+        opens = number == rows[0][0] and len(cells) <= len(IMPLIED_HEADER) and names_a_file(as_name(cells[0], ""))
+        if opens and not columns.are_named and max(map(len, readings[choice])) > 1:
             return choice, number, IMPLIED_HEADER
-    raise NoColumns(max((cells for _, _, cells in rows[: 5 * len(readings)]), key=len, default=[]), found.columns)
+    for number, choice, cells in rows:
+        if len(cells) > 1 and not columns.image and columns.are_among(cells, image=False):
+            return choice, number + 1, cells
+    number, choice, header = max(rows[: 5 * len(readings)], key=lambda row: len(row[2]), default=(0, 0, []))
+    below = (dict(zip(header, cells, strict=False)) for cells in readings[choice][number + 1 :])
+    raise NoColumns(header, columns, sample(below))
 
 
-def add_rows(found: CaptionFile, header: list[str], rows: Iterable[tuple[str, list[str]]]) -> None:
-    """Each row comes with its place, for messages."""
+def add_rows(found: CaptionFile, header: list[str], rows: Iterable[tuple[str, int]], layout: Layout) -> None:
+    """Each row comes as its place, for messages, and its number in the layout."""
     seen: Counter[str] = Counter()
-    names = []
+    names, records, numbers = [], [], []
     for name in header:  # columns of one name, as two called "caption", are all kept
         names.append(name + " " * seen[name])
         seen[name] += 1
-    for where, cells in rows:
-        if len(cells) > len(header):
+    for where, number in rows:
+        if len(cells := trimmed(layout.cells[number])) > len(header):
             found.note(Kind.UNREAD, f"{where} has text in a column with no name")
         if cells and cells != header:
-            found.add(dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)), where)
+            records.append((where, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))))
+            numbers.append(number)
+    found.add_all(records, names, replace(layout, rows=numbers))

@@ -4,7 +4,8 @@ import io
 import re
 from itertools import islice
 
-from fewcap.data.formats.entries import CaptionFile, Entry, as_captions
+from fewcap.data.formats.cells import as_captions
+from fewcap.data.formats.entries import CaptionFile, Entry
 from fewcap.data.formats.table import MAX_TITLE_ROWS
 from fewcap.errors import FewcapError
 
@@ -18,7 +19,7 @@ def first_token_line(text: str, found: CaptionFile) -> int | None:
     for number, line in enumerate(islice(io.StringIO(text, newline=None), MAX_TITLE_ROWS), start=1):
         if _OPENING.match(line):
             return number
-        if found.can_read(line[:1000].split("\t")):  # a table with a header
+        if found.columns.are_among(line[:1000].split("\t")):  # a table with a header
             break
     return None
 

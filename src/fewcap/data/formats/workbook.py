@@ -10,16 +10,15 @@ from zipfile import ZipFile
 
 from openpyxl import load_workbook
 from openpyxl.utils import range_boundaries
-from openpyxl.utils.escape import unescape
 
 from fewcap.data.folders import is_image_name
-from fewcap.data.formats.entries import CaptionFile, NoColumns
-from fewcap.data.formats.table import MAX_TITLE_ROWS, add_rows, find_header, trimmed
+from fewcap.data.formats.choice import NoColumns
+from fewcap.data.formats.entries import UNCALCULATED, CaptionFile, Layout
+from fewcap.data.formats.table import IMPLIED_HEADER, MAX_TITLE_ROWS, add_rows, find_header, trimmed
 from fewcap.data.limits import MAX_CAPTION_BYTES, MAX_CELLS, check_limit
 from fewcap.data.problems import Kind
 from fewcap.errors import FewcapError
 
-_UNCALCULATED = "\0"  # stands for a formula with no saved result; no cell can hold it alone
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 
@@ -42,11 +41,14 @@ def read_workbook(data: bytes, found: CaptionFile) -> None:
             continue
         fields = found.columns.among(header)
         used = [n for n, name in enumerate(header) if name in (*fields.image[:1], *fields.captions, fields.split)]
-        placed = [(f"row {n} of the sheet {title!r}", row) for n, row in enumerate(rows[start:], start + 1) if row]
-        for where, row in placed:
-            if any(row[n] == _UNCALCULATED for n in used if n < len(row)):
+        placed = [(f"row {n} of the sheet {title!r}", n - 1) for n in range(start + 1, len(rows) + 1) if rows[n - 1]]
+        for where, number in placed:
+            if any(rows[number][n] == UNCALCULATED for n in used if n < len(rows[number])):
                 raise FewcapError(f"{where} has a formula with no saved result; save it from a spreadsheet program")
-        add_rows(found, header, placed)
+        try:
+            add_rows(found, header, placed, Layout(rows, None if header is IMPLIED_HEADER else start - 1, [], title))
+        except NoColumns as error:
+            unread[title] = error
     if unread and not found.entries:
         raise next(iter(unread.values()))
     for title in unread:
@@ -89,7 +91,7 @@ def _text(cell: Any, source: Any) -> str:
     """What the cell shows, as nearly as its value and format tell."""
     value = cell.value
     if value is None:
-        return _UNCALCULATED if source.data_type == "f" and cell.data_type == "n" else ""
+        return UNCALCULATED if source.data_type == "f" and cell.data_type == "n" else ""
     if cell.data_type == "e":  # as #N/A, where a look-up found no caption
         return ""
     if isinstance(value, bool):
@@ -98,4 +100,5 @@ def _text(cell: Any, source: Any) -> str:
         return value.date().isoformat()
     if isinstance(value, int | float) and value % 1 == 0:
         return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
-    return unescape(str(value)).replace("\r\n", "\n")
+    # openpyxl has undone most escapes. Undoing every "_xHHHH_" again would spoil a name such as "tile_x1024_y2048".
+    return str(value).replace("_x000D_", "\r").replace("_x000A_", "\n").replace("_x005F_", "_").replace("\r\n", "\n")

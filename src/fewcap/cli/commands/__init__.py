@@ -1,0 +1,1 @@
+"""The commands. Each is a thin layer over the library, which it imports only when it runs."""

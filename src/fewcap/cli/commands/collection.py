@@ -1,0 +1,130 @@
+"""The commands that look at a collection, add to it and give it back."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import fewcap
+from fewcap.cli import inspection, output
+from fewcap.cli.options import (
+    AsJson,
+    Backbone,
+    Bands,
+    CaptionColumns,
+    CaptionFile,
+    Edits,
+    Encoding,
+    Exclude,
+    ImageColumn,
+    ImageFolder,
+    MovedBackbone,
+    MovedImages,
+    SplitColumn,
+)
+from fewcap.data.formats.columns import Columns
+from fewcap.data.source import Source
+from fewcap.errors import FewcapError
+from fewcap.training.captions import find_source
+
+
+def inspect(
+    images: ImageFolder,
+    captions: CaptionFile = None,
+    image_column: ImageColumn = None,
+    caption_column: CaptionColumns = None,
+    split_column: SplitColumn = None,
+    encoding: Encoding = None,
+    exclude: Exclude = None,
+    bands: Bands = None,
+    edits: Edits = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what train would read, and what it would skip, without loading a model."""
+    columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
+    inspection.inspect(Source.of(images, captions, columns, edits).read(), as_json)
+
+
+def suggest(
+    images: ImageFolder,
+    captions: CaptionFile = None,
+    count: Annotated[int, Option(min=1, help="How many.")] = 30,
+    image_column: ImageColumn = None,
+    caption_column: CaptionColumns = None,
+    split_column: SplitColumn = None,
+    encoding: Encoding = None,
+    exclude: Exclude = None,
+    bands: Bands = None,
+    edits: Edits = None,
+    backbone: Backbone = None,
+) -> None:
+    """Print the images that are most worth describing next, best first."""
+    names = fewcap.suggest(
+        images,
+        captions,
+        count,
+        image_column=image_column,
+        caption_column=caption_column or (),
+        split_column=split_column,
+        encoding=encoding,
+        exclude=exclude or (),
+        bands=bands,
+        edits=edits,
+        backbone=backbone,
+    )
+    print("".join(output.printable(name) + "\n" for name in names), end="")
+
+
+def review(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A run's folder, or a folder of images.")],
+    images: MovedImages = None,
+    captions: CaptionFile = None,
+    image_column: ImageColumn = None,
+    caption_column: CaptionColumns = None,
+    split_column: SplitColumn = None,
+    encoding: Encoding = None,
+    exclude: Exclude = None,
+    bands: Bands = None,
+    edits: Edits = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8765,
+    browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
+    backbone: Backbone = None,
+) -> None:
+    """Write and correct captions on a local page. Train reads what you save."""
+    from fewcap.review.server import serve
+
+    columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
+    serve(*find_source(folder, images, captions, columns, edits), port, backbone, browser)
+
+
+def export(
+    run: Annotated[Path, Argument(metavar="RUN", help="A finished run's folder.")],
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A new .csv, .tsv, .xlsx, .jsonl or .json (COCO) file, or a folder for sidecars."),
+    ] = None,
+    xmp: Annotated[bool, Option("--xmp", help="Make the folder's sidecars .xmp files, and not .txt.")] = False,
+    embed: Annotated[bool, Option("--embed", help="Write each description into its image's file.")] = False,
+    images: MovedImages = None,
+    captions: Annotated[Path | None, Option(metavar="FILE", help="The run's caption file, if it has moved.")] = None,
+    image_column: ImageColumn = None,
+    caption_column: CaptionColumns = None,
+    split_column: SplitColumn = None,
+    encoding: Encoding = None,
+    exclude: Exclude = None,
+    edits: Edits = None,
+    backbone: MovedBackbone = None,
+) -> None:
+    """Write out the whole collection, with a person's caption wherever there is one and the model's elsewhere."""
+    from fewcap.cli.exporting import whole_collection
+    from fewcap.data.outputs.export import check_export, write_export
+
+    if not (run / "run.json").is_file():
+        raise FewcapError(f"{run}: is not a run's folder, as `fewcap train --out` makes")
+    if edits and not edits.is_file():
+        raise FewcapError(f"{edits}: no such file")
+    columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
+    source, drafts = find_source(run, images, captions, columns, edits)
+    check_export(source, out, xmp, embed)
+    write_export(catalogue := whole_collection(run, source, drafts, backbone), out, xmp, embed)
+    output.print_export(len(catalogue.images), [caption.author for caption in catalogue.captions.values()])

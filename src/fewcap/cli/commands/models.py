@@ -1,0 +1,92 @@
+"""The commands that use a trained model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import fewcap
+from fewcap.cli import files, output
+from fewcap.cli.options import (
+    Bands,
+    CaptionColumns,
+    Encoding,
+    Exclude,
+    ImageColumn,
+    ImageFolder,
+    ModelName,
+    MovedBackbone,
+)
+from fewcap.cli.peoples import peoples_captions
+from fewcap.data.drafts import Draft
+from fewcap.data.formats.columns import Columns
+from fewcap.data.writers import open_output
+from fewcap.storage import json_line, write_atomically
+
+
+def caption(
+    model: ModelName,
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    out: Annotated[
+        Path | None,
+        Option(help="A new .jsonl, .csv or .json (COCO results) file, or a folder for a .txt file an image."),
+    ] = None,
+    captions: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The images' records: for their context, and with --edits for their captions."),
+    ] = None,
+    image_column: ImageColumn = None,
+    caption_column: CaptionColumns = None,
+    encoding: Encoding = None,
+    exclude: Exclude = None,
+    bands: Bands = None,
+    ids: Annotated[Path | None, Option(help="The COCO or Karpathy file whose ids the COCO results should use.")] = None,
+    backbone: MovedBackbone = None,
+    regions: Annotated[
+        str | None, Option(help="The model's detector, if it has moved, or other bottom-up features.")
+    ] = None,
+    edits: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="What review saved. People's captions are then given in place of the model's."),
+    ] = None,
+) -> None:
+    """Caption images with a trained model, a JSON line for each."""
+    columns = Columns.of(image_column, caption_column, None, encoding, exclude, bands)
+    images, folders = files.named_images(paths, columns)
+    writer = open_output(out, images, ids)
+    peoples = peoples_captions(Path(model), folders, images, captions, columns, edits) if edits else {}
+    drafts = {name: Draft(found.texts[0], 1.0) for name, found in peoples.items()}
+    captioner = fewcap.load(model, backbone=backbone, regions=regions, bands=bands)
+    records = None if edits and not captioner.context_columns else captions
+    context = files.known_fields(records, image_column, captioner.context_columns, images, encoding)
+    others = {name: path for name, path in writer.wanted.items() if name not in drafts}
+    if others := files.sound_images(others, captioner._parts.backbone.bands):
+        drafts.update(zip(others, captioner.draft(others.values(), [context[name] for name in others]), strict=True))
+    writer.write({name: drafts[name] for name in images if name in drafts}, {n: c.author for n, c in peoples.items()})
+
+
+def explain(
+    model: ModelName,
+    image: Annotated[Path, Argument(metavar="IMAGE", help="An image file.")],
+    out: Annotated[Path, Option(metavar="FILE", help="An .html or .svg file.")],
+    caption: Annotated[str | None, Option(metavar="TEXT", help="By default, the model's own.")] = None,
+    backbone: MovedBackbone = None,
+) -> None:
+    """Draw an image's graph, a caption's, and the transport between them."""
+    files.check_drawing(out)
+    found = fewcap.load(model, backbone=backbone).explain(image, caption)
+    write_atomically(out, (found.svg() if out.suffix.lower() == ".svg" else found.html()).encode())
+    output.print_explanation(found.caption, found.distance, found.unsupported, found.left_out)
+
+
+def match(
+    model: ModelName,
+    images: ImageFolder,
+    pairs: Annotated[Path, Argument(metavar="PAIRS", help='JSON Lines, each with an "image" and a "caption".')],
+    backbone: MovedBackbone = None,
+) -> None:
+    """Add to each image-caption pair its graph distance, from 0 (alike) to 4."""
+    records, paths = files.read_pairs(pairs, images)
+    distances = fewcap.load(model, backbone=backbone).match(paths, [record["caption"] for record in records])
+    for record, distance in zip(records, distances, strict=True):
+        print(json_line({**record, "distance": round(distance, 6)}))

@@ -1,0 +1,26 @@
+"""Who wrote a caption, and how fewcap's own output says so."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Author(StrEnum):
+    """The values of an export's `source`."""
+
+    WRITTEN = "written"  # by a person
+    ACCEPTED = "accepted"  # by a model, and passed by a person. It may train, but never judge
+    MODEL = "model"  # which is neither trained on nor scored against
+
+
+@dataclass(frozen=True)
+class Credited:
+    """An image's captions, on their way out."""
+
+    texts: list[str]  # the best first; a model's is alone
+    author: Author
+    confidence: float | None = None  # a model's
+
+
+def may_replace(new: Author, old: Author) -> bool:
+    """Of captions that fewcap itself put in a file. A model's never takes the place of one that a person has passed."""
+    return list(Author).index(new) <= list(Author).index(old)

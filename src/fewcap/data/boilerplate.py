@@ -1,0 +1,19 @@
+"""What cameras and programs put where a description belongs."""
+
+import re
+
+_WRITTEN_BY_A_MACHINE = re.compile(
+    r"""(?!(AN?|THE)\ )([A-Z][A-Z\d.&-]*\ +){0,3}(DIGITAL\ (STILL\ )?CAMERA|CAMERA\ PICTURES|DSC)
+    | (KODAK|SANYO|SAMSUNG|MINOLTA)\ Digital\ (Still\ )?Camera | SAMSUNG(\ CSC)?
+    | Digital\ (Still)?Camera | Digital\ Image
+    | Exif_JPEG\w* | DCIM([\\/]\S*)? | <[\w\ ,/.-]*\d[\w\ ,/.-]*> | My\ beautiful\ picture | LEAD\ Technologies\ Inc.*
+    | (IMG|DSC[NF]?|DJI|PICT|GOPR|_MG|_DSC)_?\d{4,}(\.\w{3,4})?
+    | default | Screenshot | dav | sdr | mde | cof | rbt | oznor\w*
+    | (Created|Processed|Edited|Made)\ (with|by|in)\ (The\ )?(GIMP|VSCO|Snapseed|Polarr|Canva|ImageMagick|Photoshop).*
+    | CREATOR:\ gd-jpeg.* | ImageJ=.* | \{"shape":.* | <\?xml.* | <OME.* | Aperio\ Image\ Library.*""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def is_boilerplate(text: str) -> bool:
+    return bool(_WRITTEN_BY_A_MACHINE.fullmatch(text))

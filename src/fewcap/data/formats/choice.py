@@ -1,0 +1,169 @@
+"""What a table's values say of its columns, where their names are not enough."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from fewcap.data.addresses import names_a_file, path_in
+from fewcap.data.formats.cells import as_name
+from fewcap.data.formats.columns import ANSWER_FIELDS, Columns, is_auxiliary, plain, stem
+from fewcap.data.names import NameIndex
+from fewcap.errors import FewcapError
+from fewcap.progress import some
+
+SAMPLE = 200  # values of each column
+LISTED = 12  # columns, in an error
+_INSTRUCTION = re.compile(
+    r"""<image> | ^(please\ |briefly\ |(can|could)\ you\ )*
+    (describe|caption|write|generate|provide|give|create|summari[sz]e|explain|tell\ me|analy[sz]e)\b
+    .{0,80}\b(image|picture|photo|photograph|caption|description|scene|this|see|alt)\b
+    | ^what\b.{0,80}\b(image|picture|photo|see|shown?|depicted|happening)\b.{0,40}\?$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_LIKELY = re.compile(r"image|img|photo|picture|file|src|path|url|caption|descr|alt|text|title|answer")
+
+Samples = Mapping[str, Sequence[Any]]
+
+
+class NoColumns(FewcapError):
+    """A table or a list has no column for the image, or none for the caption."""
+
+    def __init__(self, names: list[str], columns: Columns, samples: Samples | None = None, why: str = "") -> None:
+        samples, fields = samples or {}, columns.among(names)
+        ranked = sorted(filter(None, names), key=lambda name: -_promise(name, samples.get(name, ())))
+        found = ", ".join(repr(name[:40]) for name in ranked[:LISTED])
+        found += f" and {len(ranked) - LISTED} more" * (len(ranked) > LISTED)
+        image, captions = columns.image or "image", ",".join(columns.captions) or "caption"
+        parts = {
+            "image": fields.image,
+            "caption": fields.captions or not columns.with_captions,
+            "split": fields.split or not columns.split,
+            "context": all(fields.context),
+        }
+        flags = " and ".join(f"--{part}-column" for part, present in parts.items() if not present)
+        header = ",".join(filter(None, (image, captions * columns.with_captions, columns.split, *columns.context)))
+        advice = f"; it has {found}, so give {flags}" if found and flags else ""
+        needs = f'it needs a header or fields that name the columns, as "{header}"'
+        super().__init__(f"no usable row: {why or needs}{advice}")
+
+
+@dataclass(frozen=True)
+class Choice:
+    images: list[str]  # the columns that may name a row's image, best first
+    ignored: list[str]  # those that have a caption column's name, and no captions
+
+
+def sample(records: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """Every column, with its first values that are not empty."""
+    samples: dict[str, list[Any]] = defaultdict(list)
+    for record in records:
+        for name, value in record.items():
+            if len(values := samples[name]) < SAMPLE and value not in (None, "", []):
+                values.append(value)
+    return dict(samples)
+
+
+def choose(records: Sequence[Mapping[str, Any]], columns: Columns, index: NameIndex | None) -> Choice:
+    """`index` has the collection's images, where those are known."""
+    samples = sample(records)
+    ignored = ignored_columns(samples, columns)
+    names = [name for name in samples if name not in ignored]
+    fields = columns.among(names)
+    others = [name for name in names if name not in (*fields.captions, *fields.context) and not is_auxiliary(name)]
+    images = fields.image if columns.image else _image_columns(samples, fields.image, others, index)
+    if not (images and columns.are_among(names, image=False)):
+        why = f"{ignored[0]!r} holds instructions or names, not captions" if ignored and not fields.captions else ""
+        raise NoColumns(names, columns, samples, why)
+    _refuse_repeats(records, images[0], names, len(fields.captions))
+    return Choice(images, ignored)
+
+
+def ignored_columns(samples: Samples, columns: Columns) -> list[str]:
+    if columns.captions:
+        return []
+    fields, answered = columns.among(samples), any(stem(name) in ANSWER_FIELDS for name in samples)
+    ignored = []
+    for name in fields.captions + fields.unread:
+        texts = [value.strip() for value in samples[name] if isinstance(value, str)]
+        may_ask = stem(name) == "prompt" or (answered and stem(name) == "text")
+        asks = (
+            _INSTRUCTION.search(text) or (may_ask and answered and text.endswith(("?", "\uff1f"))) for text in texts
+        )
+        constant = may_ask and len(set(texts)) == 1 and len(texts) > 2 - answered
+        if constant or _mostly(asks) or (stem(name) in ANSWER_FIELDS and _mostly(map(names_a_file, texts))):
+            ignored.append(name)
+    return ignored
+
+
+def _image_columns(samples: Samples, usual: list[str], others: list[str], index: NameIndex | None) -> list[str]:
+    """A column of numbers or of plain ids gives way to one that holds files' names."""
+    texts = {name: _as_names(samples[name]) for name in (*usual, *others)}
+    files = [name for name in usual if any(map(names_a_file, texts[name]))]
+    weak = [name for name in usual if plain(name) in ("id", "name") or all(map(_is_number, texts[name]))]
+    if files:
+        return [name for name in usual if name in files or name not in weak]
+    found = [name for name in others if index and _mostly(_finds(index, text) for text in texts[name])]
+    if usual and (usual[0] not in weak or usual[0] in found):
+        return usual
+    ids = texts[usual[0]] if usual else []
+    are_names = index and any(_finds(index, text, by_number=True) for text in ids) and not _counts(ids)
+    if not found and not are_names:  # as where files were named for their records' ids, and not for their addresses
+        found = [name for name in others if _mostly(map(names_a_file, texts[name]))]
+    found = [name for name in usual if name in found][:1] or found
+    if len({_stem_of(texts[name][0]) for name in found}) > 1:
+        raise FewcapError(f"{some(list(map(repr, found)))} all hold images' names; choose one with --image-column")
+    return found[:1] or usual
+
+
+def _refuse_repeats(records: Sequence[Mapping[str, Any]], image: str, names: list[str], captions: int) -> None:
+    """As in two lists side by side, where the second's captions would go to the first's images."""
+    twins = [name for name in names if name != image and plain(name) == plain(image)]
+    twins += [name for name in names if name != image and captions > 1 and stem(name) == stem(image)]
+    for twin in twins:
+        if any(record.get(twin) and record.get(image) != record[twin] and image in record for record in records):
+            remedy = "give each image a row of its own, under one such column"
+            raise FewcapError(f"two columns, {image.strip()!r} and {twin.strip()!r}, name different images; {remedy}")
+
+
+def _as_names(values: Iterable[Any]) -> list[str]:
+    names = []
+    for value in values:
+        with suppress(FewcapError):
+            names.append(as_name(value, ""))
+    return list(filter(None, names))
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"0|[1-9]\d{0,17}", text))
+
+
+def _counts(texts: list[str]) -> bool:
+    """Whether these could be rows' numbers."""
+    return all(map(_is_number, texts)) and max(map(int, texts)) - min(map(int, texts)) < 2 * len(texts)
+
+
+def _finds(index: NameIndex, text: str, by_number: bool = False) -> bool:
+    try:
+        return len(text) < 1000 and (by_number or not _is_number(text)) and bool(index.find(text))
+    except FewcapError:  # it fits several
+        return True
+
+
+def _stem_of(text: str) -> str:
+    leaf = re.split(r"[\\/]", path_in(text))[-1].casefold()
+    return leaf.rpartition(".")[0] if names_a_file(text) else leaf
+
+
+def _mostly(findings: Iterable[object]) -> bool:
+    found = list(map(bool, findings))
+    return 2 * sum(found) > len(found)
+
+
+def _promise(name: str, values: Sequence[Any]) -> int:
+    """How likely a column is to be one that is wanted."""
+    texts = [value for value in values if isinstance(value, str)]
+    holds = 4 if _mostly(map(names_a_file, texts)) else 2 if _mostly(text.count(" ") > 2 for text in texts) else 0
+    return holds + bool(_LIKELY.search(plain(name)))

@@ -1,0 +1,98 @@
+"""The description in a photo's own metadata: its XMP, or else its IPTC, or else its EXIF."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from PIL import Image, IptcImagePlugin
+
+from fewcap.data.authors import Author
+from fewcap.data.boilerplate import is_boilerplate
+from fewcap.data.formats.cells import is_missing
+from fewcap.data.formats.xmp import Description, read_xmp
+from fewcap.data.image_files import is_tiff, reading, with_pillow
+from fewcap.data.text import decode, encoding_of, is_utf8
+
+DESCRIPTION, MAKE, MODEL, XMP, IPTC = 270, 271, 272, 700, 33723  # tags of EXIF and TIFF
+CAPTION = (2, 120)  # of IPTC
+IPTC_FIELDS = {5: "title", 25: "subject", 80: "creator", 90: "City", 92: "Location", 95: "State", 101: "Country"}
+
+
+def read_embedded(path: Path, encoding: str | None = None) -> Description:
+    """A file that cannot be read is a `BadImage`. `encoding` is for IPTC and EXIF that are not UTF-8."""
+    with warnings.catch_warnings(action="ignore"), reading(path) as (file, head):
+        packet, iptc, exif, notes = _of_tiff(file) if is_tiff(head) else _of_image(with_pillow(file, head))
+
+    def text(value: Any) -> str:
+        data = b", ".join(value) if isinstance(value, list) else value if isinstance(value, bytes) else b""
+        data = data.partition(b"\0")[0].strip()
+        return decode(data, "utf-8" if is_utf8(data) else encoding or encoding_of(data, path))
+
+    found = read_xmp(packet) if packet else Description()
+    camera = {" ".join(text(exif.get(tag)) for tag in tags).casefold() for tags in ([MAKE], [MODEL], [MAKE, MODEL])}
+    texts = [*found.texts, text(iptc.get(CAPTION)), text(exif.get(DESCRIPTION)), *notes]
+    texts = [text for text in texts if text.casefold() not in camera and text != path.name]
+    fields = {name: text(iptc[2, number]) for number, name in IPTC_FIELDS.items() if (2, number) in iptc}
+    return replace(found, texts=texts, fields=fields | found.fields)
+
+
+def best_of(found: Description) -> tuple[str, Author] | None:
+    """A person's description comes before any that fewcap wrote."""
+    texts = [text for text in found.texts if text and not is_missing(text) and not is_boilerplate(text)]
+    text = min(texts, key=found.is_ours, default=None)
+    return (text, found.author_of(text)) if text else None
+
+
+Parts = tuple[bytes | None, dict[Any, Any], dict[int, Any], list[str]]  # XMP, IPTC, EXIF and PNG's own description
+
+
+def _of_image(image: Image.Image) -> Parts:
+    if image.format == "PNG":
+        _read_late_text(image)
+    exif, iptc = Image.Exif(), None
+    with suppress(Exception):  # damage to one kind leaves the others
+        exif.load(image.info.get("exif") or b"")
+    with suppress(Exception):
+        iptc = IptcImagePlugin.getiptcinfo(image)  # type: ignore[arg-type]
+    tags = {
+        tag: value.encode("latin-1") for tag in (DESCRIPTION, MAKE, MODEL) if isinstance(value := exif.get(tag), str)
+    }
+    packet, note = image.info.get("xmp"), image.info.get("Description")
+    return packet.encode() if isinstance(packet, str) else packet, iptc or {}, tags, [note.strip()] if note else []
+
+
+def _read_late_text(image: Any) -> None:
+    """Pillow reads the chunks that follow the pixels only once it has decoded those, which is slow."""
+    image.fp.seek(8)
+    with suppress(Exception):
+        while (chunk := image.png.read())[0] != b"IEND":
+            if chunk[0] in (b"iTXt", b"tEXt", b"zTXt", b"eXIf"):
+                image.png.call(*chunk)
+            image.fp.seek(chunk[1] + chunk[2] + 4)
+    image.info.update(image.png.im_info)
+
+
+def _of_tiff(file: IO[bytes]) -> Parts:
+    """Pillow opens only some kinds of TIFF, so `tifffile` finds the tags."""
+    import tifffile
+
+    values = {}
+    with tifffile.TiffFile(file, name="image") as tiff:
+        for number in (DESCRIPTION, MAKE, MODEL, XMP, IPTC):
+            if tag := tiff.pages.first.tags.get(number):
+                file.seek(tag.valueoffset)
+                values[number] = file.read(tag.valuebytecount)
+    return values.get(XMP), _iptc(values.get(IPTC, b"")), values, []
+
+
+def _iptc(data: bytes) -> dict[tuple[int, int], list[bytes]]:
+    """Each field is 0x1C, its record, its number, two bytes of length, and its value."""
+    fields: dict[tuple[int, int], list[bytes]] = {}
+    at = 0
+    while len(head := data[at : at + 5]) == 5 and head[0] == 0x1C:
+        end = at + 5 + int.from_bytes(head[3:])
+        fields.setdefault((head[1], head[2]), []).append(data[at + 5 : end])
+        at = end
+    return fields

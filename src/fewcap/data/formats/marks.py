@@ -1,0 +1,47 @@
+"""Telling who wrote a row's caption, in a file that fewcap wrote."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from fewcap.data.authors import Author
+from fewcap.data.formats.columns import plain
+
+SOURCE, CONFIDENCE = "source", "confidence"
+OWN = "fewcap_"  # goes before those, in a table that has such a column already
+DRAFTS_FIELDS = {"image", "imageid", "filename", "caption", CONFIDENCE, "flags", "split"}  # as `caption` writes them
+FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")  # what a spreadsheet would run
+_AUTHORS = {author.value: author for author in Author}
+
+
+def author_of(record: Mapping[str, Any]) -> Author | None:
+    """None if it is not marked."""
+    source, confidence = mark_fields(tuple(record))
+    if source:
+        return _AUTHORS.get(str(record[source]).strip().lower())
+    if confidence and re.fullmatch(r"0([.,]\d+)?|\d(\.\d+)?e-\d+", str(record[confidence]).strip()):
+        return Author.MODEL  # a person's caption has 1
+    return None
+
+
+@lru_cache(maxsize=256)
+def mark_fields(names: tuple[str, ...]) -> tuple[str | None, str | None]:
+    """That which may name the author; and the confidence, if the fields are only those of a model's drafts."""
+    spelt = {plain(name): name for name in names}
+    source = spelt.get(plain(OWN + SOURCE)) or spelt.get(SOURCE)
+    return source, spelt.get(CONFIDENCE) if spelt.keys() - {""} <= DRAFTS_FIELDS else None
+
+
+def spreadsheet_text(text: str) -> str:
+    """A cell that a spreadsheet shows, and does not run."""
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def spreadsheet_name(name: str) -> str:
+    return f"./{name}" if FORMULA.match(name) else name
+
+
+def unguarded(text: str) -> str:
+    """What `spreadsheet_text` was given."""
+    return text[1:] if text.startswith("'") and FORMULA.match(text[1:]) else text

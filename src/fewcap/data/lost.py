@@ -1,0 +1,41 @@
+"""Undescribed images that were deleted after a run began. The run keeps their places, so its checkpoints still fit."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fewcap.data.digests import Content
+from fewcap.data.items import Item
+from fewcap.data.splits import Split
+
+Roll = Mapping[str, Mapping[str, Any]]  # by name
+
+
+def roll_of(split: Split, contents: Mapping[str, Content]) -> Roll:
+    """What a run must know of its undescribed images once their files have gone."""
+    unseen = {item.name for item in split.unseen}
+    return {
+        item.name: {"content": contents[item.name]}
+        | ({"unseen": item.split} if item.name in unseen else {})
+        | ({"context": item.context} if item.context else {})
+        for item in split.undescribed + split.unseen
+    }
+
+
+def restored(roll: Roll, folder: Path, items: list[Item], split: Split) -> tuple[list[Item], dict[Path, Content]]:
+    """The items with the deleted ones back among them, and what those held. `split` is of the items."""
+    present, judged = {item.name for item in items}, (split.held_out + split.test)[0].picture
+    gone = {name: facts for name, facts in roll.items() if name not in present and not (folder / name).exists()}
+    back = [
+        # An unseen training image was a copy of one that judges.
+        Item(
+            name,
+            [],
+            facts.get("unseen", "train"),
+            judged if facts.get("unseen") == "train" else None,
+            context=facts.get("context", {}),
+        )
+        for name, facts in gone.items()
+    ]
+    contents = {folder / name: Content(*facts["content"]) for name, facts in gone.items()}
+    return sorted(items + back, key=lambda item: item.name), contents

@@ -1,0 +1,162 @@
+"""The user's own table, with its empty captions filled and each caption's author beside it."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fewcap.data.addresses import is_address
+from fewcap.data.authors import Author
+from fewcap.data.boilerplate import is_boilerplate
+from fewcap.data.formats.columns import plain
+from fewcap.data.formats.entries import Entry, Layout, Table
+from fewcap.data.formats.marks import CONFIDENCE, OWN, SOURCE, author_of
+from fewcap.data.formats.table import trimmed
+from fewcap.data.items import has_words
+from fewcap.data.names import NameIndex
+from fewcap.data.outputs.catalogue import Catalogue
+
+Value = str | int | float | None
+
+
+@dataclass
+class Sheet:
+    """Rows and columns count from 0."""
+
+    layout: Layout  # as the user has it
+    names: list[str]  # of the columns, with any that are added
+    images: int  # the column that names them
+    captions: int  # and that which is filled
+    read: list[int] = field(default_factory=list)  # the columns that fewcap reads
+    changes: dict[int, dict[int, Value]] = field(default_factory=lambda: defaultdict(dict))  # by row, then column
+    path: Path | None = None
+
+    def rows(self) -> list[list[Value]]:
+        rows: list[list[Value]] = [list(row) for row in self.layout.cells]
+        for number, cells in self.changes.items():
+            rows += [[] for _ in range(number + 1 - len(rows))]
+            rows[number] += [""] * (len(self.names) - len(rows[number]))
+            for column, value in cells.items():
+                rows[number][column] = value
+        return rows
+
+
+def filled_sheets(catalogue: Catalogue) -> list[Sheet]:
+    """One for each of the caption file's tables. What they lack is added below the last. With no table, a plain one."""
+    tables, folder = catalogue.listed.captions.tables, catalogue.source.folder
+    if len({table.path for table in tables}) != 1 or not all(map(_is_flat, tables)):
+        return [_plain_sheet(catalogue)]
+    home = tables[0].path.parent.relative_to(folder).as_posix() if catalogue.listed.captions.sources else "."
+    if home != ".":  # a metadata file in a subfolder can name only its own images
+        return [_plain_sheet(catalogue)]
+    written = (entry.image for table in tables for entry in table.entries if entry)
+    names = NameIndex(catalogue.listed.listing.every_image()).find_all(written, folder)
+    fillers, said = [_Filler(table, catalogue) for table in tables], defaultdict[str, set[str]](set)
+    for filler in fillers:
+        filler.fill(names, said)
+    starts = Counter(
+        text.removesuffix(name) if text.endswith(name) else "" for text, name in names.items() if not is_address(text)
+    )
+    start = min(starts, key=len, default="")  # the folders that the user puts before a name
+    for item in catalogue.listed.items:
+        rows = [row for row in catalogue.rows(item.name) if row["caption"] not in said.get(item.name, ())]
+        for row in rows if rows or item.name in said else [{}]:
+            fillers[-1].append(start + item.name, row, item.split)
+    return [filler.sheet for filler in fillers]
+
+
+class _Filler:
+    def __init__(self, table: Table, catalogue: Catalogue) -> None:
+        self._table, self._catalogue = table, catalogue
+        layout = table.layout or _laid_out(table)
+        width = max(len(table.names), *(len(trimmed(map(str, layout.cells[row]))) for row in layout.rows), 0)
+        names = table.names + [""] * (width - len(table.names))
+        fields = catalogue.source.columns.among(name for name in table.names if name not in table.choice.ignored)
+        self._captions = [names.index(name) for name in fields.captions]
+        self._split = names.index(fields.split) if fields.split else None
+        self._source, self._confidence = _mark_columns(table, names)
+        images = [names.index(name) for name in table.choice.images]
+        self.sheet = Sheet(layout, names, images[0], self._captions[0], [*images, *self._captions], path=table.path)
+        self.sheet.read += [] if self._split is None else [self._split]
+        if layout.header is not None:
+            self.sheet.changes[layout.header] = dict(list(enumerate(names))[width:])
+        self._end = max(number for number, row in enumerate(layout.cells) if any(row)) + 1
+
+    def fill(self, names: Mapping[str, str], said: dict[str, set[str]]) -> None:
+        """`said` gathers each image's captions that are in a row."""
+        for row, entry in zip(self.sheet.layout.rows, self._table.entries, strict=True):
+            name, own = names.get(entry.image, "") if entry else "", _captions_of(entry)
+            found, cells = self._catalogue.captions.get(name), self.sheet.changes[row]
+            if entry and own and (entry.author == Author.WRITTEN or not found):
+                cells |= {self._source: entry.author.value} | (
+                    {self._confidence: None} if entry.author == Author.WRITTEN else {}
+                )
+                said[name].update(own)
+            elif found:
+                self._put(row, self._catalogue.rows(name)[0])
+                said[name].add(found.texts[0])
+            else:
+                said[name].update(())
+
+    def append(self, image: str, caption: Mapping[str, Any], split: str) -> None:
+        self.sheet.changes[self._end][self.sheet.images] = image
+        if self._split is not None:
+            self.sheet.changes[self._end][self._split] = split
+        if caption:
+            self._put(self._end, caption)
+        self._end += 1
+
+    def _put(self, row: int, caption: Mapping[str, Any]) -> None:
+        cells = self.sheet.changes[row]
+        cells[self._captions[0]] = caption["caption"]
+        cells[self._source], cells[self._confidence] = caption[SOURCE], caption[CONFIDENCE]
+
+
+def _captions_of(entry: Entry | None) -> list[str]:
+    return [text for text in entry.captions if has_words(text) and not is_boilerplate(text)] if entry else []
+
+
+def _mark_columns(table: Table, names: list[str]) -> tuple[int, int]:
+    """An earlier export's are used again. Otherwise they join `names`, and leave any of the user's own alone."""
+    spelt = {plain(name): name for name in table.names}
+    values = {str(record.get(spelt[SOURCE]) or "").strip().lower() for record in table.records if SOURCE in spelt}
+    is_export = any(map(author_of, table.records)) and values <= {"", *Author}
+    clashes = plain(OWN + SOURCE) in spelt or (not is_export and bool({SOURCE, CONFIDENCE} & spelt.keys()))
+    wanted = [OWN * clashes + name for name in (SOURCE, CONFIDENCE)]
+    names += [name for name in wanted if plain(name) not in spelt]
+    source, confidence = (names.index(spelt.get(plain(name), name)) for name in wanted)
+    return source, confidence
+
+
+def _is_flat(table: Table) -> bool:
+    """Whether each value fits a cell, as a chat does not."""
+    values = (value for record in table.records for value in record.values())
+    nested = (part for value in values for part in (value if isinstance(value, list) else [value]))
+    return bool(table.layout) or not any(isinstance(part, Mapping | list) for part in nested)
+
+
+def _laid_out(table: Table) -> Layout:
+    """Records of JSON or Parquet, as rows."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, list):
+            return (
+                json.dumps(value, ensure_ascii=False, default=str)
+                if len(value) > 1
+                else cell(value[0])
+                if value
+                else ""
+            )
+        return "" if value is None or value != value else value if type(value) in (int, float) else str(value)
+
+    cells = [table.names, *([cell(record.get(name)) for name in table.names] for record in table.records)]
+    return Layout(cells, 0, list(range(1, len(cells))))
+
+
+def _plain_sheet(catalogue: Catalogue) -> Sheet:
+    records = catalogue.records()
+    sheet = Sheet(Layout([list(records[0])], 0, []), list(records[0]), 0, 1)
+    sheet.changes.update((row, dict(enumerate(record.values()))) for row, record in enumerate(records, start=1))
+    return sheet
