@@ -46,14 +46,14 @@ def test_push_to_hub_says_what_it_reveals_first_and_uploads_the_model_alone(run,
 
     monkeypatch.setattr(HfApi, "create_repo", create)
     monkeypatch.setattr(HfApi, "upload_folder", lambda _, folder_path, **__: {p.name for p in folder_path.iterdir()})
-    sent = fewcap.load(run).push_to_hub("owner/name", private=True)
+    monkeypatch.setattr(HfApi, "repo_info", lambda *_, **__: SimpleNamespace(private=True))
+    sent = fewcap.load(run).push_to_hub("owner/name")
     assert sent == {"README.md", "config.json", "model.json", "model.safetensors", "graphs.safetensors"}
 
 
 def test_from_pretrained_gives_the_hub_its_revision_and_token(run, tmp_path, monkeypatch):
     asked = []
     fewcap.load(run).save_pretrained(tmp_path)
-    monkeypatch.setattr("huggingface_hub.hub_mixin.hf_hub_download", lambda **_: tmp_path / "config.json")
     found = SimpleNamespace(sha="a" * 40, siblings=[SimpleNamespace(rfilename="model.json")])
     monkeypatch.setattr(HfApi, "repo_info", lambda *_, **options: asked.append(options) or found)
     for call in ("hf_hub_download", "snapshot_download"):

@@ -178,7 +178,10 @@ def test_caption_gives_what_was_saved_in_place_of_the_models_own(cli, run, tmp_p
     a, b, c = map(json.loads, cli("caption", run, folder, "--edits", folder / NAME).out.splitlines())
     assert (a["caption"], c) == ("A draft.", {"image": "c.jpg", "caption": "Mine.", "confidence": 1})
     assert b["caption"] == own[1]["caption"] and own[2]["caption"] != "Mine."
-    assert "names none of these images" in cli("caption", run, tmp_path, "--edits", folder / NAME).err
+    assert (
+        "names none of these images"
+        in cli("caption", run, write_pictures(tmp_path / "other", "c.png"), "--edits", folder / NAME).err
+    )
     assert "no such file" in cli("caption", run, folder, "--edits", tmp_path / NAME).err
 
 

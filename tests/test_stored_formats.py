@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -79,8 +80,9 @@ def test_a_review_its_edits_sidecars_and_unpacked_images_open(stored, monkeypatc
     assert drafts["007.png"].caption == "A black background with a brown hexagon." and drafts["007.png"].confidence > 0
     assert items[6].accepted and items[0].captions[-1] == "A café-brown shape."
     assert [item.captions for item in load_collection(stored / "sidecars", None)] == [[], ["A person wrote this."]]
-    monkeypatch.delattr("fewcap.data.unpacking._unpack")
-    assert load_collection(image_folder(stored / "set.parquet"), None)[0].captions == ["A shape."]
+    [unpacked] = filter(Path.is_dir, (stored / "cache/unpacked-v1").iterdir())  # which a stored review may name
+    for folder in (unpacked, image_folder(stored / "set.parquet")):
+        assert [(item.name, item.captions) for item in load_collection(folder, None)] == [("a.png", ["A shape."])]
 
 
 def test_cached_features_and_regions_are_used_and_are_what_would_be_found_now(stored, monkeypatch):

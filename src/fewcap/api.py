@@ -133,15 +133,17 @@ def load(
     *,
     backbone: PathLike | None = None,
     regions: PathLike | None = None,
+    base: PathLike | None = None,
     bands: str | Sequence[int] | None = None,
 ) -> Model:
     """The model in a run's folder or on the Hugging Face Hub.
 
     `backbone` says where its backbone has moved, and `regions` where its detector has, or other bottom-up features.
+    `base` says where its pretrained captioner's base has.
     `bands` is for rasters whose bands are in another order than those that it was trained on.
     """
     places = (None if place is None else os.fspath(place) for place in (backbone, regions))
-    parts = ModelParts.load(os.fspath(model))
+    parts = ModelParts.load(os.fspath(model), os.fspath(base) if base else None)
     if bands:
         parts = replace(parts, backbone=replace(parts.backbone, bands=checked_bands(bands)))
     return Model(parts, *places)

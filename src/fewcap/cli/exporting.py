@@ -11,7 +11,9 @@ from fewcap.data.survey import look_at
 from fewcap.progress import log
 
 
-def whole_collection(run: Path, source: Source, drafts: dict[str, Draft], backbone: str | None) -> Catalogue:
+def whole_collection(
+    run: Path, source: Source, drafts: dict[str, Draft], backbone: str | None, base: str | None
+) -> Catalogue:
     """The run's model is loaded only if some image has neither a person's caption nor a draft."""
     catalogue = Catalogue(source)
     catalogue.add(drafts)
@@ -23,6 +25,6 @@ def whole_collection(run: Path, source: Source, drafts: dict[str, Draft], backbo
     if sound:
         log.info("Captioning %d images that the run has no draft for", len(sound))
         context = [item.context for item in catalogue.listed.items if item.name in sound]
-        model = fewcap.load(run, backbone=backbone)
+        model = fewcap.load(run, backbone=backbone, base=base)
         catalogue.add(dict(zip(sound, model.draft([new[name] for name in sound], context), strict=True)))
     return catalogue

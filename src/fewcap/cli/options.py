@@ -56,6 +56,7 @@ Regions = Annotated[
     ),
 ]
 MovedBackbone = Annotated[str | None, Option(help="Where the model's backbone is, if it has moved.")]
+MovedBase = Annotated[str | None, Option(help="Where the pretrained captioner's base is, if it has moved.")]
 Edits = Annotated[
     Path | None, Option(metavar="FILE", help="What review saves. By default, fewcap-edits.jsonl in the image folder.")
 ]

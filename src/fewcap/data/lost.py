@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.digests import Content
+from fewcap.data.digests import Content, content_of
 from fewcap.data.items import Item
 from fewcap.data.splits import Split
 
 Roll = Mapping[str, Mapping[str, Any]]  # by name
 
 
-def roll_of(split: Split, contents: Mapping[str, Content]) -> Roll:
+def roll_of(folder: Path, split: Split) -> Roll:
     """What a run must know of its undescribed images once their files have gone."""
     unseen = {item.name for item in split.unseen}
     return {
-        item.name: {"content": contents[item.name]}
+        item.name: {"content": content_of(folder / item.name)}
         | ({"unseen": item.split} if item.name in unseen else {})
         | ({"context": item.context} if item.context else {})
         for item in split.undescribed + split.unseen

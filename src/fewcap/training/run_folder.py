@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from fewcap.config import flatten, validated
 from fewcap.data.collection import Item
-from fewcap.data.digests import content_of
+from fewcap.data.images import content_digest
 from fewcap.data.lost import Roll, roll_of
 from fewcap.data.splits import Split
 from fewcap.errors import FewcapError, naming
@@ -35,17 +35,12 @@ REPORT = "report.html"
 FILES = [*WORKING_FILES, CAPTIONS, HELD_OUT_CAPTIONS, TEST_CAPTIONS, REVIEW, curves.FILE, REPORT, METRICS]
 
 
-class Data(NamedTuple):
-    digest: str  # changes with any image, visible caption, context field, sentence of the corpus or split
-    undescribed: Roll
-
-
-def data_digest(images: Path, split: Split, corpus: Sequence[str] = ()) -> Data:
+def data_digest(images: Path, split: Split, corpus: Sequence[str] = ()) -> str:
+    """Changes with any image, visible caption, context field, sentence of the corpus or assignment to a split."""
     parts = [split.described, split.undescribed, split.held_out, split.test, split.unseen]
-    contents = {item.name: content_of(images / item.name) for part in parts for item in part}
-    listed = [[(item.name, contents[item.name].digest, item.captions) for item in part] for part in parts]
+    listed = [[(item.name, content_digest(images / item.name), item.captions) for item in part] for part in parts]
     context = [(item.name, item.context) for part in parts for item in part if item.context]
-    return Data(hashlib.sha256(json.dumps([*listed, *corpus, *context]).encode()).hexdigest(), roll_of(split, contents))
+    return hashlib.sha256(json.dumps([*listed, *corpus, *context]).encode()).hexdigest()
 
 
 def roll_in(folder: Path) -> Roll:
@@ -54,7 +49,7 @@ def roll_in(folder: Path) -> Roll:
 
 
 @contextmanager
-def claim(folder: Path, settings: Settings, data: Data, outputs: list[str]) -> Iterator[None]:
+def claim(folder: Path, settings: Settings, data: str, outputs: list[str]) -> Iterator[None]:
     """Hold the folder for one run. It must be that run's already, or hold none of the files in `outputs`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -68,7 +63,7 @@ def claim(folder: Path, settings: Settings, data: Data, outputs: list[str]) -> I
             if taken := [name for name in outputs if (folder / name).exists()]:
                 raise FewcapError(f"{folder}: a run would replace {some(taken)}; choose another --out")
         else:
-            if (changed := differences(settings_of(folder), settings)) or _read(folder / RUN)["data"] != data.digest:
+            if (changed := differences(settings_of(folder), settings)) or _read(folder / RUN)["data"] != data:
                 raise _taken(folder, changed)
         for name in [RUN, *outputs]:
             discard_partial(folder / name)
@@ -106,11 +101,21 @@ def differences(first: Settings | None, second: Settings) -> list[str]:
     return [name for name, value in flatten(asdict(second)).items() if value != others.get(name)]
 
 
-def record_run(folder: Path, settings: Settings, asked: Sequence[str], data: Data, backbone: BackboneId) -> None:
+def record_run(
+    folder: Path,
+    settings: Settings,
+    asked: Sequence[str],
+    data: str,
+    backbone: BackboneId,
+    collection: tuple[Path, Split] | None = None,
+) -> None:
     """Mark the folder as this run's. Until then, a mistake can be corrected and the same folder used."""
     if not (folder / RUN).exists():
-        record = {"settings": asdict(settings), "asked": asked, "data": data.digest, "backbone": asdict(backbone)}
-        write_json(folder / RUN, {"format_version": FORMAT_VERSION, **record, "undescribed": data.undescribed})
+        record = {"settings": asdict(settings), "asked": asked, "data": data, "backbone": asdict(backbone)}
+        write_json(
+            folder / RUN,
+            {"format_version": FORMAT_VERSION, **record, "undescribed": roll_of(*collection) if collection else {}},
+        )
 
 
 def tidy(folder: Path) -> None:

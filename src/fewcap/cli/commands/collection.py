@@ -19,6 +19,7 @@ from fewcap.cli.options import (
     ImageColumn,
     ImageFolder,
     MovedBackbone,
+    MovedBase,
     MovedImages,
     SplitColumn,
 )
@@ -114,6 +115,7 @@ def export(
     exclude: Exclude = None,
     edits: Edits = None,
     backbone: MovedBackbone = None,
+    base: MovedBase = None,
 ) -> None:
     """Write out the whole collection, with a person's caption wherever there is one and the model's elsewhere."""
     from fewcap.cli.exporting import whole_collection
@@ -126,5 +128,5 @@ def export(
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
     source, drafts = find_source(run, images, captions, columns, edits)
     check_export(source, out, xmp, embed)
-    write_export(catalogue := whole_collection(run, source, drafts, backbone), out, xmp, embed)
+    write_export(catalogue := whole_collection(run, source, drafts, backbone, base), out, xmp, embed)
     output.print_export(len(catalogue.images), [caption.author for caption in catalogue.captions.values()])

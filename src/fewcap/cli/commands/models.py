@@ -16,6 +16,7 @@ from fewcap.cli.options import (
     ImageFolder,
     ModelName,
     MovedBackbone,
+    MovedBase,
 )
 from fewcap.cli.peoples import peoples_captions
 from fewcap.data.drafts import Draft
@@ -42,6 +43,7 @@ def caption(
     bands: Bands = None,
     ids: Annotated[Path | None, Option(help="The COCO or Karpathy file whose ids the COCO results should use.")] = None,
     backbone: MovedBackbone = None,
+    base: MovedBase = None,
     regions: Annotated[
         str | None, Option(help="The model's detector, if it has moved, or other bottom-up features.")
     ] = None,
@@ -56,7 +58,7 @@ def caption(
     writer = open_output(out, images, ids)
     peoples = peoples_captions(Path(model), folders, images, captions, columns, edits) if edits else {}
     drafts = {name: Draft(found.texts[0], 1.0) for name, found in peoples.items()}
-    captioner = fewcap.load(model, backbone=backbone, regions=regions, bands=bands)
+    captioner = fewcap.load(model, backbone=backbone, base=base, regions=regions, bands=bands)
     records = None if edits and not captioner.context_columns else captions
     context = files.known_fields(records, image_column, captioner.context_columns, images, encoding)
     others = {name: path for name, path in writer.wanted.items() if name not in drafts}
@@ -71,10 +73,11 @@ def explain(
     out: Annotated[Path, Option(metavar="FILE", help="An .html or .svg file.")],
     caption: Annotated[str | None, Option(metavar="TEXT", help="By default, the model's own.")] = None,
     backbone: MovedBackbone = None,
+    base: MovedBase = None,
 ) -> None:
     """Draw an image's graph, a caption's, and the transport between them."""
     files.check_drawing(out)
-    found = fewcap.load(model, backbone=backbone).explain(image, caption)
+    found = fewcap.load(model, backbone=backbone, base=base).explain(image, caption)
     write_atomically(out, (found.svg() if out.suffix.lower() == ".svg" else found.html()).encode())
     output.print_explanation(found.caption, found.distance, found.unsupported, found.left_out)
 
@@ -84,9 +87,10 @@ def match(
     images: ImageFolder,
     pairs: Annotated[Path, Argument(metavar="PAIRS", help='JSON Lines, each with an "image" and a "caption".')],
     backbone: MovedBackbone = None,
+    base: MovedBase = None,
 ) -> None:
     """Add to each image-caption pair its graph distance, from 0 (alike) to 4."""
     records, paths = files.read_pairs(pairs, images)
-    distances = fewcap.load(model, backbone=backbone).match(paths, [record["caption"] for record in records])
+    distances = fewcap.load(model, backbone=backbone, base=base).match(paths, [record["caption"] for record in records])
     for record, distance in zip(records, distances, strict=True):
         print(json_line({**record, "distance": round(distance, 6)}))

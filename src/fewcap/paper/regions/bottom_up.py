@@ -7,18 +7,29 @@ import zipfile
 import zlib
 from abc import abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
+from fewcap.data.image_files import reading, with_pillow
 from fewcap.data.images import ImageSource, content_digest
 from fewcap.errors import FewcapError
+from fewcap.progress import log
 from fewcap.vision.detections import RegionsId, RegionSource
+
+FIXED, ADAPTIVE = 36, 100  # the most regions that an image has, in the two kinds of published files
+DAMAGE = (ValueError, LookupError, OSError, EOFError, zipfile.BadZipFile, zlib.error)
+SAMPLE = 30  # images, which tell the kind
+COLUMNS = ["image_id", "image_w", "image_h", "num_boxes", "boxes", "features"]
+SCORED_COLUMNS = [
+    *"image_id image_h image_w objects_id objects_conf attrs_id attrs_conf".split(),
+    *COLUMNS[3:],
+]  # LXMERT's
 
 
 def is_bottom_up(path: Path) -> bool:
@@ -31,12 +42,31 @@ def open_bottom_up(path: Path, count: int) -> RegionSource:
     return Archives(path, count) if any(path.glob("*.npz")) else Tables(path, count)
 
 
+def usual_count(name: str) -> int:
+    """Enough to keep all of an image's regions, since files do not put the surest first, and few say which those are."""
+    path, counts = Path(name).expanduser(), [0]
+    with suppress(*DAMAGE):  # which is named when the regions are read
+        if is_bottom_up(path):
+            for file in islice(path.glob("*.npz"), SAMPLE):
+                with np.load(file) as archive:
+                    counts.append(len(np.atleast_2d(archive["feat"])))
+            for file in _tables(path)[:1]:
+                with file.open("rb") as lines:
+                    rows = (line.split(b"\t") for line in islice(lines, SAMPLE))
+                    counts += [int(row[-3]) for row in rows if len(row) > 2 and row[-3].isdigit()]
+    return FIXED if max(counts) <= FIXED else ADAPTIVE
+
+
+def _tables(path: Path) -> list[Path]:
+    return [path] if path.is_file() else sorted(filter(Path.is_file, path.rglob("*.tsv*")))
+
+
 class BottomUp(RegionSource):
     """An image's id is its file's name without the extension, or the number that this ends with."""
 
     def __init__(self, path: Path, count: int, entries: Mapping[str, Any]) -> None:
         super().__init__(count)
-        self.name, self._entries = str(path), entries
+        self.name, self._entries, self._warned = str(path), entries, False
         if not entries:
             raise FewcapError(f"{path}: holds no bottom-up features, in .tsv or .npz files")
         with self._reading(first := next(iter(entries))):
@@ -49,6 +79,9 @@ class BottomUp(RegionSource):
     @abstractmethod
     def boxes_of(self, entry: Any, image: Path) -> np.ndarray:
         """From 0 to 1."""
+
+    @abstractmethod
+    def confidence_of(self, entry: Any) -> np.ndarray | None: ...
 
     @abstractmethod
     def digest_of(self, entry: Any) -> str: ...
@@ -66,6 +99,21 @@ class BottomUp(RegionSource):
                 )
                 if features.shape != (len(boxes), self.width) or boxes.shape[1] != 4:
                     raise ValueError(f"its boxes are {list(boxes.shape)}, and its features {list(features.shape)}")
+                if (confidence := self.confidence_of(entry)) is not None:
+                    order = torch.tensor(confidence.reshape(len(boxes))).argsort(descending=True, stable=True)
+                    boxes, features = boxes[order], features[order]
+                elif len(boxes) > self.count and not self._warned:
+                    self._warned = True
+                    advice = (
+                        f"the file does not say which are the surest, so set model.regions to {ADAPTIVE} to keep all"
+                    )
+                    log.warning(
+                        "%s has %d regions, of which the first %d are kept; %s",
+                        image.name,
+                        len(boxes),
+                        self.count,
+                        advice,
+                    )
                 none = torch.zeros(len(boxes))
                 if not (rows := self.pack(boxes, none, none, features)).isfinite().all():
                     raise ValueError("a value is too large, or is not a number")
@@ -83,7 +131,7 @@ class BottomUp(RegionSource):
     def _reading(self, name: str) -> Iterator[None]:
         try:
             yield
-        except (ValueError, LookupError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except DAMAGE as error:
             raise FewcapError(f"{self.name}: cannot read the regions of {name[:80]} ({str(error)[:200]})") from None
 
 
@@ -92,39 +140,40 @@ class Tables(BottomUp):
 
     def __init__(self, path: Path, count: int) -> None:
         entries = {}
-        for file in [path] if path.is_file() else sorted(filter(Path.is_file, path.rglob("*.tsv*"))):
+        for file in _tables(path):
             with file.open("rb") as lines:
                 for line in lines:
                     name = line[:200].partition(b"\t")[0].decode("utf-8-sig", "replace").strip()
-                    if name not in ("", "image_id"):
+                    if name not in ("", "image_id", "img_id"):
                         entries[name] = file, lines.tell() - len(line), hashlib.sha256(line).hexdigest()
         super().__init__(path, count, entries)
 
     def features_of(self, entry: Any) -> np.ndarray:
-        return self._array(self._fields(entry), 5)
+        return self._array(self._fields(entry), "features")
 
     def boxes_of(self, entry: Any, image: Path) -> np.ndarray:
         fields = self._fields(entry)
-        return self._array(fields, 4) / np.tile([float(fields[1]), float(fields[2])], 2)
+        return self._array(fields, "boxes") / np.tile([float(fields["image_w"]), float(fields["image_h"])], 2)
+
+    def confidence_of(self, entry: Any) -> np.ndarray | None:
+        return self._array(fields, "objects_conf") if "objects_conf" in (fields := self._fields(entry)) else None
 
     def digest_of(self, entry: Any) -> str:
         return str(entry[2])
 
     @staticmethod
-    def _fields(entry: Any) -> list[bytes]:
+    def _fields(entry: Any) -> dict[str, bytes]:
         with entry[0].open("rb") as file:
             file.seek(entry[1])
             fields = file.readline().rstrip().split(b"\t")
-        if len(fields) != 6:
-            raise ValueError(
-                f"its line has {len(fields)} columns, not image_id, image_w, image_h, num_boxes, boxes, features"
-            )
-        return list(fields)
+        if len(fields) not in (len(COLUMNS), len(SCORED_COLUMNS)):
+            raise ValueError(f"its line has {len(fields)} columns, not {', '.join(COLUMNS)}")
+        return dict(zip(COLUMNS if len(fields) == len(COLUMNS) else SCORED_COLUMNS, fields, strict=True))
 
     @staticmethod
-    def _array(fields: list[bytes], column: int) -> np.ndarray:
+    def _array(fields: dict[str, bytes], column: str) -> np.ndarray:
         text = fields[column].removeprefix(b"b'").removesuffix(b"'")  # as Python 3 runs of the authors' script write it
-        return np.frombuffer(base64.b64decode(text, validate=True), "<f4").reshape(int(fields[3]), -1)
+        return np.frombuffer(base64.b64decode(text, validate=True), "<f4").reshape(int(fields["num_boxes"]), -1)
 
 
 class Archives(BottomUp):
@@ -139,8 +188,15 @@ class Archives(BottomUp):
             return np.atleast_2d(archive["feat"])
 
     def boxes_of(self, entry: Any, image: Path) -> np.ndarray:
-        with Image.open(image) as opened:
-            return np.atleast_2d(np.load(self._boxes / f"{entry.stem}.npy")) / np.tile(opened.size, 2)
+        with reading(image) as opened:
+            size = with_pillow(*opened).size
+        return np.atleast_2d(np.load(self._boxes / f"{entry.stem}.npy")) / np.tile(size, 2)
+
+    def confidence_of(self, entry: Any) -> np.ndarray | None:
+        with np.load(entry) as archive:
+            return next((archive[name] for name in ("scores", "conf", "objects_conf") if name in archive), None)
 
     def digest_of(self, entry: Any) -> str:
-        return content_digest(entry) + content_digest(self._boxes / f"{entry.stem}.npy")
+        with self._reading(entry.stem):
+            order = "" if self.confidence_of(entry) is None else "+sorted"
+        return content_digest(entry) + content_digest(self._boxes / f"{entry.stem}.npy") + order
