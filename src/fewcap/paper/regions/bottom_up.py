@@ -43,7 +43,7 @@ def open_bottom_up(path: Path, count: int) -> RegionSource:
 
 
 def usual_count(name: str) -> int:
-    """Enough to keep all of an image's regions, since files do not put the surest first, and few say which those are."""
+    """Enough to keep all of an image's regions, since files do not put the surest first, and few mark them."""
     path, counts = Path(name).expanduser(), [0]
     with suppress(*DAMAGE):  # which is named when the regions are read
         if is_bottom_up(path):
