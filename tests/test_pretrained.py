@@ -31,7 +31,7 @@ PICTURES = [
     Image.fromarray(np.random.default_rng(n).integers(0, 255, (4, 4, 3), np.uint8)).resize((SIDE, SIDE))
     for n in range(3)
 ]
-NO_LIMITS = Limits(7, 100)
+NO_LIMITS = Limits(7, 100, 100)
 
 
 def images_of(sources=PICTURES, cached=False):
@@ -111,8 +111,8 @@ def test_no_caption_loops(pretrained):
 
 
 def test_the_limits_follow_the_described_captions():
-    assert Limits.of([[1, 2, 3, 4]] * 3) == Limits(7, 3)
-    assert Limits.of([[1, 2, 3, 4, 9, 1, 2, 3, 4, 0]] * 3) == Limits(15, 5)
+    assert Limits.of(["abcd"] * 3, str.encode) == Limits(7, 3, 1)
+    assert Limits.of(["abcd\nabcd."] * 3, str.encode) == Limits(15, 5, 2)
 
 
 def test_a_long_batch_gives_the_same_gradient_in_parts(pretrained, monkeypatch):

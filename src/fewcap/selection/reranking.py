@@ -72,13 +72,13 @@ class Reranking:
         assert self.matcher
         return self.retrieval.examples if self.retrieval else Examples([], self.matcher.language)
 
-    def needs_rare_words(self, verbatim: bool) -> bool:
-        """A caption is retrieved only if the captioner has all its words, which matters where retrieval is trusted.
+    @property
+    def has_formulas(self) -> bool:
+        return isinstance(self.retrieval, FormulaRetrieval)
 
-        Treebank tokens keep to the papers' threshold unless captions are formulas.
-        """
-        trusted = self.retrieval is not None and self.retrieval.trust >= TRUSTED
-        return isinstance(self.retrieval, FormulaRetrieval) or (trusted and verbatim)
+    @property
+    def trusts_retrieval(self) -> bool:
+        return self.has_formulas or (self.retrieval is not None and self.retrieval.trust >= TRUSTED)
 
     def selector(self, graph_weight: float = 1.0) -> Selector:
         config, matcher = self.config, self.matcher

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from fewcap import processes
+from fewcap.captioners.config import Recipe
 from fewcap.captioners.images import Images
 from fewcap.captioners.pairs import Pairs
 from fewcap.data.collection import Item
@@ -75,16 +76,25 @@ def extract(images: Path, split: Split, settings: Settings, cache: FeatureCache)
 def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: FeatureCache) -> Job:
     """Fit the image parser and the signals, and build the captioner. Held-out captions reach none of them."""
     context, reranking = _fit_context(features, split, settings, cache)
-    recipe = settings.recipe
-    if settings.rare_formula_words and reranking.needs_rare_words(settings.tokens == "verbatim"):
-        recipe = replace(recipe, min_word_count=1)
     reseed(settings.seed, "captioner")
-    captioner = find_captioner(settings.captioner).build(recipe, context)
+    captioner = find_captioner(settings.captioner).build(recipe_for(settings, reranking), context)
     method = find_method(settings.method)(context, captioner)
     cache.backbone.unload()
     writer = Writer(captioner, reranking.selector(), settings.decoding.candidates)
     writer.load_weights(processes.first_one({name: value.cpu() for name, value in writer.weights().items()}))
     return Job(Trainer(settings.schedule, method), TrainingState(writer, settings.schedule.weight_decay), reranking)
+
+
+def recipe_for(settings: Settings, reranking: Reranking) -> Recipe:
+    """Where retrieval is trusted, a word-level captioner needs rare words, or it could not write what is retrieved.
+
+    Where it is not, retrieved captions would only mislead a pretrained one, and slow it.
+    """
+    recipe = settings.recipe
+    if not reranking.trusts_retrieval:
+        return replace(recipe, pretrained=replace(recipe.pretrained, retrieved=0))
+    as_in_papers = settings.tokens == "treebank" and not reranking.has_formulas
+    return replace(recipe, min_word_count=1) if settings.rare_formula_words and not as_in_papers else recipe
 
 
 def _fit_context(

@@ -30,7 +30,7 @@ from fewcap.selection.selector import Selector
 from fewcap.selection.writer import SLOW_CHUNK, Writer
 from fewcap.storage import write_json
 from fewcap.training.evaluation import GRAPH_WEIGHT, SCORE
-from fewcap.training.job import Job
+from fewcap.training.job import Job, recipe_for
 from fewcap.training.loop import Trainer
 from fewcap.training.registry import find_captioner
 from fewcap.training.settings import Settings
@@ -62,7 +62,9 @@ def pretrained_settings(settings: Settings) -> Settings:
 def build_pretrained(job: Job, settings: Settings) -> Captioner:
     """On the job's described images. `settings` are the pretrained captioner's own."""
     reseed(settings.seed, "pretrained captioner")
-    captioner = find_captioner(settings.captioner).build(settings.recipe, job.trainer.method.context)
+    captioner = find_captioner(settings.captioner).build(
+        recipe_for(settings, job.reranking), job.trainer.method.context
+    )
     captioner.network.load_state_dict(
         processes.first_one({n: w.cpu() for n, w in captioner.network.state_dict().items()})
     )

@@ -1,7 +1,7 @@
 """A pretrained image-text-to-text model as a captioner. Only its adapter is trained, and stored."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from fewcap.captioners.pretrained.base import Base, BaseId
 from fewcap.captioners.pretrained.check import check_fit
 from fewcap.captioners.pretrained.decoder import Adapter, Decoder, Row, token_values
 from fewcap.captioners.pretrained.prompts import Requests, Template
-from fewcap.captioners.pretrained.search import Limits, Strategy, beams, samples, search
+from fewcap.captioners.pretrained.search import Hypothesis, Limits, Strategy, beams, samples, search
 from fewcap.captioners.pretrained.tower import Tower
 from fewcap.captioners.protocol import Candidate, Captioner, Materials, Sampling, TokenValues, mean_nlls
 from fewcap.config import Changes
@@ -53,8 +53,8 @@ class PretrainedCaptioner(Captioner):
             [described.references[image][0] for image in examples],
             [original.context for original in described.images.batch(examples).originals],
         )
-        limits = Limits.of(list(map(Template(base).encode, described.texts)))
-        captioner = cls(base, config.rank, requests, Limits(recipe.search.max_length or limits.length, limits.loop))
+        limits = Limits.of(described.texts, Template(base).encode)
+        captioner = cls(base, config.rank, requests, replace(limits, length=recipe.search.max_length or limits.length))
         check_fit(captioner._decoder, captioner.tower, captioner.template)
         return captioner
 
@@ -119,13 +119,13 @@ class PretrainedCaptioner(Captioner):
             captions = [caption for row in rows for caption in row.captions]
             nlls = iter(mean_nlls(token_values(log_probs, captions)) if captions else ())
             for written, texts, scored in zip(found, offered, distinct, strict=True):
-                own = [
-                    Candidate(text, one.mean_nll, whole)
-                    for one in written
-                    for text, whole in [template.decode(one.tokens)]
-                ]
+                own = list(map(self._candidate, written))
                 if strategy is beams:
                     own.sort(key=lambda candidate: (not candidate.finished, candidate.mean_nll))
                 values = {text: next(nlls) for text in scored}
                 groups.append((own * count)[:count] + [Candidate(text, values[text], True) for text in texts])
         return groups
+
+    def _candidate(self, written: Hypothesis) -> Candidate:
+        text, whole = self.template.decode(written.tokens)
+        return Candidate(text, written.mean_nll, whole and len(text.splitlines()) <= self.limits.lines)

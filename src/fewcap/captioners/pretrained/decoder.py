@@ -17,7 +17,7 @@ from fewcap.captioners.pretrained.base import Base
 from fewcap.captioners.protocol import TokenValues
 
 PROMPT, PADDING = -1, -2  # in place of a caption's number
-MOST_TOKENS = 1600  # whose activations are kept for one backward pass; that is 3 GB for the usual base
+MOST_TOKENS = 1200  # whose activations are kept for one backward pass; about 3 GB for the usual base
 
 Ids = Sequence[int]
 

@@ -41,11 +41,14 @@ class Limits:
 
     length: int  # in tokens, counting the end
     loop: int  # no run of this many tokens comes twice
+    lines: int = 1
 
     @classmethod
-    def of(cls, captions: Sequence[Ids]) -> "Limits":
+    def of(cls, texts: Sequence[str], encode: Callable[[str], Ids]) -> "Limits":
+        captions = list(map(encode, texts))
         repeats = sorted(map(_longest_repeat, captions))
-        return cls(math.ceil(1.25 * max(map(len, captions))) + 2, max(3, repeats[int(0.95 * len(repeats))] + 1))
+        length, loop = math.ceil(1.25 * max(map(len, captions))) + 2, max(3, repeats[int(0.95 * len(repeats))] + 1)
+        return cls(length, loop, max(len(text.splitlines()) for text in texts))
 
     def looping(self, tokens: Ids) -> set[int]:
         """The next tokens that would make a loop."""
