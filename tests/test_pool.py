@@ -94,6 +94,16 @@ def test_a_stopped_pool_ends_as_an_unbroken_one(pooled, records, pretrained, tmp
         assert (tmp_path / name).read_bytes() == (pooled / name).read_bytes(), name
 
 
+def test_a_run_does_not_resume_on_another_base(records, pretrained, tmp_path, monkeypatch):
+    base = shutil.copytree(pretrained, tmp_path / "base")
+    monkeypatch.setattr("fewcap.training.loop.Trainer.fit", None)
+    with pytest.raises(TypeError):
+        train_pool(records, tmp_path / "run", base)
+    (base / "generation_config.json").write_text("{}")
+    with pytest.raises(FewcapError, match="base has changed since this run began"):
+        train_pool(records, tmp_path / "run", base)
+
+
 def test_a_pretrained_captioner_that_adds_nothing_is_left_out(records, pretrained, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(pooling, "ENOUGH", 2)
     monkeypatch.setattr(pooling, "LEAST_GAIN", 100)

@@ -77,4 +77,4 @@ def test_retrieval_gives_way_where_the_distance_knows_an_images_own_caption(seen
 @pytest.mark.parametrize(("trust", "needed"), [(0.2, False), (0.75, True)])
 def test_rare_words_are_kept_where_retrieval_is_trusted(trust, needed):
     retrieval = Retrieval(Examples([["a caption"]], ENGLISH), trust)
-    assert Reranking(DecodingConfig(), None, retrieval).needs_rare_words(verbatim=True) == needed
+    assert Reranking(DecodingConfig(), None, retrieval).trusts_retrieval == needed

@@ -59,6 +59,11 @@ class Model(Publishable):
         """The known fields that it was trained with."""
         return self._parts.context
 
+    @property
+    def bands(self) -> str:
+        """Those of a raster that it looks at, as "4,3,2"; empty for the first."""
+        return self._parts.backbone.bands
+
     def caption(self, images: Iterable[AnyImage], context: Iterable[Record] | None = None) -> list[str]:
         """A caption for each image, given as a path or as a PIL image. `context` has each one's known fields."""
         return [draft.caption for draft in self.draft(images, context)]
@@ -69,7 +74,7 @@ class Model(Publishable):
         known = [{}] * len(sources) if context is None else [self._known(record) for record in context]
         if len(known) != len(sources):
             raise FewcapError("context needs a dict for each image; give {} where nothing is known")
-        originals = list(map(Original, sources, known))
+        originals = [Original(*pair, bands=self.bands) for pair in zip(sources, known, strict=True)]
         for batch in self._embed(sources, "Captioning"):
             drafts += self._draft(batch, originals[len(drafts) : len(drafts) + len(batch)])
         return drafts
@@ -79,10 +84,10 @@ class Model(Publishable):
         [source], matcher = _sources([image]), self._parts.matcher
         check_limit(len(caption or ""), MAX_CAPTION_CHARACTERS, "characters", "the caption")
         [features] = self._embed([source], "Reading the image")
-        caption = self._draft(features, [Original(source)])[0].caption if caption is None else caption
+        caption = self._draft(features, [Original(source, bands=self.bands)])[0].caption if caption is None else caption
         summary, embed = pool_cells(features.float(), 1), FeatureCache(self._backbone).texts
         compared = compare(matcher, summary, caption, embed)
-        return Explanation(caption, compared.distance, embedded(source, PICTURE_SIDE), compared)
+        return Explanation(caption, compared.distance, embedded(source, PICTURE_SIDE, self.bands), compared)
 
     def match(self, images: Iterable[AnyImage], captions: Sequence[str]) -> list[float]:
         """The graph distance between each image and its caption, from 0 (alike) to 4."""
@@ -102,14 +107,14 @@ class Model(Publishable):
 
     @cached_property
     def _backbone(self) -> Backbone:
-        return Backbone.from_id(self._parts.backbone, best_device(), self._backbone_name)
+        return Backbone.from_id(self._parts.backbone, best_device(), self._backbone_name, self._hub)
 
     @cached_property
     def _regions(self) -> RegionSource | None:
         if not (wanted := self._parts.regions):
             return None
         name, revision = (self._regions_name, None) if self._regions_name else (wanted.name, wanted.revision)
-        source = open_regions(name, self._parts.region_count, revision)
+        source = open_regions(name, self._parts.region_count, revision, self._hub)
         if source and source.id.fingerprint != wanted.fingerprint:
             raise FewcapError(f"{name} does not give the kind of regions that this model was trained on")
         return source
@@ -127,7 +132,7 @@ class Model(Publishable):
 
     def _draft(self, batch: Tensor, originals: Sequence[Original]) -> list[Draft]:
         parts, rows, sources = self._parts, np.arange(len(batch)), [original.source for original in originals]
-        found = Detections(np.stack(list(self._regions.find(sources))), rows) if self._regions else None
+        found = Detections(np.stack(list(self._regions.find(sources, self.bands))), rows) if self._regions else None
         return parts.draft(Features(batch.numpy(), rows[:, None], found, originals))
 
     def _embed(self, sources: list[ImageSource], label: str) -> Iterator[Tensor]:

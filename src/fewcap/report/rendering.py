@@ -17,8 +17,8 @@ def render(template: str, **values: Any) -> Markup:
     return Markup(_UNFIT.sub("\ufffd", _templates().get_template(template).render(**values)))
 
 
-def embedded(image: ImageSource, side: int) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(preview(image, side)).decode()
+def embedded(image: ImageSource, side: int, bands: str = "") -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(preview(image, side, bands)).decode()
 
 
 @cache

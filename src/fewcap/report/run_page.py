@@ -47,7 +47,7 @@ class RunPage(RunSummary):
                 notes = [f"Confidence {draft.confidence:.2f}"]
             else:
                 draft, notes = self.held_out[name], [f"CIDEr-D {scores[name]:.0f}. Yours: {self.references[name][0]}"]
-            return embedded(self.images / name, SIDE), name, draft.caption, notes
+            return embedded(self.images / name, SIDE, self.bands), name, draft.caption, notes
 
         sure, unsure = _ends(self.drafts, {name: draft.confidence for name, draft in self.drafts.items()})
         best, worst = _ends(self.held_out, scores)

@@ -33,7 +33,9 @@ def score_alternative(name: str, images: Path, items: list[Item], settings: Sett
     key = hashlib.sha256(json.dumps([asdict(settings), data_digest(images, split)]).encode()).hexdigest()[:12]
     if not (file := folder / f"{name.lower()}-{key}.jsonl").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        cache = FeatureCache(backbone_for(settings.backbone, [images / item.name for item in split.described]))
+        cache = FeatureCache(
+            backbone_for(settings.backbone, [images / item.name for item in split.described], settings.bands)
+        )
         job = prepare(extract(images, split, settings, cache), split, settings, cache)
         test = Images(read_features(images, split.test, cache), job.reranking.image_parser).batch(
             range(len(split.test))

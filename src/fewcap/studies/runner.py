@@ -70,7 +70,9 @@ def _fill_cache(trials: Sequence[Trial], images: Path, items: list[Item]) -> Non
     for trial in trials:
         split = trial.settings.split(items)
         backbone = backbone_for(
-            trial.settings.backbone, [images / item.name for item in split.described or split.undescribed]
+            trial.settings.backbone,
+            [images / item.name for item in split.described or split.undescribed],
+            trial.settings.bands,
         )
         regions = trial.settings.regions, trial.settings.model.regions
         if not (cache := caches.get((backbone.id, *regions))):

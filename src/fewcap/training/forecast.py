@@ -109,7 +109,9 @@ def _pretrained_costs(images: Path, splits: Sequence[Split], settings: Settings)
         extra = stage.undescribed and find_method(own.method).uses_undescribed
         learned += stage.passes * count * (1 + extra)
         proposed += extra * min(count, len(split.undescribed))
-    originals = [Original(images / item.name) for item in last.described + last.held_out + written]
+    originals = [
+        Original(images / item.name, bands=settings.bands) for item in last.described + last.held_out + written
+    ]
     each = costs(own.recipe, [item.captions for item in last.described], own.decoding.candidates, originals)
     return each._replace(training=learned * each.training, proposing=proposed * each.proposing)
 

@@ -12,11 +12,13 @@ import torch
 
 from fewcap import processes
 from fewcap.captioners.images import ImageBatch
+from fewcap.captioners.pretrained.base import Base
 from fewcap.captioners.protocol import Captioner
 from fewcap.config import override
 from fewcap.data.collection import Item
 from fewcap.data.drafts import Draft
 from fewcap.data.splits import Split
+from fewcap.errors import FewcapError
 from fewcap.fitting import reseed
 from fewcap.methods.base import Method
 from fewcap.methods.schedule import WARM_UP, Schedule
@@ -32,7 +34,7 @@ from fewcap.storage import write_json
 from fewcap.training.evaluation import GRAPH_WEIGHT, SCORE
 from fewcap.training.job import Job, recipe_for
 from fewcap.training.loop import Trainer
-from fewcap.training.registry import find_captioner
+from fewcap.training.registry import find_captioner, is_pretrained
 from fewcap.training.settings import Settings
 from fewcap.training.state import TrainingState
 
@@ -110,7 +112,7 @@ class Pooling:
 
     def writer(self, own: Fit, name: str, weights: dict[str, float]) -> Writer:
         """The pool, with a pretrained captioner that has learned from the same images as `own`."""
-        settings, work = pretrained_settings(self.settings), self._work()
+        settings, work = pretrained_settings(self.settings), _work(self.out)
         captioner = fine_tune(build_pretrained(own.job, settings), own.job, settings, work / f"{name}.safetensors")
         return pool_of(captioner, settings.decoding.candidates, own.writer, own.job.reranking.examples, weights)
 
@@ -118,7 +120,7 @@ class Pooling:
         """What the cross-validation found, and the pool's drafts for the trial's held-out images."""
         folds, parts = [trial, *more_folds(trial, final, self.settings)], []
         for number, split in enumerate(folds):
-            if not (file := self._work() / f"fold-{number}.json").exists():
+            if not (file := _work(self.out) / f"fold-{number}.json").exists():
                 log.info("Cross-validation, fold %d of %d", number + 1, len(folds))
                 fit = self.fit(split, file.with_name(f"own-{number}.safetensors")) if number else own
                 found = _propose(self.writer(fit, str(number), {}), self.read(fit.job, split.held_out))
@@ -135,10 +137,6 @@ class Pooling:
         drafts = own.writer.describe(self.read(own.job, trial.held_out), parts[0].take(order[: len(trial.held_out)]))
         return processes.first_one(verdict), {item.name: d for item, d in zip(trial.held_out, drafts, strict=True)}
 
-    def _work(self) -> Path:
-        (work := self.out / WORK).mkdir(exist_ok=True)
-        return work
-
 
 def tell(verdict: dict[str, Any]) -> str:
     """For the user."""
@@ -150,8 +148,24 @@ def tell(verdict: dict[str, Any]) -> str:
     return f"{found}." if verdict["used"] else f"{found}. So it is left out, which also makes the model far quicker."
 
 
+def hold_base(out: Path, settings: Settings) -> None:
+    """A run that resumes must find the base that its checkpoints' adapters were trained on."""
+    if not is_pretrained(name := settings.pool.captioner or settings.captioner):
+        return
+    base, file = Base(name).id, _work(out) / "base.json"
+    if not file.exists():
+        write_json(file, asdict(base))
+    elif json.loads(file.read_bytes())["fingerprint"] != base.fingerprint:
+        raise FewcapError(f"{out}: {base.name} has changed since this run began; choose another --out")
+
+
 def tidy(out: Path) -> None:
     shutil.rmtree(out / WORK, ignore_errors=True)
+
+
+def _work(out: Path) -> Path:
+    (work := out / WORK).mkdir(exist_ok=True)
+    return work
 
 
 def _propose(pool: Writer, images: ImageBatch) -> Candidates:

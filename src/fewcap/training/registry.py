@@ -1,9 +1,10 @@
 """Captioners and methods by name. Each is imported only when it is asked for."""
 
+from collections.abc import Mapping
 from importlib.metadata import entry_points
 from pathlib import Path, PurePath
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fewcap.captioners.protocol import Captioner
 from fewcap.captioners.words.captioner import WordCaptioner
@@ -97,6 +98,12 @@ def find_method(name: str) -> type[Method]:
     return resolve_name(choose("method", name, METHODS).home)
 
 
-def open_regions(name: str, count: int, revision: str | None = None) -> RegionSource | None:
+def open_regions(
+    name: str, count: int, revision: str | None = None, hub: Mapping[str, Any] | None = None
+) -> RegionSource | None:
     """What `--regions` names, if anything."""
-    return resolve_name("fewcap.paper.regions:open_regions")(name, count, revision) if name else None
+    return resolve_name("fewcap.paper.regions:open_regions")(name, count, revision, hub) if name else None
+
+
+def usual_region_count(name: str) -> int:
+    return int(resolve_name("fewcap.paper.regions.bottom_up:usual_count")(name))

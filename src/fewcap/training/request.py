@@ -10,7 +10,7 @@ from fewcap.config import Changes, flatten, merge, override
 from fewcap.data.collection import Item
 from fewcap.errors import choose, naming
 from fewcap.languages.table import GENERIC, detect_language
-from fewcap.training.registry import METHODS, PRETRAINED, find_captioner, find_method, whole_name
+from fewcap.training.registry import METHODS, PRETRAINED, find_captioner, find_method, usual_region_count, whole_name
 from fewcap.training.settings import AUTO, Settings, read_corpus, read_settings
 from fewcap.vision.backbone import best_device
 
@@ -20,7 +20,6 @@ WORD_LEVEL = (
     *("words", "tokens", "min_word_count", "rare_formula_words", "full_report", "model."),
     *("decoding.beams", "decoding.length_penalty", "decoding.repeat_cost"),
 )
-REGIONS: Changes = {"model": {"regions": 36}}  # with --regions
 # All that was learned from English text, or tuned on it, is off.
 OTHER_LANGUAGES: Changes = {
     "tokens": "verbatim",
@@ -74,7 +73,7 @@ class Request:
         captioner = find_captioner(str(chosen["captioner"]))
         layers = [chosen, captioner.defaults(), method.defaults(), captioner.preset(preset), method.preset(preset)]
         layers += [] if pooled else [{"pool": {"captioner": ""}}]
-        layers += [REGIONS] if asked.get("regions") else []
+        layers += [{"model": {"regions": usual_region_count(str(asked["regions"]))}}] if asked.get("regions") else []
         layers += [OTHER_LANGUAGES] if asked.get("language") == GENERIC.name else []
         layers += [{"rare_formula_words": False}] if "min_word_count" in asked else []
         return override(Settings(), *layers, asked)

@@ -77,7 +77,7 @@ class Run:
         self.final = split.with_held_out_described() if settings.refit else split
         self.refits = len(self.final.described) > len(split.described)
         backbone = folder.backbone_of(
-            out, settings.backbone, [images / i.name for i in split.described or split.undescribed]
+            out, settings.backbone, [images / i.name for i in split.described or split.undescribed], settings.bands
         )
         self.cache = FeatureCache(backbone, source=open_regions(settings.regions, settings.model.regions))
 
@@ -103,7 +103,8 @@ class Run:
 
         model = ModelParts.load(str(out))
         if self.settings.write_captions and not (out / captions.CAPTIONS).exists():
-            drafts = self._draft(model, sorted(split.undescribed + split.unseen, key=lambda item: item.name))
+            left = [item for item in split.undescribed + split.unseen if (self.images / item.name).exists()]
+            drafts = self._draft(model, sorted(left, key=lambda item: item.name))
             if self.extras.source:
                 processes.on_first(captions.write_for_review, out, self.extras.source, drafts)
             processes.on_first(captions.write_drafts, out / captions.CAPTIONS, drafts)
@@ -124,6 +125,7 @@ class Run:
             held_out=captions.read_drafts(self.out / captions.HELD_OUT_CAPTIONS),
             references={item.name: item.captions for item in self.split.held_out},
             drafts=captions.read_drafts(self.out / captions.CAPTIONS),
+            bands=self.settings.bands,
             problems=self.extras.problems,
             notices=self._cut_captions(),
         )
@@ -176,8 +178,15 @@ class Run:
     def _resume(self, split: Split, checkpoint: Path) -> Job:
         job = prepare(extract(self.images, split, self.settings, self.cache), split, self.settings, self.cache)
         processes.on_first(
-            folder.record_run, self.out, self.settings, self.extras.asked, self.data, self.cache.backbone.id
+            folder.record_run,
+            self.out,
+            self.settings,
+            self.extras.asked,
+            self.data,
+            self.cache.backbone.id,
+            (self.images, self.split),
         )
+        processes.on_first(pooling.hold_base, self.out, self.settings)
         if checkpoint.exists():
             job.state.load(checkpoint)
             log.info("Resuming after %d rounds", len(job.state.history))

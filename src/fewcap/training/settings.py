@@ -9,10 +9,11 @@ from pydantic import Field, PlainValidator
 
 from fewcap.captioners.config import CaptionerConfig, PretrainedConfig, Recipe, Tokens
 from fewcap.config import Config, Count, Natural, Switch
+from fewcap.data.bands import band_numbers
 from fewcap.data.collection import Item, has_words
-from fewcap.data.formats.entries import load_json, read_text
 from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.data.splits import Split, make_split
+from fewcap.data.text import load_json, read_text
 from fewcap.errors import FewcapError, choose, naming
 from fewcap.graphs.distance import GraphConfig
 from fewcap.languages.table import LANGUAGES
@@ -46,6 +47,7 @@ class Settings(Config):
     write_captions: Switch = True  # of the undescribed images; a study wants only the scores
     words: str = ""  # the user's own, which the captioner may say though no caption does
     context: tuple[str, ...] = ()  # the columns of what the user's records already say
+    bands: str = ""  # those of a raster that are shown, as "4,3,2"
     instruction: str = ""  # a house style, for a pretrained captioner's prompt
     corpus: str = ""  # a file of sentences, for the methods that learn from text with no image
     regions: str = ""  # a detector, or bottom-up features, in place of the backbone's grid
@@ -67,6 +69,7 @@ class Settings(Config):
         choose("method", self.method, METHODS)
         choose("language", self.language, {AUTO: None, **LANGUAGES})
         find_captioner(self.captioner)
+        band_numbers(self.bands)
         for name, value in {"described": self.described, "undescribed": self.undescribed}.items():
             sound = (type(value) is int and value >= 0) or (type(value) is float and 0 <= value <= 1)
             if value is not None and not (sound and (value or name == "undescribed")):

@@ -19,5 +19,6 @@ class RunSummary:
     held_out: Mapping[str, Draft]
     references: Mapping[str, Sequence[str]]
     drafts: Mapping[str, Draft]  # of the undescribed images
+    bands: str
     problems: Sequence[Problem]
     notices: Sequence[str]  # of settings that may have spoilt the captions

@@ -82,10 +82,14 @@ class Tower:
 
 def _square(view: View) -> Image.Image:
     original, number = view
-    image = open_image(original.source, 2 * SIDE).resize((SIDE, SIDE), Image.Resampling.LANCZOS)
+    image = open_image(original.source, 2 * SIDE, original.bands).resize((SIDE, SIDE), Image.Resampling.LANCZOS)
     return Image.fromarray((strong_view if original.strong else weak_view)(np.asarray(image), number))
 
 
 def _key(original: Original, view: int) -> str:
     """An image that is in no file has none."""
-    return image_keys([original.source], view + 1, original.strong)[view] if isinstance(original.source, Path) else ""
+    return (
+        image_keys([original.source], view + 1, original.strong, original.bands)[view]
+        if isinstance(original.source, Path)
+        else ""
+    )
