@@ -80,7 +80,7 @@ class Materials:
     def model(self) -> Model:
         folder = self.write_folder("training", self.training)
         options = {"preset": self.preset, "backbone": self.backbone, "config": {"write_captions": False}}
-        return fewcap.train(folder, out=self.work / "model", **options)
+        return fewcap.train(folder, out=self.work / "model", captioner="guided", **options)
 
     @cached_property
     def scored(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:

@@ -98,6 +98,7 @@ def _train(materials: Materials, captions: list[list[str]], count: int, describe
     out, file = materials.work / f"run-{count}-{time.time_ns()}", materials.work / "described.jsonl"
     write_json_lines(file, ({"image": f"{n}.png", "captions": captions[n % len(captions)]} for n in range(described)))
     command = [sys.executable, "-m", "fewcap", "train", materials.work / str(count), "--captions", file, "--out", out]
+    command += ["--captioner", "guided"]
     write_json(config := materials.work / "brief.json", BRIEF)
     command += ["--config", config, "--backbone", materials.backbone]
     command += ["--preset", materials.preset] if materials.preset else []

@@ -30,12 +30,13 @@ class Family(NamedTuple):
 
     prepare: Callable[[Any], None] = lambda _: None  # changes its image processor
     measured: bool = False  # whether its tower is known to do well in int8, and our passes to agree with its own
+    processor: str = "AutoProcessor"  # the `transformers` class
     mutual: bool = False  # whether image tokens attend to later ones too
 
 
 FAMILIES = {
     "idefics3": Family(_one_tile, measured=True),
-    "smolvlm": Family(_one_tile, measured=True),
+    "smolvlm": Family(_one_tile, True, "Idefics3Processor"),  # its own adds only video, for which it needs torchvision
     "gemma3": Family(mutual=True),
 }
 
@@ -101,11 +102,11 @@ class Base:
 
     @cached_property
     def processor(self) -> Any:
-        from transformers import AutoProcessor
+        import transformers
 
         try:
             with quietly():
-                processor = AutoProcessor.from_pretrained(self._folder, trust_remote_code=False)
+                processor = getattr(transformers, self.family.processor).from_pretrained(self._folder, trust_remote_code=False)
         except (OSError, ValueError, ImportError) as error:
             said = " ".join(str(error).split())[:200]
             raise FewcapError(f"{self.id.name}: cannot load this {KIND}'s processor ({said})") from None
