@@ -317,25 +317,39 @@ def test_whatever_a_library_writes_is_read_back(tmp_path_factory, name, rows):
 
 
 def read_or_refuse(path):
+    """The captions, or none if the file is refused."""
     try:
         entries = read_captions(path).entries
     except FewcapError as error:
         assert str(error).startswith(f"{path}: ")
-    else:
-        assert all(isinstance(entry.image, str) for entry in entries)
-        assert all(text == text.strip() != "" for entry in entries for text in entry.captions)
+        return []
+    assert all(isinstance(entry.image, str) for entry in entries)
+    assert all(text == text.strip() != "" for entry in entries for text in entry.captions)
+    return [text for entry in entries for text in entry.captions]
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_a_damaged_file_is_read_or_refused(tmp_path, name):
-    draw, clean = random.Random(name), FILES[name] if isinstance(FILES[name], bytes) else FILES[name].encode()
-    for _ in range(25):
+def damaged(clean, seed, count):
+    draw = random.Random(seed)
+    for _ in range(count):
         data = bytearray(clean)
         for _ in range(draw.randint(1, 3)):
             at = draw.randrange(len(data))
             data[at : at + draw.choice([0, 1, 1, 1, 9])] = [draw.choice(b'\0\n\r\t",;#[]{}:1\xff')]
-        (tmp_path / name).write_bytes(data)
-        read_or_refuse(tmp_path / name)
+        yield bytes(data)
+
+
+def assert_damage_is_survived(path, content, caption):
+    """Some copies must still give a sound caption, or a reader that refused everything would pass."""
+    read = []
+    for data in damaged(content if isinstance(content, bytes) else content.encode(), path.name, 25):
+        path.write_bytes(data)
+        read.append(caption in read_or_refuse(path))
+    assert sum(read) >= (1 if path.suffix in (".xlsx", ".parquet", ".json", ".jsonl") else 3)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_damaged_file_is_read_or_refused(tmp_path, name):
+    assert_damage_is_survived(tmp_path / name, FILES[name], SECOND)
 
 
 KEYS = st.sampled_from("images annotations sentences raw tokens id image_id filename filepath caption split a".split())
@@ -352,6 +366,8 @@ def test_json_of_any_shape_is_read_or_refused(tmp_path_factory, document):
     path = tmp_path_factory.getbasetemp() / "shape.json"
     path.write_text(json.dumps(document))
     read_or_refuse(path)
+    path.write_text(json.dumps([{"file_name": "a.jpg", "text": SECOND, "extra": document}]))
+    assert read_or_refuse(path) == [SECOND]
 
 
 ITEMS = [

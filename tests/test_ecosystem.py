@@ -51,6 +51,33 @@ def test_push_to_hub_says_what_it_reveals_first_and_uploads_the_model_alone(run,
     assert sent == {"README.md", "config.json", "model.json", "model.safetensors", "graphs.safetensors"}
 
 
+@pytest.mark.parametrize("private", [None, False])
+def test_a_public_repository_must_be_asked_for_and_gets_no_local_path(run, monkeypatch, private):
+    def upload(_, folder_path, **__):
+        return b"".join(path.read_bytes() for path in folder_path.iterdir())
+
+    monkeypatch.setattr(HfApi, "create_repo", lambda _, repo_id, **__: SimpleNamespace(repo_id=repo_id))
+    monkeypatch.setattr(HfApi, "repo_info", lambda *_, **__: SimpleNamespace(private=False))
+    monkeypatch.setattr(HfApi, "upload_folder", upload)
+    if private is None:
+        with pytest.raises(fewcap.FewcapError, match="owner/name is public"):
+            fewcap.load(run).push_to_hub("owner/name")
+    else:
+        sent = fewcap.load(run).push_to_hub("owner/name", private=False)
+        assert b'"name": "backbone"' in sent and bytes(BACKBONE.parent) not in sent
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_save_pretrained_replaces_no_other_model(run, tmp_path, name):
+    model = fewcap.load(run)
+    for _ in range(2):
+        model.save_pretrained(tmp_path)
+    (tmp_path / name).write_text("another's")
+    with pytest.raises(fewcap.FewcapError, match=f"another model's {name}"):
+        model.save_pretrained(tmp_path)
+    assert (tmp_path / name).read_text() == "another's"
+
+
 def test_from_pretrained_gives_the_hub_its_revision_and_token(run, tmp_path, monkeypatch):
     asked = []
     fewcap.load(run).save_pretrained(tmp_path)

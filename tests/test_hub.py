@@ -6,12 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 from conftest import BACKBONE
-from flask import Flask
+from flask import Flask, request
 from huggingface_hub import HfApi, constants
 from werkzeug.serving import make_server
 
 from fewcap import FewcapError
 from fewcap.hub import find_folder, load_tokenizer
+from fewcap.vision.backbone import Backbone
 
 COMMIT = "a" * 40
 
@@ -43,7 +44,7 @@ def test_without_a_cached_copy_the_hubs_error_is_given(erring_hub):
 def mirror(tmp_path, monkeypatch):
     """Serves a model's description and its files to the Hub's own client, but no listing of its tree."""
     state = SimpleNamespace(files={"config.json": b"{}", "a.bin": b"0", "model.safetensors": b"1"})
-    state.broken, app = None, Flask(__name__)
+    state.broken, state.gated, state.sent, app = None, False, [], Flask(__name__)
 
     @app.get("/api/models/owner/name")
     @app.get("/api/models/owner/name/revision/<revision>")
@@ -53,6 +54,9 @@ def mirror(tmp_path, monkeypatch):
     @app.get("/owner/name/resolve/<revision>/<name>")
     def send(revision, name):
         headers = {"ETag": sha256(state.files[name]).hexdigest(), "X-Repo-Commit": COMMIT}
+        if state.gated:
+            return "", 401, {"X-Error-Code": "GatedRepo", "X-Error-Message": "Access to it is restricted."}
+        state.sent.append(request.headers.get("Authorization"))
         return ("", 403) if name == state.broken else (state.files[name], headers)
 
     server = make_server("127.0.0.1", 0, app, threaded=True)
@@ -78,6 +82,27 @@ def test_a_mirror_gives_the_wanted_files_which_then_need_no_network(mirror, monk
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert fetch() == fetch(revision=COMMIT) == wanted
     assert "%|" not in capsys.readouterr().err  # no progress bar in a pipe
+
+
+def test_a_forced_download_replaces_a_damaged_copy(mirror):
+    (find_folder("owner/name", "backbone", ["*.json"])[0] / "config.json").write_text("damaged")
+    assert fetch(force_download=True)[1]["config.json"] == b"{}"
+
+
+def test_a_gated_models_error_gives_its_cause(mirror):
+    mirror.gated = True
+    with pytest.raises(FewcapError, match="Access to it is restricted"):
+        fetch()
+
+
+def test_the_hubs_options_reach_a_backbone(mirror, tmp_path):
+    mirror.files, hub = {path.name: path.read_bytes() for path in BACKBONE.iterdir()}, {"cache_dir": tmp_path / "own"}
+    with pytest.raises(FewcapError, match="not to be had"):
+        Backbone("owner/name", hub=hub | {"local_files_only": True})
+    assert not mirror.sent
+    wanted = Backbone("owner/name", hub=hub | {"token": "mine"}).id
+    assert set(mirror.sent) == {"Bearer mine"} and list(tmp_path.glob("own/models--owner--name"))
+    assert Backbone.from_id(wanted, "cpu", hub=hub | {"local_files_only": True}).id == wanted
 
 
 def test_a_failed_download_is_an_error_and_is_finished_later(mirror):

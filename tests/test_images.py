@@ -80,7 +80,7 @@ def test_broken_images_are_named_and_skipped(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "JPEG2000"])
 def test_a_damaged_image_that_passes_the_survey_can_be_opened(tmp_path, kind):
     COLOUR.save(file := io.BytesIO(), kind)
     draw, path, refused = random.Random(kind), tmp_path / "image", 0
@@ -94,7 +94,7 @@ def test_a_damaged_image_that_passes_the_survey_can_be_opened(tmp_path, kind):
             refused += 1
             with pytest.raises(BadImage):
                 open_image(path)
-    assert 0 < refused < 40
+    assert 0 < refused <= 35
 
 
 def test_copies_are_found_however_they_were_saved(tmp_path):

@@ -189,3 +189,22 @@ def test_a_run_and_its_model_keep_their_backbones_revision_with_no_network(job, 
         monkeypatch.setattr(loader, None)
     model, first = fewcap.load(shutil.move(tmp_path / "run", tmp_path / "moved")), tmp_path / "images/010.png"
     assert json.dumps(model.caption([first])[0]) in (tmp_path / "moved/captions.jsonl").read_text().splitlines()[0]
+
+
+def test_a_run_goes_on_without_an_undescribed_image_that_is_deleted(job, cli, tmp_path, monkeypatch):
+    captions, *wanted = job.unbroken()
+    repeat = Trainer.repeat
+
+    def delete_and_repeat(*given):
+        (tmp_path / "images/012.png").unlink(missing_ok=True)
+        repeat(*given)
+
+    with stopped_before_the_refit(monkeypatch):
+        assert cli(*job.command("run")).code == 2
+    (tmp_path / "images/011.png").unlink()
+    monkeypatch.setattr(Trainer, "repeat", delete_and_repeat)
+    result = cli(*job.command("run"))
+    assert result.code == 0 and "011.png (it was deleted)" in result.err
+    kept = [line for line in captions.splitlines(True) if json.loads(line)["image"] not in ("011.png", "012.png")]
+    assert job.results("run") == [b"".join(kept), *wanted]
+    assert "already finished" in cli(*job.command("run")).err

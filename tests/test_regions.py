@@ -19,6 +19,7 @@ import fewcap
 from fewcap import FewcapError
 from fewcap.captioners.words.inputs import Inputs
 from fewcap.paper.labels import Labeller
+from fewcap.paper.regions.bottom_up import usual_count
 from fewcap.paper.regions.detector import Detector, suppress
 from fewcap.training.registry import open_regions
 from fewcap.vision.detections import Detections
@@ -144,3 +145,21 @@ def test_a_model_of_a_detectors_regions_and_labels_captions_new_images(scenes, d
     assert model.caption([Image.open(scenes.images / "000.png")]) == model.caption([scenes.images / "000.png"])
     with pytest.raises(FewcapError, match="kind of regions"):
         fewcap.load(tmp_path, regions=write_table(tmp_path / "other.tsv", [0])).caption([scenes.images / "000.png"])
+
+
+def test_regions_are_put_in_order_of_confidence_where_a_file_gives_it(tmp_path, caplog):
+    (boxes, features), image = regions_of(1), tmp_path / "1.jpg"
+    confidence = np.random.default_rng(0).random(len(boxes), np.float32)
+    arrays = [base64.b64encode(array.tobytes()).decode() for array in (confidence, boxes, features)]
+    cells = ["1", "224", "224", "", arrays[0], "", "", str(len(boxes)), *arrays[1:]]
+    (tmp_path / "scored.tsv").write_text("\t".join(cells))
+    found = read(tmp_path / "scored.tsv", [image], 2)[0, :, 6:]
+    assert np.allclose(found, features[np.argsort(-confidence)[:2]], atol=1e-3) and not caplog.text
+    read(write_table(tmp_path / "plain.tsv", [1]), [image], 2)
+    assert "the first 2 are kept" in caplog.text
+
+
+def test_by_default_every_region_of_an_adaptive_file_is_kept(tmp_path):
+    for count, wanted in ((36, 36), (37, 100)):
+        (tmp_path / "a.tsv").write_text(f"1\t224\t224\t{count}\tAAAA\tAAAA\n")
+        assert usual_count(str(tmp_path / "a.tsv")) == wanted

@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from conftest import BACKBONE, FIXTURES, quick_train
@@ -189,3 +190,69 @@ def test_a_review_with_nothing_to_describe_says_why(cli, tmp_path):
     write_pictures(tmp_path, "a.jpg")
     (tmp_path / "a.txt").write_text("Mine.")
     assert "every image has a caption" in cli("review", tmp_path, "--port", 0).err
+
+
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
+def test_a_save_keeps_the_files_mode_its_link_and_its_other_lines(tmp_path, link):
+    others = '\ufeff{ "caption":"A caf\\u00e9.",  "image":"a.jpg", "by": "Ann" }\r\n\r\n'
+    (real := tmp_path / "master.jsonl").write_bytes((others + '{"image": "b.jpg", "caption": "Old."}').encode())
+    real.chmod(0o600)
+    link(tmp_path / NAME, real)
+    save_edit(tmp_path / NAME, "b.jpg", Edit("New."))
+    assert real.read_bytes() == (others + '{"image": "b.jpg", "caption": "New.", "format_version": 1}\r\n').encode()
+    assert real.stat().st_mode & 0o777 == 0o600 and real.samefile(tmp_path / NAME)
+
+
+def test_edits_that_are_not_utf8_are_refused_by_line_and_left(tmp_path):
+    (tmp_path / NAME).write_bytes(data := b'{"image": "a", "caption": "a"}\n{"image": "b", "caption": "na\xefve"}\n')
+    with pytest.raises(fewcap.FewcapError, match="line 2 is not UTF-8"):
+        save_edit(tmp_path / NAME, "c", Edit("New."))
+    assert (tmp_path / NAME).read_bytes() == data
+
+
+@pytest.mark.parametrize(
+    ("folder", "wanted"),
+    [
+        ("photos/sub", {"1.png": "Below."}),
+        (".", {"photos/1.png": "Above.", "photos/sub/1.png": "Below."}),
+        ("other", {}),
+        ("copy", {"1.png": "Above."}),
+    ],
+)
+def test_edits_reach_the_images_that_were_reviewed_and_no_namesake(tmp_path, folder, wanted):
+    edits = write_pictures(tmp_path, "photos/1.png", "photos/sub/1.png", "other/1.png", "copy/2.png") / "photos" / NAME
+    shutil.copy(tmp_path / "photos/1.png", tmp_path / "copy")
+    save_edit(edits, "1.png", Edit("Above."))
+    save_edit(edits, "sub/1.png", Edit("Below."))
+    items = read_collection(tmp_path / folder, edits=edits).items
+    assert {item.name: item.captions[0] for item in items if item.captions} == wanted
+
+
+def test_a_subfolders_review_saves_under_the_names_that_the_file_uses(tmp_path):
+    write_pictures(tmp_path, "1.png", "sub/1.png")
+    save_edit(tmp_path / NAME, "1.png", Edit("Above."))
+    page = open_page(tmp_path / "sub", edits=tmp_path / NAME)
+    page.put(f"/captions/{waiting(page)['1.png']['id']}", json={"caption": "Below."})
+    assert read_edits(tmp_path / NAME) == {"1.png": Edit("Above."), "sub/1.png": Edit("Below.")}
+
+
+def test_caption_with_edits_gives_peoples_captions_from_every_file_and_keeps_them_theirs(cli, run, scenes, tmp_path):
+    folder = write_pictures(tmp_path / "images", "a.jpg", "b.jpg", "c.jpg", "d.jpg")
+    (folder / "metadata.csv").write_text("image,caption\na.jpg,In the table.\n")
+    save_edit(folder / NAME, "b.jpg", Edit("Typed."))
+    save_edit(folder / NAME, "c.jpg", Edit("Accepted.", True))
+    wanted = [(["In the table."], False), (["Typed."], False), (["Accepted."], True), ([], False)]
+    for out in (tmp_path / "out.csv", tmp_path / "out.jsonl", folder):
+        assert cli("caption", run, folder, "--edits", folder / NAME, "--out", out).code == 0
+        assert out != folder or cli("caption", run, folder, "--out", folder).code == 0
+        assert [(item.captions, item.accepted) for item in read_collection(folder, out).items] == wanted
+    save_edit(tmp_path / "e.jsonl", "040.png", Edit("Typed."))
+    given = cli("caption", run, scenes.images / "000.png", scenes.images / "040.png", "--edits", tmp_path / "e.jsonl")
+    assert [json.loads(line)["confidence"] for line in given.out.splitlines()] == [1, 1]
+
+
+def test_the_script_is_served_as_one_whatever_the_system_calls_it(page, monkeypatch):
+    monkeypatch.setattr("mimetypes.guess_type", lambda *_, **__: ("text/plain", None))
+    for path, kind in (("/", "text/html"), ("/page/review.js", "text/javascript"), ("/page/review.css", "text/css")):
+        with page.get(path) as answer:
+            assert answer.mimetype == kind

@@ -1,8 +1,11 @@
+import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tifffile
 import tiny_backbone
 import torch
 import transformers
@@ -11,9 +14,9 @@ from PIL import Image
 from torch.testing import assert_close
 
 from fewcap import FewcapError
-from fewcap.data.images import open_image
+from fewcap.data.images import content_digest, open_image
 from fewcap.vision.backbone import Backbone
-from fewcap.vision.cache import FeatureCache, Features
+from fewcap.vision.cache import FeatureCache, Features, image_keys
 from fewcap.vision.store import ArrayStore
 from fewcap.vision.views import weak_view
 
@@ -162,3 +165,68 @@ def test_regions_are_the_stored_cells_averaged_to_the_grid(grid):
     spans = [slice(7 * n // grid, -(-7 * (n + 1) // grid)) for n in range(grid)]
     cells = [chosen[:, 1:].reshape(6, 7, 7, 3)[:, rows, columns].mean((1, 2)) for rows in spans for columns in spans]
     assert np.allclose(found, np.stack([chosen[:, 0], *cells], axis=1), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {"size": {"shortest_edge": 64}, "crop_size": {"height": 56, "width": 56}},
+        {"size": 64, "crop_size": 56},
+        {"size": {"height": 60, "width": 70}, "crop_size": 56},
+    ],
+)
+def test_a_clip_model_saved_by_a_processor_gets_the_pixels_that_it_would_give(tmp_path, sizes):
+    tiny_backbone.write(tmp_path, "clip")
+    (tmp_path / "preprocessor_config.json").unlink()
+    processor, image = transformers.CLIPImageProcessorPil(**sizes), Image.fromarray(noise(0))
+    transformers.CLIPProcessor(processor, transformers.AutoTokenizer.from_pretrained(tmp_path)).save_pretrained(
+        tmp_path
+    )
+    assert not (tmp_path / "preprocessor_config.json").exists()
+    wanted = processor(image, do_normalize=False, do_rescale=False, return_tensors="np")["pixel_values"][0]
+    assert np.array_equal(Backbone(str(tmp_path)).pixels(image), wanted.transpose(1, 2, 0))
+
+
+def test_an_image_that_is_replaced_while_it_is_read_does_not_poison_the_cache(counted, monkeypatch):
+    [path, other, *_], _ = counted
+    first, pixels = path.read_bytes(), Backbone.pixels
+    with monkeypatch.context() as patch:
+        patch.setattr(Backbone, "pixels", lambda self, source: pixels(self, shutil.copy(other, source)))
+        cache().images([path])
+    path.write_bytes(first)
+    assert cache().missing([path]) == 1
+
+
+def test_only_files_that_were_decoded_wrongly_or_have_bands_get_new_keys(tmp_path):
+    for name in ("a.jpg", "a.png", "a.tif"):
+        Image.fromarray(noise(0)).save(tmp_path / name)
+    Image.fromarray(noise(0)[..., 0].astype(np.uint16)).save(tmp_path / "b.png")
+    paths = sorted(tmp_path.iterdir())
+    released, keys, banded = [f"{content_digest(p)}:0" for p in paths], image_keys(paths), image_keys(paths, bands="1")
+    assert [a == b for a, b in zip(released, keys, strict=True)] == [True, True, False, False]
+    assert [a == b for a, b in zip(banded, keys, strict=True)] == [True, True, False, True]
+
+
+def test_the_backbone_sees_the_bands_that_it_was_given(counted, tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.dstack([noise(1), noise(0)]), planarconfig="contig")
+    for bands, twin in (("", 1), ("4,5,6", 0)):
+        found = FeatureCache(Backbone(str(BACKBONE), bands=bands)).images([path, counted[0][twin]])
+        assert torch.equal(*found.regions([0, 1], 7))
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_word_vectors_are_kept_by_tokeniser(counted, tmp_path, released):
+    folder = shutil.copytree(BACKBONE, tmp_path / "backbone")
+    first, trained = cache(folder).texts(["a dog"]), Backbone(str(folder)).id
+    if released:
+        [store] = tmp_path.glob("cache/*/*/texts-*")
+        os.utime(store.rename(store.with_name("texts")) / "index.bin")
+        assert cache(folder).missing_texts(["a dog"]) == 0
+    saved = json.loads((folder / "tokenizer.json").read_text())
+    letters = saved["model"]["vocab"]
+    letters["a"], letters["b"] = letters["b"], letters["a"]
+    (folder / "tokenizer.json").write_text(json.dumps(saved))
+    assert torch.equal(cache(folder).texts(["a dog"]), cache().texts(["b dog"]))
+    assert torch.equal(cache().texts(["a dog"]), first)
+    with pytest.raises(FewcapError, match="not the backbone"):
+        Backbone.from_id(trained, "cpu")

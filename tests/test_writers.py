@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -87,3 +88,11 @@ def test_a_caption_of_two_lines_stays_one_caption_in_a_sidecar(tmp_path):
     write_pictures(tmp_path, "a.jpg")
     write(tmp_path, tmp_path, {"a.jpg": "A church.\r\nBuilt in 1923."})
     assert (tmp_path / "a.txt").read_text().splitlines() == ["A church. Built in 1923."]
+
+
+def test_the_longest_name_gets_a_sidecar_and_one_that_is_not_utf8_is_found_again(tmp_path):
+    captions = {"L" * 251 + ".png": "Long.", os.fsdecode(b"bad\xff.png"): "Odd."}
+    folder = write_pictures(tmp_path / "images", *captions)
+    for out in (folder, tmp_path / "out.csv"):
+        write(out, folder, captions)
+        assert {NameIndex(captions).find(e.image): e.captions[0] for e in read_captions(out).entries} == captions

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fewcap.data.problems import Kind, Problem
 
-FEWEST, SHARE = 3, 0.6  # of the described images
+FEWEST, SHARE = 4, 0.6  # of the described images
 
 
 def sameness(captions: Sequence[Sequence[str]], source: str) -> list[Problem]:

@@ -1,6 +1,7 @@
 """From a file's bytes to its text, and to JSON."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ from fewcap.data.limits import MAX_CAPTION_BYTES, MAX_NESTING, check_limit
 from fewcap.errors import FewcapError, naming
 from fewcap.progress import log
 
-# Those that people's programs save in. Among all that it knows, chardet mistakes short Western files for rare ones.
-ENCODINGS = """utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 mac-roman cp1250 cp1251 cp1253 cp1254 cp1255
-    cp1256 cp874 koi8-r cp932 euc-jp gb18030 big5 cp949""".split()
+# Those that people's programs save in. Among all that it knows, chardet mistakes a short Western text for rare ones.
+LATIN = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 mac-roman cp1250 cp1254".split()
+OTHER_SCRIPTS = "cp1251 koi8-r cp1253 cp1255 cp1256 cp874 cp932 euc-jp gb18030 big5 cp949".split()
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}|(?:[\x81-\xfe][\x40-\xfe]){3}")  # accents do not come in such runs
 
 
 def read_bytes(path: Path) -> bytes:
@@ -32,7 +34,8 @@ def encoding_of(data: bytes, place: object) -> str:
         return "utf-8"
     import chardet
 
-    found = chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data))["encoding"] or "cp1252"
+    likely = LATIN + OTHER_SCRIPTS if _OTHER_SCRIPT.search(data) else LATIN
+    found = chardet.detect(data, include_encodings=likely, max_bytes=len(data))["encoding"] or "cp1252"
     log.warning("%s: not UTF-8, so read as %s; if that is wrong, give --encoding", place, found)
     return found
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from fewcap.data.addresses import names_a_file, path_in
 from fewcap.data.formats.cells import as_name
-from fewcap.data.formats.columns import ANSWER_FIELDS, Columns, is_auxiliary, plain, stem
+from fewcap.data.formats.columns import ANSWER_FIELDS, CHAT_FIELDS, Columns, is_auxiliary, plain, stem
 from fewcap.data.names import NameIndex
 from fewcap.errors import FewcapError
 from fewcap.progress import some
@@ -86,7 +86,7 @@ def ignored_columns(samples: Samples, columns: Columns) -> list[str]:
         return []
     fields, answered = columns.among(samples), any(stem(name) in ANSWER_FIELDS for name in samples)
     ignored = []
-    for name in fields.captions + fields.unread:
+    for name in (name for name in fields.captions + fields.unread if stem(name) not in CHAT_FIELDS):
         texts = [value.strip() for value in samples[name] if isinstance(value, str)]
         may_ask = stem(name) == "prompt" or (answered and stem(name) == "text")
         asks = (

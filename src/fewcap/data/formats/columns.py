@@ -14,10 +14,11 @@ from fewcap.data.text import check_encoding
 IMAGE_FIELDS = """sourcefile filename imagefilename imagepath imagefile imagename image filepath file path photo img
     imageid id picture photoname imgname imgpath imageurl cocourl url name photoid cocoid imgid images imagesrc
     productimageurl objectlocation""".split()
+CHAT_FIELDS = ["conversation", "message"]
 ANSWER_FIELDS = "answer response output completion assistant".split()
 CAPTION_FIELDS = """caption imagealttext description text sentence alttext comment imagecaption imagedescription alt
-    captionabstract xmpdescription conversation message""".split()
-CAPTION_FIELDS += [*ANSWER_FIELDS, "prompt"]
+    captionabstract xmpdescription""".split()
+CAPTION_FIELDS += [*CHAT_FIELDS, *ANSWER_FIELDS, "prompt"]
 _AUXILIARY = re.compile(r"mask|thumb|small|label(?!led)|depth|(?<![a-z])seg|segmentation|condition|annotation|logo")
 
 

@@ -58,7 +58,7 @@ def _rows(lines: list[str], start: int, delimiter: str, quoted: bool) -> list[tu
         for cells in reader:
             if any(_holds_rows(cell, delimiter) for cell in cells if "\n" in cell):
                 raise csv.Error("its cell takes in the next rows")
-            rows.append((f"line {line}", cells))
+            rows.append((f"line {line}", _with_spaces(cells, lines[line - 1 : start + reader.line_num], delimiter)))
             line = start + reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
@@ -66,6 +66,14 @@ def _rows(lines: list[str], start: int, delimiter: str, quoted: bool) -> list[tu
             raise FewcapError(f"line {line} has a stray quote, {cause}") from None
         raise FewcapError(f"line {line} has a stray quote ({error}); double each quote in a quoted cell") from None
     return rows
+
+
+def _with_spaces(cells: list[str], lines: list[str], delimiter: str) -> list[str]:
+    """With those that begin a cell, for an export to give back, unless they stand before an opening quote."""
+    if not any(line.startswith(" ") or f"{delimiter} " in line for line in lines):
+        return cells
+    spaced = next(csv.reader(lines, delimiter=delimiter))
+    return spaced if trimmed(spaced) == trimmed(cells) else cells
 
 
 def _holds_rows(cell: str, delimiter: str) -> bool:

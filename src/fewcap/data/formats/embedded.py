@@ -13,24 +13,36 @@ from fewcap.data.boilerplate import is_boilerplate
 from fewcap.data.formats.cells import is_missing
 from fewcap.data.formats.xmp import Description, read_xmp
 from fewcap.data.image_files import is_tiff, reading, with_pillow
-from fewcap.data.text import decode, encoding_of, is_utf8
+from fewcap.data.text import is_utf8
 
 DESCRIPTION, MAKE, MODEL, XMP, IPTC = 270, 271, 272, 700, 33723  # tags of EXIF and TIFF
 CAPTION = (2, 120)  # of IPTC
 IPTC_FIELDS = {5: "title", 25: "subject", 80: "creator", 90: "City", 92: "Location", 95: "State", 101: "Country"}
 
 
-def read_embedded(path: Path, encoding: str | None = None) -> Description:
+class UnknownEncoding(Exception):
+    """IPTC and EXIF seldom state theirs, and one caption is too short to tell it by."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+
+def read_embedded(path: Path, encoding: str | None) -> Description:
     """A file that cannot be read is a `BadImage`. `encoding` is for IPTC and EXIF that are not UTF-8."""
     with warnings.catch_warnings(action="ignore"), reading(path) as (file, head):
         packet, iptc, exif, notes = _of_tiff(file) if is_tiff(head) else _of_image(with_pillow(file, head))
 
+    found = read_xmp(packet) if packet else Description()
+
     def text(value: Any) -> str:
         data = b", ".join(value) if isinstance(value, list) else value if isinstance(value, bytes) else b""
         data = data.partition(b"\0")[0].strip()
-        return decode(data, "utf-8" if is_utf8(data) else encoding or encoding_of(data, path))
+        if is_utf8(data) or encoding:
+            return data.decode("utf-8" if is_utf8(data) else str(encoding), "replace")
+        if not found.texts or found.mark:
+            raise UnknownEncoding(data)
+        return data.decode("cp1252", "replace")  # it only repeats the XMP
 
-    found = read_xmp(packet) if packet else Description()
     camera = {" ".join(text(exif.get(tag)) for tag in tags).casefold() for tags in ([MAKE], [MODEL], [MAKE, MODEL])}
     texts = [*found.texts, text(iptc.get(CAPTION)), text(exif.get(DESCRIPTION)), *notes]
     texts = [text for text in texts if text.casefold() not in camera and text != path.name]

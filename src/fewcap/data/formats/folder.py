@@ -9,7 +9,7 @@ from fewcap.data.folders import Listing
 from fewcap.data.formats.cells import as_captions
 from fewcap.data.formats.choice import ignored_columns, sample
 from fewcap.data.formats.columns import Columns
-from fewcap.data.formats.embedded import best_of, read_embedded
+from fewcap.data.formats.embedded import UnknownEncoding, best_of, read_embedded
 from fewcap.data.formats.entries import CaptionFile, Entry, context_of
 from fewcap.data.formats.json_sidecars import pair_json
 from fewcap.data.formats.metadata import read_metadata
@@ -17,9 +17,9 @@ from fewcap.data.formats.sidecars import Authorship, is_sidecar_name, pair_sidec
 from fewcap.data.formats.xmp import Description, read_xmp
 from fewcap.data.image_files import BadImage
 from fewcap.data.problems import Kind, Problem
-from fewcap.data.text import load_json, read_bytes, text_of
+from fewcap.data.text import encoding_of, load_json, read_bytes, text_of
 from fewcap.errors import FewcapError, naming
-from fewcap.progress import progress
+from fewcap.progress import progress, some
 
 
 def read_folder(
@@ -110,17 +110,28 @@ def _images_own(listing: Listing, found: CaptionFile, unopened: Container[str]) 
     lacking = [name for name in found.columns.context if not any(name in entry.context for entry in found.entries)]
     columns, entries = replace(found.columns, context=tuple(lacking)), []
     names = [name for name in listing.images(needed=False) if lacking or not (name in described or name in unopened)]
+    unknown: dict[str, bytes] = {}
+
+    def read(name: str, encoding: str | None) -> None:
+        try:
+            entry = _entry(name, read_embedded(listing.folder / name, encoding), columns, name)
+            is_wanted = name not in (drafted if entry.author == Author.MODEL else described)
+            entries.append(entry if is_wanted else replace(entry, captions=[]))
+        except UnknownEncoding as error:
+            unknown[name] = error.data
+        except BadImage:  # which the survey names
+            pass
+        except FewcapError as error:
+            found.problems.append(Problem(Kind.UNREAD, name, str(error)))
+
     with progress("Reading metadata", len(names)) as advance:
         for name in names:
-            try:
-                entry = _entry(name, read_embedded(listing.folder / name, columns.encoding), columns, name)
-                is_wanted = name not in (drafted if entry.author == Author.MODEL else described)
-                entries.append(entry if is_wanted else replace(entry, captions=[]))
-            except BadImage:  # which the survey names
-                pass
-            except FewcapError as error:
-                found.problems.append(Problem(Kind.UNREAD, name, str(error)))
+            read(name, columns.encoding)
             advance(1)
+    if unknown:
+        encoding = encoding_of(b"\n".join(unknown.values()), f"the descriptions in {some(list(unknown))}")
+        for name in unknown:
+            read(name, encoding)
     return [entry for entry in entries if entry.captions or entry.context]
 
 
