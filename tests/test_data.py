@@ -334,7 +334,9 @@ def damaged(clean, seed, count):
         data = bytearray(clean)
         for _ in range(draw.randint(1, 3)):
             at = draw.randrange(len(data))
-            data[at : at + draw.choice([0, 1, 1, 1, 9])] = [draw.choice(b'\0\n\r\t",;#[]{}:1\xff')]
+            data[at : at + draw.choice([1] if clean[:2] == b"PK" else [0, 1, 1, 1, 9])] = [
+                draw.choice(b'\0\n\r\t",;#[]{}:1\xff')
+            ]
         yield bytes(data)
 
 

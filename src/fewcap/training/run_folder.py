@@ -107,14 +107,14 @@ def record_run(
     asked: Sequence[str],
     data: str,
     backbone: BackboneId,
-    collection: tuple[Path, Split] | None = None,
+    collection: tuple[Path, Split],
 ) -> None:
     """Mark the folder as this run's. Until then, a mistake can be corrected and the same folder used."""
     if not (folder / RUN).exists():
         record = {"settings": asdict(settings), "asked": asked, "data": data, "backbone": asdict(backbone)}
         write_json(
             folder / RUN,
-            {"format_version": FORMAT_VERSION, **record, "undescribed": roll_of(*collection) if collection else {}},
+            {"format_version": FORMAT_VERSION, **record, "undescribed": roll_of(*collection)},
         )
 
 

@@ -62,7 +62,7 @@ def caption(
     records = None if edits and not captioner.context_columns else captions
     context = files.known_fields(records, image_column, captioner.context_columns, images, encoding)
     others = {name: path for name, path in writer.wanted.items() if name not in drafts}
-    if others := files.sound_images(others, captioner._parts.backbone.bands):
+    if others := files.sound_images(others, captioner.bands):
         drafts.update(zip(others, captioner.draft(others.values(), [context[name] for name in others]), strict=True))
     writer.write({name: drafts[name] for name in images if name in drafts}, {n: c.author for n, c in peoples.items()})
 

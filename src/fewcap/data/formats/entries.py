@@ -15,10 +15,7 @@ from fewcap.data.formats.columns import USUAL, Columns, plain
 from fewcap.data.formats.marks import author_of, unguarded
 from fewcap.data.names import NameIndex
 from fewcap.data.problems import Kind, Problem
-from fewcap.data.text import load_json, read_text
 from fewcap.errors import FewcapError
-
-__all__ = ["CaptionFile", "Entry", "Layout", "Table", "context_of", "image_name", "load_json", "read_text"]
 
 UNCALCULATED = "\0"  # in a layout, a formula with no saved result; no cell can hold it alone
 
