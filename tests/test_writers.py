@@ -36,6 +36,13 @@ def test_what_is_written_is_read_back(tmp_path, name):
     assert not found.problems and not any(item.captions for item in found.items)  # no person wrote them
 
 
+def test_drafts_stay_the_models_after_a_trip_through_a_spreadsheet(tmp_path):
+    (tmp_path / "c.csv").write_text(
+        "Image;Caption;Confidence;Note\na.jpg;A dog.;0,25;\nb.jpg;A cat.;2.5E-1;\nc.jpg;Mine.;1;ok\n"
+    )
+    assert described(write_pictures(tmp_path, "a.jpg", "b.jpg", "c.jpg"), tmp_path / "c.csv") == {"c.jpg": ["Mine."]}
+
+
 def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):
     write(tmp_path / "out.csv", tmp_path, {"=1.jpg": "=1+1", "@é.jpg": " +1", "a.jpg": "-1", "b.jpg": "a=1"})
     text = (tmp_path / "out.csv").read_text("utf-8")

@@ -12,13 +12,13 @@ def is_task(value: Any) -> bool:
 
 
 def as_records(tasks: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """Each task's data, with a field for each text area. Where there is only one, that is the caption."""
+    """Each task's data, with a field for each text area. Where no task has two, that is the caption."""
     typed = [_typed(task) for _, task in tasks]
     areas = list(dict.fromkeys(area for texts in typed for area in texts))
-    records = []
+    records, has_one = [], all(len(texts) < 2 for texts in typed)
     for (where, task), texts in zip(tasks, typed, strict=True):
-        caption = {"caption": texts[areas[0]] if areas else []} if len(areas) < 2 else {}
-        records.append((where, task["data"] | {area: texts[area] for area in areas} | caption))
+        caption = {"caption": next(iter(texts.values()), [])} if has_one else {}
+        records.append((where, task["data"] | {area: texts.get(area, []) for area in areas} | caption))
     return records
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +11,8 @@ from fewcap.data.formats.columns import plain
 
 SOURCE, CONFIDENCE = "source", "confidence"
 OWN = "fewcap_"  # goes before those, in a table that has such a column already
-DRAFTS_FIELDS = {"image", "imageid", "filename", "caption", CONFIDENCE, "flags", "split"}  # as `caption` writes them
+# How `caption` begins its records. A user may have added columns after these.
+DRAFTS = (["image", "caption", CONFIDENCE], ["imageid", "filename", "caption", CONFIDENCE])
 FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")  # what a spreadsheet would run
 _AUTHORS = {author.value: author for author in Author}
 
@@ -20,17 +22,20 @@ def author_of(record: Mapping[str, Any]) -> Author | None:
     source, confidence = mark_fields(tuple(record))
     if source:
         return _AUTHORS.get(str(record[source]).strip().lower())
-    if confidence and re.fullmatch(r"0([.,]\d+)?|\d(\.\d+)?e-\d+", str(record[confidence]).strip()):
-        return Author.MODEL  # a person's caption has 1
+    with suppress(ValueError):
+        if confidence and 0 <= float(str(record[confidence]).replace(",", ".")) < 1:  # a person's caption has 1
+            return Author.MODEL
     return None
 
 
 @lru_cache(maxsize=256)
 def mark_fields(names: tuple[str, ...]) -> tuple[str | None, str | None]:
-    """That which may name the author; and the confidence, if the fields are only those of a model's drafts."""
+    """That which may name the author; and the confidence, if the fields are those of a model's drafts."""
     spelt = {plain(name): name for name in names}
     source = spelt.get(plain(OWN + SOURCE)) or spelt.get(SOURCE)
-    return source, spelt.get(CONFIDENCE) if spelt.keys() - {""} <= DRAFTS_FIELDS else None
+    named = list(filter(None, spelt))
+    are_drafts = any(set(named[: len(start)]) == set(start) for start in DRAFTS)
+    return source, spelt[CONFIDENCE] if are_drafts else None
 
 
 def spreadsheet_text(text: str) -> str:
