@@ -30,7 +30,7 @@ def unread_files(listing: Listing, listed: CaptionFile, known: Set[str], edits: 
         return entry.author == Author.WRITTEN and not known >= set(entry.captions)
 
     done, problems = set(listed.sources), []
-    given = {path.resolve() for path in (listed.path, edits) if path}
+    given = {path.resolve() for path in (listed.path, edits or listing.folder / EDITS_NAME)}
     runs = {dirname(name) for name in listing.files if basename(name) == "run.json"}
     with _silenced():
         if listed.path.resolve() != listing.folder.resolve():
