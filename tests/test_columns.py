@@ -4,7 +4,7 @@ import csv
 import io
 import json
 
-import pandas
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -157,7 +157,7 @@ def test_a_cameras_boilerplate_is_reported_and_is_no_caption(read, text):
 
 @given(st.lists(st.text("ab ,'\"[]\\é\n", max_size=8).map(lambda text: f"x{text}x"), max_size=3))
 def test_a_list_in_a_cell_is_its_captions_whoever_wrote_it(texts):
-    for cell in (str(texts), json.dumps(texts), str(pandas.Series(texts, dtype=object).to_numpy())):
+    for cell in (str(texts), json.dumps(texts), str(np.array(texts, object))):
         assert as_captions(cell, "") == texts
 
 

@@ -1,4 +1,4 @@
-"""`fewcap export`, read back by other programs: pandas, openpyxl, COCO's tools and exiftool."""
+"""`fewcap export`, read back by other programs: csv, openpyxl, COCO's tools and exiftool."""
 
 import csv
 import io

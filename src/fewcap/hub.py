@@ -80,7 +80,7 @@ def load_tokenizer(folder: Path, name: str, kind: str) -> Any:
     try:
         with quietly():
             tokenizer = AutoTokenizer.from_pretrained(folder)
-    except (OSError, RuntimeError, ValueError, KeyError):
+    except (OSError, RuntimeError, ValueError, KeyError, TypeError):
         tokenizer = None
     # Given none of CLIP's files, `transformers` makes a tokeniser that knows no word.
     if tokenizer is None or len(tokenizer) <= len(tokenizer.all_special_tokens):

@@ -34,7 +34,7 @@ def find_copies(thumbnails: Mapping[str, np.ndarray]) -> dict[str, str]:
             # Blocks' means differ by no more than the values do, so only pictures near in those are compared.
             near = (np.einsum("ij,ij->i", gaps, gaps) <= gaps.shape[1] * most + 1e-3) & (groups[one] != groups[other])
             pairs += _alike(pictures, np.stack([one[near], other[near]], axis=1), most[near])
-        joined = groups[np.concatenate(pairs)]
+        joined = groups[np.concatenate(pairs)].astype(np.int32)  # SciPy 1.11 takes no wider indices
         links = coo_array((np.ones(len(joined)), (joined[:, 0], joined[:, 1])), shape=(count, count))
         groups = connected_components(links, directed=False)[1][groups]
     heads: dict[int, str] = {}

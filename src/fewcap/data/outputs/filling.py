@@ -1,7 +1,7 @@
 """The user's own table, with its empty captions filled and each caption's author beside it."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,9 +56,8 @@ def filled_sheets(catalogue: Catalogue) -> list[Sheet]:
     fillers, said = [_Filler(table, catalogue) for table in tables], defaultdict[str, set[str]](set)
     for filler in fillers:
         filler.fill(names, said)
-    starts = Counter(
-        text.removesuffix(name) if text.endswith(name) else "" for text, name in names.items() if not is_address(text)
-    )
+    paths = {text: name for text, name in names.items() if not is_address(text)}
+    starts = (text.removesuffix(name) if text.endswith(name) else "" for text, name in paths.items())
     start = min(starts, key=len, default="")  # the folders that the user puts before a name
     for item in catalogue.listed.items:
         rows = [row for row in catalogue.rows(item.name) if row["caption"] not in said.get(item.name, ())]
@@ -90,15 +89,15 @@ class _Filler:
             name, own = names.get(entry.image, "") if entry else "", _captions_of(entry)
             found, cells = self._catalogue.captions.get(name), self.sheet.changes[row]
             if entry and own and (entry.author == Author.WRITTEN or not found):
-                cells |= {self._source: entry.author.value} | (
-                    {self._confidence: None} if entry.author == Author.WRITTEN else {}
-                )
+                cells[self._source] = entry.author.value
+                if entry.author == Author.WRITTEN:
+                    cells[self._confidence] = None
                 said[name].update(own)
             elif found:
                 self._put(row, self._catalogue.rows(name)[0])
                 said[name].add(found.texts[0])
             else:
-                said[name].update(())
+                said.setdefault(name, set())
 
     def append(self, image: str, caption: Mapping[str, Any], split: str) -> None:
         self.sheet.changes[self._end][self.sheet.images] = image
