@@ -28,7 +28,7 @@ def read(folder, captions=None, columns=USUAL):
 @pytest.mark.parametrize(
     ("tag", "suffixes"),
     [
-        ("XMP-dc:Description", "jpg png webp tif avif"),
+        ("XMP-dc:Description", "jpg png webp tif avif jp2"),
         ("IPTC:Caption-Abstract", "jpg tif"),
         ("EXIF:ImageDescription", "jpg png webp tif"),
     ],

@@ -20,11 +20,13 @@ from fewcap.data.images import check_images, open_image
 RGB = np.asarray(ImageOps.autocontrast(picture(0, (64, 48)), preserve_tone=False))
 GREY, OTHER = RGB[..., 0], np.asarray(picture(1, (64, 48)))
 DEEP, EIGHT = RGB.astype(np.uint16), np.dstack([RGB, OTHER, OTHER[..., :2]]).astype(np.uint16) * 8
+DRAWING = np.array([0, 225, 230, 255], np.uint8)[GREY // 64]
 BANDS = {"photometric": "minisblack", "planarconfig": "contig"}
 TIFFS = {
     **{f"{bits} bits": (DEEP << (bits - 8), {}, RGB) for bits in (10, 11, 12, 14, 16)},
     "grey": (DEEP[..., 0] * 16, {"compression": "lzw", "tile": (16, 16)}, GREY),
     "packed": (DEEP[..., 0] * 16, {"bitspersample": 12}, GREY),
+    "drawing": (DRAWING.astype(np.uint16) * 8, {}, DRAWING),
     "thermal": (DEEP[..., 0] * 4 + 29_000, {}, GREY),
     "signed": (RGB.astype(np.int16) * 9 - 900, {"photometric": "rgb"}, RGB),
     "float": (RGB / np.float32(255), {"photometric": "rgb"}, RGB),

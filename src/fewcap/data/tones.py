@@ -4,6 +4,7 @@ import numpy as np
 
 MOST_SAMPLED = 1_000_000  # values that decide the range
 FULL_WHITE, FULL_CONTRAST = 2**14, 2**12  # 16-bit values that reach the first, and span the second, use all their bits
+FEWEST_TONES = 16  # a drawing or a map of classes has fewer, and each of them counts
 RARE = 0.1  # percent of the values, at either end
 
 
@@ -35,7 +36,7 @@ def _range_in_use(values: np.ndarray) -> tuple[float, float]:
         values = values[np.random.default_rng(0).integers(values.size, size=MOST_SAMPLED)]
     values = values.astype(np.float64)
     inner = values[(values > values.min()) & (values < values.max())]  # no-data can be most of a tile
-    low, high = np.percentile(inner, [RARE, 100 - RARE]) if inner.size else (0, 0)
+    low, high = np.percentile(inner, [RARE, 100 - RARE]) if len(np.unique(inner)) >= FEWEST_TONES else (0, 0)
     if low < high:
         values = values[(values >= 2 * low - high) & (values <= 2 * high - low)]
     return float(values.min()), float(values.max())

@@ -16,6 +16,7 @@ from fewcap.data.image_files import is_tiff, reading, with_pillow
 from fewcap.data.text import is_utf8
 
 DESCRIPTION, MAKE, MODEL, XMP, IPTC = 270, 271, 272, 700, 33723  # tags of EXIF and TIFF
+XMP_BOX = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 CAPTION = (2, 120)  # of IPTC
 IPTC_FIELDS = {5: "title", 25: "subject", 80: "creator", 90: "City", 92: "Location", 95: "State", 101: "Country"}
 
@@ -63,6 +64,8 @@ Parts = tuple[bytes | None, dict[Any, Any], dict[int, Any], list[str]]  # XMP, I
 def _of_image(image: Image.Image) -> Parts:
     if image.format == "PNG":
         _read_late_text(image)
+    elif image.format == "JPEG2000":
+        image.info["xmp"] = _xmp_box(image.fp)  # type: ignore[attr-defined]
     exif, iptc = Image.Exif(), None
     with suppress(Exception):  # damage to one kind leaves the others
         exif.load(image.info.get("exif") or b"")
@@ -84,6 +87,16 @@ def _read_late_text(image: Any) -> None:
                 image.png.call(*chunk)
             image.fp.seek(chunk[1] + chunk[2] + 4)
     image.info.update(image.png.im_info)
+
+
+def _xmp_box(file: IO[bytes]) -> bytes | None:
+    """Of a JP2 file, where Pillow does not look for one. Each box begins with its length and its kind."""
+    at = file.seek(0)
+    while len(head := file.read(24)) >= 12 and (length := int.from_bytes(head[:4])) >= 8:
+        if head[4:] == b"uuid" + XMP_BOX and length > len(head):
+            return file.read(length - len(head))
+        at = file.seek(at + length)
+    return None
 
 
 def _of_tiff(file: IO[bytes]) -> Parts:
