@@ -121,6 +121,15 @@ def test_training_on_an_export_takes_only_peoples_captions_and_a_second_export_i
         assert job.export("second.csv").read_bytes() == first.read_bytes()
 
 
+def test_a_folders_own_table_comes_back_as_it_was_spelt_and_is_never_replaced(job, cli):
+    job.start(None)
+    (table := job.folder / "metadata.csv").write_text("file;text;price\na.jpg;Mine;1,50\n")
+    save_edit(job.folder / NAME, "b.jpg", Edit("A sign,=1+1"))
+    wanted = b'file;text;price;source;confidence\na.jpg;Mine;1,50;written;\nb.jpg;"A sign,=1+1";;written;\n'
+    assert job.export("out.csv").read_bytes().startswith(wanted)
+    assert "never written over" in cli("export", job.run, "--out", table).err
+
+
 def test_a_column_of_the_users_called_source_is_left_alone(job):
     job.start("mine.csv", SOURCES["own source.csv"])
     header, first, *_ = rows_of(job.export("out.csv"))

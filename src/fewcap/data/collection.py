@@ -13,6 +13,7 @@ from fewcap.data.formats import read_captions
 from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.formats.folder import read_folder
+from fewcap.data.formats.metadata import is_metadata
 from fewcap.data.items import Item, has_words, join_entries
 from fewcap.data.names import NameIndex
 from fewcap.data.problems import Kind, Problem, warn_of
@@ -105,13 +106,7 @@ def list_collection(
         items, problems = join_entries(listed, every, folder)
     if listed.complete and (left := sum(name not in items for name in names)):
         log.info("%d images that %s does not list are left out", left, source)
-    if drafts := sum(len(entry.captions) for entry in listed.entries if entry.author == Author.MODEL):
-        advice = (
-            'To keep a row, set its source to "written", or else its confidence to 1'
-            if listed.tables
-            else "To keep one, correct or accept it"
-        )
-        log.warning("%d captions in %s are fewcap's own, so they are left out. %s", drafts, source, advice)
+    _warn_of_drafts(listed)
     found = {name: items.get(name) or Item(name) for name in names if name in items or not listed.complete}
     if edits and saved:
         excluded = set(listing.excluded)
@@ -123,6 +118,14 @@ def list_collection(
 
 def is_same(first: Path | None, second: Path | None) -> bool:
     return bool(first and second and first.exists() and first.resolve() == second.resolve())
+
+
+def _warn_of_drafts(listed: CaptionFile) -> None:
+    if drafts := [entry for entry in listed.entries if entry.captions and entry.author == Author.MODEL]:
+        in_rows = not drafts[0].file or is_metadata(drafts[0].file)
+        advice = 'set its source to "written", or with no source its confidence to 1' if in_rows else "correct it"
+        count = len({entry.image for entry in drafts})
+        log.warning("%s: fewcap's own captions of %d images are left out. To keep one, %s", listed.path, count, advice)
 
 
 def _drop_outdated_copies(listed: CaptionFile, edits: dict[str, Edit]) -> None:

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 
 from fewcap.data.formats.delimited import DELIMITERS
 from fewcap.data.formats.entries import UNCALCULATED
-from fewcap.data.formats.marks import spreadsheet_name, spreadsheet_text
+from fewcap.data.formats.marks import FORMULA, spreadsheet_name, spreadsheet_text
 from fewcap.data.outputs.filling import Sheet, Value
 from fewcap.data.text import is_utf8
 
-_NEEDS_QUOTES = re.compile(rf'[{DELIMITERS}"\r\n]|^ ')  # so that a program that splits at another leaves cells whole
+# Also where a program that split at another separator would find a formula.
+_NEEDS_QUOTES = re.compile(rf'["\r\n]|^ |[{DELIMITERS}](?:{FORMULA.pattern})')
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
@@ -61,6 +62,8 @@ def _stacked(sheets: list[Sheet], tables: list[list[list[Value]]]) -> list[list[
 
 def _line(row: Iterable[Value], delimiter: str) -> str:
     cells = ("" if value is None else str(value) for value in row)
-    return delimiter.join(
-        '"{}"'.format(cell.replace('"', '""')) if _NEEDS_QUOTES.search(cell) else cell for cell in cells
-    )
+    return delimiter.join(_quoted(cell) if delimiter in cell or _NEEDS_QUOTES.search(cell) else cell for cell in cells)
+
+
+def _quoted(cell: str) -> str:
+    return '"{}"'.format(cell.replace('"', '""'))

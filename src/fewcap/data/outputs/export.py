@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from fewcap.data.cache_root import cache_root
+from fewcap.data.collection import is_same
+from fewcap.data.formats.metadata import is_metadata
 from fewcap.data.outputs import coco
 from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.data.outputs.delimited import as_delimited
@@ -26,7 +28,8 @@ def check_export(source: Source, out: Path | None, xmp: bool, embed: bool) -> No
     if (xmp and not (out and is_folder(out))) or (out and not is_folder(out) and out.suffix.lower() == ".xmp"):
         raise FewcapError("each image gets an XMP sidecar of its own, so give --xmp with a folder as --out")
     if out and not is_folder(out):
-        if source.captions and out.resolve() == source.captions.resolve():
+        is_own = is_metadata(out.name) and out.parent.resolve().is_relative_to(source.folder.resolve())
+        if is_same(out, source.captions) or (is_own and out.exists()):
             raise FewcapError(
                 f"{out}: is the run's own caption file, which is never written over; choose another --out"
             )
