@@ -1,4 +1,4 @@
-"""Kendall's tau-c between `fewcap match`'s distances and the ratings of Flickr8k's experts, for each model.
+"""Kendall's tau-c between the ratings of Flickr8k's experts and `fewcap match`'s scores and distances.
 
 python scripts/match_experts.py ../shared/data/flickr8k RUN...
 
@@ -12,6 +12,7 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from fewcap.batching import chunks
+from fewcap.graphs.judgement import judgements
 from fewcap.training.parts import ModelParts
 from fewcap.vision.backbone import Backbone, best_device
 from fewcap.vision.cache import FeatureCache
@@ -23,9 +24,13 @@ if __name__ == "__main__":
     rows = [row for row in rows if row[1].partition("#")[0] != row[0]]  # as the published figures do
     ratings = [int(rating) for row in rows for rating in row[2:]]
     for run in sys.argv[2:]:
-        model, distances = ModelParts.load(run), []
+        model, found = ModelParts.load(run), []
         cache = FeatureCache(Backbone.from_id(model.backbone, best_device()))
         for part in chunks(rows, 1024):
             summaries = cache.images([folder / "images" / row[0] for row in part]).summaries(range(len(part)))
-            distances += model.matcher.distances(summaries, [captions[row[1]] for row in part], cache.texts)
-        print(f"{run}: {100 * kendalltau(-np.repeat(distances, 3), ratings, variant='c')[0]:.1f} on {len(ratings)}")
+            texts = [captions[row[1]] for row in part]
+            distances = model.matcher.distances(summaries, texts, cache.texts)
+            found += judgements(model.matcher, summaries, texts, distances, cache.texts)
+        scores, distances = np.repeat(found, 3, axis=0).T
+        by_score, by_distance = (100 * kendalltau(values, ratings, variant="c")[0] for values in (scores, -distances))
+        print(f"{run}: the score {by_score:.1f}, and the distance {by_distance:.1f}, on {len(ratings)}")

@@ -19,7 +19,7 @@ from fewcap.training.registry import METHODS
 
 PROJECT = Path(__file__).parents[1]
 FLAGS = {"preset", "method", "captioner", "backbone", "seed", "described", "validation", "words", "corpus", "regions"}
-FLAGS |= {"bands", "context", "instruction"}
+FLAGS |= {"bands", "context", "instruction", "names", "forbid"}
 
 
 @pytest.mark.parametrize("captioner", ["guided", "aoanet"])

@@ -28,12 +28,18 @@ def assert_self_contained(page):
 def test_the_report_shows_the_runs_own_figures_and_captions(run):
     page, metrics = BeautifulSoup((run / "report.html").read_bytes(), "html.parser"), (run / "metrics.json").read_text()
     metrics = json.loads(metrics)
-    wanted = [metrics["undescribed_gain"]["with"], metrics["warm_up"]["CIDEr-D"], metrics["test"]["CIDEr-D"]]
+    wanted = [metrics["held_out"]["CIDEr-D"], metrics["nearest"], metrics["test"]["CIDEr-D"]]
     assert [tag.text for tag in page.select(".score b")] == [f"{score:.1f}" for score in wanted]
-    assert metrics["held_out"]["CIDEr-D"] == pytest.approx(wanted[metrics["fell_back"]], abs=0.1)
+    gain = metrics["undescribed_gain"]
+    assert wanted[0] == pytest.approx(gain["without" if metrics["fell_back"] else "with"], abs=0.1)
+    assert f"from {gain['without']:.1f} to {gain['with']:.1f}" in page.text
     drafts = [json.loads(line) for line in (run / "captions.jsonl").read_text().splitlines()]
     weakest = page.find("h3", string="The least confident").find_next("figcaption").text
     assert f"{min(draft['confidence'] for draft in drafts):.2f}" in weakest
+    verdict, flagged = page.select_one(".verdict").text, sum(bool(draft["flags"]) for draft in drafts)
+    assert f"{flagged} of the {len(drafts)} new captions are flagged" in verdict and f"fewcap review {run}" in verdict
+    assert f"where that one scores {wanted[1]:.0f}" in verdict and "another person's" in verdict
+    assert page.find("h3").text == "A random sample"
     assert len(page.select(".chart polyline")) >= 3 and "fewcap review" in page.text
     assert_self_contained(page)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from fewcap import processes
 from fewcap.config import flatten
@@ -17,10 +17,11 @@ from fewcap.data.in_memory import store_images
 from fewcap.data.lost import restored
 from fewcap.data.problems import Kind, Problem, warn_of
 from fewcap.data.source import Source
-from fewcap.errors import FewcapError
+from fewcap.errors import FewcapError, choose
 from fewcap.model import Model
 from fewcap.progress import log
 from fewcap.report.run_page import run_page
+from fewcap.selection.checks.checker import Policy
 from fewcap.training import run_folder as run
 from fewcap.training.curves import check_tracker
 from fewcap.training.parts import ModelParts
@@ -44,6 +45,8 @@ def train(
     exclude: str | Sequence[str] = (),
     bands: str | Sequence[int] | None = None,
     instruction: str | None = None,
+    names: str | None = None,
+    forbid: Iterable[str] | None = None,
     method: str | None = None,
     captioner: str | None = None,
     preset: str | None = None,
@@ -82,6 +85,8 @@ def train(
         "words": words if words is None or isinstance(words, str) else " ".join(words),
         "context": ([context_column] if isinstance(context_column, str) else list(context_column)) or None,
         "instruction": instruction,
+        "names": names,
+        "forbid": _phrases(forbid) or None,
         "bands": checked_bands(bands) or None,
     }
     with processes.together():
@@ -135,18 +140,30 @@ def load(
     regions: PathLike | None = None,
     base: PathLike | None = None,
     bands: str | Sequence[int] | None = None,
+    names: str | None = None,
+    forbid: Iterable[str] | None = None,
 ) -> Model:
     """The model in a run's folder or on the Hugging Face Hub.
 
     `backbone` says where its backbone has moved, and `regions` where its detector has, or other bottom-up features.
     `base` says where its pretrained captioner's base has.
     `bands` is for rasters whose bands are in another order than those that it was trained on.
+    `names` replaces the choice that it was trained with, and `forbid` adds to the words that it may not use.
     """
     places = (None if place is None else os.fspath(place) for place in (backbone, regions))
     parts = ModelParts.load(os.fspath(model), os.fspath(base) if base else None)
     if bands:
         parts = replace(parts, backbone=replace(parts.backbone, bands=checked_bands(bands)))
-    return Model(parts, *places)
+    policy = choose("--names", names or parts.checker.policy, {policy: policy for policy in get_args(Policy)})
+    if names == "supported" and not parts.checker.names:
+        raise FewcapError(f"{model}: this model has learned nothing of names, so it can only guess; train it again")
+    checker = replace(parts.checker, policy=policy, forbidden=[*parts.checker.forbidden, *_phrases(forbid)])
+    return Model(replace(parts, checker=checker), *places)
+
+
+def _phrases(given: Iterable[str] | None) -> list[str]:
+    lines = given.splitlines() if isinstance(given, str) else given or ()
+    return [line.strip() for line in lines if line.strip()]
 
 
 def suggest(

@@ -21,6 +21,7 @@ from fewcap.data.images import ImageSource, check_images
 from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.errors import FewcapError
 from fewcap.graphs.comparison import compare
+from fewcap.graphs.judgement import Judgement, judgements
 from fewcap.progress import progress, some
 from fewcap.publishing import Publishable
 from fewcap.report.explanation import Explanation
@@ -76,38 +77,50 @@ class Model(Publishable):
             raise FewcapError("context needs a dict for each image; give {} where nothing is known")
         originals = [Original(*pair, bands=self.bands) for pair in zip(sources, known, strict=True)]
         for batch in self._embed(sources, "Captioning"):
-            drafts += self._draft(batch, originals[len(drafts) : len(drafts) + len(batch)])
+            features = self._features(batch, originals[len(drafts) : len(drafts) + len(batch)])
+            drafts += self._parts.draft(features, self._cache.texts)
         return drafts
 
-    def explain(self, image: AnyImage, caption: str | None = None) -> Explanation:
+    def explain(self, image: AnyImage, caption: str | None = None, context: Record | None = None) -> Explanation:
         """How a caption, by default the model's own, compares with the image."""
-        [source], matcher = _sources([image]), self._parts.matcher
+        [source], parts, matcher = _sources([image]), self._parts, self._parts.matcher
         check_limit(len(caption or ""), MAX_CAPTION_CHARACTERS, "characters", "the caption")
-        [features] = self._embed([source], "Reading the image")
-        caption = self._draft(features, [Original(source, bands=self.bands)])[0].caption if caption is None else caption
-        summary, embed = pool_cells(features.float(), 1), FeatureCache(self._backbone).texts
-        compared = compare(matcher, summary, caption, embed)
-        return Explanation(caption, compared.distance, embedded(source, PICTURE_SIDE, self.bands), compared)
+        [batch], embed = self._embed([source], "Reading the image"), self._cache.texts
+        features = self._features(batch, [Original(source, self._known(context or {}), bands=self.bands)])
+        caption, images = (
+            parts.draft(features, embed)[0].caption if caption is None else caption,
+            parts.images(features),
+        )
+        [doubts] = parts.checker.doubts(images, [caption], embed)
+        compared = compare(matcher, images.reading, caption, doubts, embed)
+        return Explanation(caption, compared.distance, doubts, embedded(source, PICTURE_SIDE, self.bands), compared)
 
     def match(self, images: Iterable[AnyImage], captions: Sequence[str]) -> list[float]:
         """The graph distance between each image and its caption, from 0 (alike) to 4."""
-        sources = _sources(images)
-        if isinstance(captions, str) or len(sources) != len(captions):
-            raise FewcapError("match needs a list of captions, with one for each image")
-        keys = [source if isinstance(source, Path) else id(source) for source in sources]
-        distinct = dict(zip(keys, sources, strict=True))
-        numbers = {key: number for number, key in enumerate(distinct)}
-        return (-self.reward(distinct.values())(captions, [numbers[key] for key in keys])).tolist()
+        distinct, numbers = _paired(images, captions)
+        return (-self.reward(distinct)(captions, numbers)).tolist()
+
+    def judge(self, images: Iterable[AnyImage], captions: Sequence[str]) -> list[Judgement]:
+        """`match`'s distance, and a score that agrees better with people. Each caption goes through the backbone."""
+        (distinct, numbers), matcher, embed = _paired(images, captions), self._parts.matcher, self._cache.texts
+        batches = [pool_cells(batch.float(), 1) for batch in self._embed(distinct, "Reading images")]
+        graphs = [graph for batch in batches for graph in matcher.broad_graphs(batch)]
+        distances = (-GraphReward(matcher, graphs, embed)(captions, numbers)).tolist()
+        return judgements(matcher, torch.cat(batches)[numbers], captions, distances, embed) if numbers else []
 
     def reward(self, images: Iterable[AnyImage]) -> GraphReward:
         """A function that rewards batches of these images' captions, for your own training loop. It reads them once."""
         matcher, batches = self._parts.matcher, self._embed(_sources(images), "Reading images")
         graphs = [graph for batch in batches for graph in matcher.broad_graphs(pool_cells(batch.float(), 1))]
-        return GraphReward(matcher, graphs, FeatureCache(self._backbone).texts)
+        return GraphReward(matcher, graphs, self._cache.texts)
 
     @cached_property
     def _backbone(self) -> Backbone:
         return Backbone.from_id(self._parts.backbone, best_device(), self._backbone_name, self._hub)
+
+    @property
+    def _cache(self) -> FeatureCache:
+        return FeatureCache(self._backbone)
 
     @cached_property
     def _regions(self) -> RegionSource | None:
@@ -130,17 +143,28 @@ class Model(Publishable):
             )
         return {column: value for column, value in known.items() if value}
 
-    def _draft(self, batch: Tensor, originals: Sequence[Original]) -> list[Draft]:
-        parts, rows, sources = self._parts, np.arange(len(batch)), [original.source for original in originals]
+    def _features(self, batch: Tensor, originals: Sequence[Original]) -> Features:
+        rows, sources = np.arange(len(batch)), [original.source for original in originals]
         found = Detections(np.stack(list(self._regions.find(sources, self.bands))), rows) if self._regions else None
-        return parts.draft(Features(batch.numpy(), rows[:, None], found, originals))
+        return Features(batch.numpy(), rows[:, None], found, originals)
 
     def _embed(self, sources: list[ImageSource], label: str) -> Iterator[Tensor]:
         """In batches. The backbone works ahead, on other threads, while one is being used."""
-        with progress(label, len(sources)) as advance, closing(FeatureCache(self._backbone).stream(sources)) as rows:
+        with progress(label, len(sources)) as advance, closing(self._cache.stream(sources)) as rows:
             for chunk in chunks(sources, self._parts.drafter.chunk):
                 yield torch.stack(list(islice(rows, len(chunk))))
                 advance(len(chunk))
+
+
+def _paired(images: Iterable[AnyImage], captions: Sequence[str]) -> tuple[list[ImageSource], list[int]]:
+    """The distinct images, and the number of each caption's."""
+    sources = _sources(images)
+    if isinstance(captions, str) or len(sources) != len(captions):
+        raise FewcapError("match needs a list of captions, with one for each image")
+    keys = [source if isinstance(source, Path) else id(source) for source in sources]
+    distinct = dict(zip(keys, sources, strict=True))
+    numbers = {key: number for number, key in enumerate(distinct)}
+    return list(distinct.values()), [numbers[key] for key in keys]
 
 
 def _sources(images: Iterable[AnyImage]) -> list[ImageSource]:

@@ -52,6 +52,17 @@ def together() -> Iterator[None]:
         log.setLevel(level)
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """For work that the other processes take no part in."""
+    global count, rank
+    before, (count, rank) = (count, rank), (1, 0)
+    try:
+        yield
+    finally:
+        count, rank = before
+
+
 def share(items: Sequence[T]) -> Sequence[T]:
     """This process's part. The parts are in order, and differ in length by at most one."""
     return items[len(items) * rank // count : len(items) * (rank + 1) // count]

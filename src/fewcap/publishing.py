@@ -17,6 +17,7 @@ from fewcap.languages.english.language import English
 from fewcap.progress import log, some
 from fewcap.storage import write_json
 from fewcap.training.parts import ModelParts
+from fewcap.training.registry import PRETRAINED
 
 HUB_OPTIONS = {"token", "cache_dir", "local_files_only", "force_download"}
 
@@ -99,7 +100,8 @@ class Publishable(
             held.append(f"embeddings of {len(evidence.examples):,} described images, with {text}")
             if evidence.neighbourhood:
                 held.append(f"reduced embeddings of {len(evidence.neighbourhood.members):,} of the collection's images")
-        if self._parts.pool or self._parts.context:
+        held.append("the described images' file names")
+        if self._parts.pool or self._parts.captioner_name == PRETRAINED or self._parts.context:
             held.append("weights that were tuned on its captions and records, and can repeat them")
         return f"The model holds no pixels. It does hold {'; '.join(held)}."
 

@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 from fewcap.cli import output
-from fewcap.cli.commands import collection, models, text, training
+from fewcap.cli.commands import auditing, collection, models, text, training
 from fewcap.errors import FewcapError
 from fewcap.progress import log
 
@@ -33,8 +33,8 @@ def root(
 
 
 for command in (
-    *(training.demo, training.train, collection.suggest, collection.review, collection.export, models.explain),
-    *(training.study, models.caption, collection.inspect, text.score, text.parse, models.match),
+    *(training.demo, training.train, collection.suggest, collection.review, auditing.audit, collection.export),
+    *(models.explain, training.study, models.caption, collection.inspect, text.score, text.parse, models.match),
 ):
     app.command()(command)
 

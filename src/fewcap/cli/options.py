@@ -56,6 +56,13 @@ Regions = Annotated[
     ),
 ]
 MovedBackbone = Annotated[str | None, Option(help="Where the model's backbone is, if it has moved.")]
+Names = Annotated[
+    str | None, Option(help="supported (the default) leaves out a name that nothing supports; guess keeps it.")
+]
+Forbid = Annotated[Path | None, Option(metavar="FILE", help="A word or phrase on each line, that no caption may use.")]
+MaxError = Annotated[
+    str | None, Option(metavar="SHARE", help="The most that may be wrong, by the run's audit: 10% or 0.1.")
+]
 MovedBase = Annotated[str | None, Option(help="Where the pretrained captioner's base is, if it has moved.")]
 Edits = Annotated[
     Path | None, Option(metavar="FILE", help="What review saves. By default, fewcap-edits.jsonl in the image folder.")
@@ -69,3 +76,10 @@ def count_or_share(text: str) -> int | float:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:
         raise FewcapError(f"--described takes a count or a share, as 300, 0.01 or 1%, not {text!r}") from None
+
+
+def share(text: str) -> float:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise FewcapError(f"--max-error takes a share, as 10% or 0.1, not {text!r}") from None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from fewcap.data.drafts import Draft
+
 
 class Author(StrEnum):
     """The values of an export's `source`."""
@@ -19,6 +21,7 @@ class Credited:
     texts: list[str]  # the best first; a model's is alone
     author: Author
     confidence: float | None = None  # a model's
+    draft: Draft | None = None  # a model's, for its flags
 
 
 def may_replace(new: Author, old: Author) -> bool:

@@ -1,6 +1,8 @@
 """A generated caption, with what a person needs in order to judge it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -8,7 +10,32 @@ class Draft:
     caption: str
     confidence: float  # from 0 to 1. It ranks one model's captions, and is not a probability
     alternatives: tuple[str, ...] = ()  # the next best, in order
+    unfamiliar: bool = False  # whether the image is unlike the collection's
+    copied_from: str | None = None  # the described image whose caption it repeats
+    unsure_words: tuple[str, ...] = ()  # its names, objects and attributes that nothing supports
 
-    def record(self) -> dict[str, str | float]:
+    @property
+    def flags(self) -> list[str]:
+        raised = {"unfamiliar": self.unfamiliar, "copied": self.copied_from is not None, "unsure": self.unsure_words}
+        return [name for name, value in raised.items() if value]
+
+    def flag_notes(self) -> list[str]:
+        """The flags with their details, for a person or a table's cell."""
+        details = {"copied": f" from {self.copied_from}", "unsure": f": {', '.join(self.unsure_words)}"}
+        return [flag + details.get(flag, "") for flag in self.flags]
+
+    def record(self) -> dict[str, Any]:
         """What a line of output says of it."""
-        return {"caption": self.caption, "confidence": self.confidence}
+        details = {"copied_from": self.copied_from, "unsure_words": list(self.unsure_words)}
+        record = {"caption": self.caption, "confidence": self.confidence, "flags": self.flags}
+        return record | {name: value for name, value in details.items() if value}
+
+    @classmethod
+    def restore(cls, record: Mapping[str, Any]) -> "Draft":
+        return cls(
+            str(record["caption"]),
+            float(record["confidence"]),
+            unfamiliar="unfamiliar" in record.get("flags", ()),
+            copied_from=record.get("copied_from"),
+            unsure_words=tuple(record.get("unsure_words", ())),
+        )

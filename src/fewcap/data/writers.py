@@ -8,7 +8,7 @@ from typing import Any
 
 from fewcap.data.authors import Author, Credited
 from fewcap.data.drafts import Draft
-from fewcap.data.formats.marks import SOURCE, spreadsheet_name, spreadsheet_text
+from fewcap.data.formats.marks import FLAGS, SOURCE, spreadsheet_name, spreadsheet_text
 from fewcap.data.outputs import coco
 from fewcap.data.outputs.places import check_new_file, is_folder
 from fewcap.data.outputs.text_sidecars import TextSidecars
@@ -86,9 +86,17 @@ def _json_lines(records: Mapping[str, Mapping[str, Any]]) -> str:
 def _csv(drafts: Mapping[str, Draft], authors: Authors) -> bytes:
     file, marked = io.StringIO(), Author.ACCEPTED in authors.values()
     rows = csv.writer(file, quoting=csv.QUOTE_ALL)  # so that a program that splits at semicolons leaves cells whole
-    file.write(f"image,caption,confidence{f',{SOURCE}' * marked}\r\n")
+    file.write(f"image,caption,confidence,{FLAGS}{f',{SOURCE}' * marked}\r\n")
     for name, draft in drafts.items():
         mark = [authors.get(name, Author.MODEL).value] * marked
-        rows.writerow([spreadsheet_name(name), spreadsheet_text(draft.caption), draft.confidence, *mark])
+        rows.writerow(
+            [
+                spreadsheet_name(name),
+                spreadsheet_text(draft.caption),
+                draft.confidence,
+                "; ".join(draft.flag_notes()),
+                *mark,
+            ]
+        )
     content = file.getvalue()
     return content.encode("ascii" if content.isascii() else "utf-8-sig", "backslashreplace")  # Excel needs the mark

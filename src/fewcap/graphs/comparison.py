@@ -1,11 +1,12 @@
 """One caption held against one image, node by node."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from fewcap.graphs.distance import squared_distances, wasserstein
+from fewcap.graphs.image_parser import Reading
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts, NodeGraph
 from fewcap.languages import pieces
@@ -38,9 +39,33 @@ class Comparison(NamedTuple):
     pieces: list[tuple[str, bool]]  # the caption's, with their spaces, and whether each is unsupported
 
 
-def compare(matcher: GraphMatcher, summary: Tensor, caption: str, embed: EmbedTexts) -> Comparison:
-    """`summary` [1, 2, D] is the image's. The graphs and the distance are those of `GraphMatcher.distances`."""
-    [concepts], reading = matcher.language.graphs([caption]), matcher.image_parser.read(summary)
+def unsupported_nodes(
+    matcher: GraphMatcher, reading: Reading, texts: Sequence[str], embed: EmbedTexts
+) -> list[list[str]]:
+    """For a caption of each image: its objects and attributes that the image parser sees nothing like."""
+    graphs, found = matcher.language.graphs(texts), []
+    space, known = matcher.space.extended(graphs, embed), matcher.space.vectors
+    for concepts, probabilities in zip(graphs, reading.probabilities, strict=True):
+        nodes = space.locate(concepts).nodes
+        support = ((space.vectors[nodes] @ known.T >= ALIKE) * probabilities).amax(1).tolist()
+        each = zip(nodes, support, concepts.nodes.values(), strict=True)
+        found.append([space.names[node] for node, share, kind in each if share < SUPPORTED and kind != Kind.RELATION])
+    return found
+
+
+def compare(
+    matcher: GraphMatcher, reading: Reading, caption: str, doubts: Sequence[str], embed: EmbedTexts
+) -> Comparison:
+    """For one image. The graphs and the distance are those of `GraphMatcher.distances`; `doubts` are to be marked."""
+    [concepts], language = matcher.language.graphs([caption]), matcher.language
+    doubted = {name for doubt in doubts for word in language.words(doubt) for name in (doubt, word)}
+    doubted |= {
+        name
+        for doubt in doubts
+        if doubt not in concepts.nodes
+        for word in language.words(doubt)
+        for name in language.node_names(word)
+    }
     space, kinds = matcher.space.extended([concepts], embed), matcher.image_parser.evidence.kinds
     [seen], said = matcher.image_parser.graphs(reading, matcher.match_nodes), space.locate(concepts)
     first, second = matcher.embed([seen], space), matcher.embed([said], space)
@@ -49,11 +74,6 @@ def compare(matcher: GraphMatcher, summary: Tensor, caption: str, embed: EmbedTe
     ).plan
 
     alike = space.vectors[said.nodes] @ space.vectors[: len(kinds)].T >= ALIKE
-    support = (alike * reading.probabilities).amax(1).tolist()
-    unsupported = [
-        share < SUPPORTED and kind != Kind.RELATION
-        for share, kind in zip(support, concepts.nodes.values(), strict=True)
-    ]
     missed = [
         share >= MISSED and int(kinds[node]) != Kind.RELATION and not alike[:, node].any()
         for node, share in zip(seen.nodes, seen.confidence, strict=True)
@@ -64,8 +84,7 @@ def compare(matcher: GraphMatcher, summary: Tensor, caption: str, embed: EmbedTe
         nodes = [Node(space.names[node], Kind(kind).name.lower(), share, mark) for node, kind, share, mark in rows]
         return Graph(nodes, graph.edges)
 
-    sentence = drawn(said, list(concepts.nodes.values()), unsupported)
-    doubted = {node.name for node in sentence.nodes if node.marked}
+    sentence = drawn(said, list(concepts.nodes.values()), [space.names[node] in doubted for node in said.nodes])
     flows = torch.zeros(len(seen.nodes), 0) if matcher.config.pooled else plan[0, :, : len(said.nodes)]
     return Comparison(
         distance=wasserstein(first, second, matcher.config.epsilon).values.item(),

@@ -2,8 +2,9 @@
 
 import unicodedata
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -19,6 +20,24 @@ BRACKETS = {"(": ")", "[": "]", "\uff08": "\uff09", "\u300c": "\u300d"}
 @dataclass(frozen=True)
 class Language:
     name: str
+    # For finding names and taking them out:
+    counting_words: ClassVar[frozenset[str]] = frozenset()  # that go before a kind of thing, and never before a name
+    linking_words: ClassVar[frozenset[str]] = frozenset()  # that lead to a name, and mean nothing without it
+    someone: ClassVar[str] = ""
+
+    @property
+    def everyday_words(self) -> Collection[str]:
+        return ()
+
+    def is_everyday(self, word: str) -> bool:
+        return word in self.everyday_words
+
+    def is_thing(self, word: str) -> bool:
+        """Whether a lower-case word is a common name for something that can be seen."""
+        return False
+
+    def may_be_noun(self, word: str) -> bool:
+        return self.is_content(word)
 
     def words(self, text: str) -> list[str]:
         """In lower case, with no punctuation. In a script without spaces, each character is one."""

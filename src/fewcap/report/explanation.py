@@ -18,13 +18,9 @@ class Explanation:
 
     caption: str
     distance: float
+    unsupported: list[str]  # the caption's names, objects and attributes that nothing supports
     _picture: str = field(repr=False)  # a data URL
     _comparison: Comparison = field(repr=False)
-
-    @property
-    def unsupported(self) -> list[str]:
-        """The caption's objects and attributes that the image does not support."""
-        return [node.name for node in self._comparison.sentence.nodes if node.marked]
 
     @property
     def left_out(self) -> list[str]:

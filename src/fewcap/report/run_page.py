@@ -1,5 +1,6 @@
 """A run's report.html."""
 
+import random
 import shlex
 from collections.abc import Iterable, Mapping
 
@@ -13,6 +14,7 @@ from fewcap.metrics.tally import mean_of
 from fewcap.metrics.tokens import tokenize
 from fewcap.report.charts import line_chart
 from fewcap.report.rendering import embedded, render
+from fewcap.report.verdict import verdict
 from fewcap.training.summary import RunSummary
 
 SHOWN, SIDE, MOST_PROBLEMS = 6, 224, 50
@@ -35,6 +37,7 @@ class RunPage(RunSummary):
             trained_on_undescribed=any(record["undescribed"] for record in self.metrics["history"]),
             interval=intervals({"": mean_of(scores)})[""],
             galleries=self._galleries(dict(zip(self.held_out, 100 * scores, strict=True))),
+            verdict=verdict(self),
             advice=self._advice(),
             charts=self._charts(),
             problems=by_kind(self.problems),
@@ -44,14 +47,19 @@ class RunPage(RunSummary):
     def _galleries(self, scores: Mapping[str, float]) -> dict[str, list[tuple[str, str, str, list[str]]]]:
         def show(name: str) -> tuple[str, str, str, list[str]]:
             if draft := self.drafts.get(name):
-                notes = [f"Confidence {draft.confidence:.2f}"]
+                notes = [f"Confidence {draft.confidence:.2f} of 1", *draft.flag_notes()]
             else:
-                draft, notes = self.held_out[name], [f"CIDEr-D {scores[name]:.0f}. Yours: {self.references[name][0]}"]
+                draft, notes = (
+                    self.held_out[name],
+                    [f"Score {scores[name]:.0f} of 1000. Yours: {self.references[name][0]}"],
+                )
             return embedded(self.images / name, SIDE, self.bands), name, draft.caption, notes
 
         sure, unsure = _ends(self.drafts, {name: draft.confidence for name, draft in self.drafts.items()})
         best, worst = _ends(self.held_out, scores)
+        names = list(self.drafts or self.held_out)
         groups = {
+            "A random sample": random.Random(0).sample(names, min(2 * SHOWN, len(names))),
             "The most confident": sure,
             "The least confident": unsure,
             "The best held-out captions": best,
@@ -61,12 +69,12 @@ class RunPage(RunSummary):
 
     def _advice(self) -> list[tuple[str, str]]:
         out, advice = shlex.quote(str(self.out)), []
-        if self.problems:
-            advice.append(("Look at the problems with your files, listed below.", ""))
         if self.drafts:
             weakest = shlex.quote(str(self.images / min(self.drafts, key=lambda name: self.drafts[name].confidence)))
             advice += [
-                ("Correct the least confident captions first:", f"fewcap review {out}"),
+                ("Next, correct the least confident captions:", f"fewcap review {out}"),
+                ("Find out how many can be published unchecked:", f"fewcap audit {out} --count 100"),
+                ("Get the whole collection's captions:", f"fewcap export {out} --out catalogue.csv"),
                 ("Train again with a new --out. It reads your corrections, and reuses the images' features.", ""),
                 ("See what a weak caption gets wrong:", f"fewcap explain {out} {weakest} --out why.html"),
             ]
@@ -74,7 +82,8 @@ class RunPage(RunSummary):
             text = f"Under {FEW_DESCRIBED} images are described, so each new one counts. To choose them:"
             flags = ["--captions", str(self.caption_file)] if self.caption_file else []
             advice.append((text, shlex.join(["fewcap", "suggest", str(self.images), *flags])))
-        return [*advice, ("Caption other images:", f"fewcap caption {out} FOLDER --out captions.csv")]
+        advice.append(("Caption other images:", f"fewcap caption {out} FOLDER --out captions.csv"))
+        return advice + [("Look at the problems with your files, listed below.", "")] * bool(self.problems)
 
     def _charts(self) -> list[Markup]:
         lines: dict[str, list[tuple[float, float]]] = {}
@@ -86,7 +95,7 @@ class RunPage(RunSummary):
             for name in point.keys() - {"step", "stage", "round"}:
                 lines.setdefault(name, []).append((last, point[name]))
         losses = {name.removeprefix("loss/"): lines.pop(name) for name in sorted(lines) if name.startswith("loss/")}
-        return [line_chart("Held-out CIDEr-D", lines, stages, last), line_chart("Loss", losses, stages, last)]
+        return [line_chart("The held-out score", lines, stages, last), line_chart("Loss", losses, stages, last)]
 
 
 def _ends(drafts: Mapping[str, Draft], values: Mapping[str, float]) -> tuple[list[str], list[str]]:

@@ -15,7 +15,7 @@ from fewcap.progress import progress
 from fewcap.selection.writer import SLOW_CHUNK
 from fewcap.training.captions import read_drafts, write_drafts
 from fewcap.training.evaluation import SCORE
-from fewcap.training.job import extract, prepare, read_features
+from fewcap.training.job import extract, nearest_captions, prepare, read_features
 from fewcap.training.pooling import build_pretrained, fine_tune, pretrained_settings
 from fewcap.training.run_folder import data_digest
 from fewcap.training.settings import Settings
@@ -41,8 +41,7 @@ def score_alternative(name: str, images: Path, items: list[Item], settings: Sett
             range(len(split.test))
         )
         if name == NEAREST:
-            captions = job.reranking.examples.captions or job.trainer.method.context.examples
-            texts = [captions[example][0] for example in test.reading.similarity.argmax(1).tolist()]
+            texts = nearest_captions(job, test)
         else:
             own = override(pretrained_settings(settings), {"pretrained": {"retrieved": 0}})
             captioner, texts = build_pretrained(job, own), []

@@ -25,6 +25,8 @@ from fewcap.training.run_folder import read_metrics
 NAME, MOST_TEST = "suite", 400
 GUIDED, DEFAULT = "Guided", "Default"
 COLUMNS = [NEAREST, GUIDED, PROMPTED, PEER, DEFAULT]
+CHECKED = {column: f"{column}, names checked" for column in (GUIDED, DEFAULT)}
+SHOWN = [*COLUMNS, *CHECKED.values()]
 SETTINGS = {"validation": "described", "undescribed": 600, "write_captions": False}
 
 
@@ -65,17 +67,20 @@ def run_suite(data: Path, out: Path, changes: Mapping[str, Any], only: Sequence[
         asked = merge({**SETTINGS, "described": row.described, "context": list(row.columns.context)}, changes)
         default = Request.of(asked)
         guided = Request.of(merge(asked, {"captioner": "guided", "instruction": "", "pool": {"captioner": ""}}))
+        found = scores[name] = {}
         for column in columns:
             log.info("%s: %s", name, column)
             if request := {GUIDED: guided, DEFAULT: default}.get(column):
                 trials = place_trials([Trial(column, request.settings(), column, request)], items, runs)
                 [trial] = run_trials(trials, images, items, runs, jobs)
-                score = read_metrics(runs / trial.folder)["test"][SCORE]
+                metrics = read_metrics(runs / trial.folder)
+                found[column], found[CHECKED[column]] = metrics["test_guessing"][SCORE], metrics["test"][SCORE]
             else:
-                score = score_alternative(column, images, items, default.for_collection(items), runs / "alternatives")
-            scores.setdefault(name, {})[column] = score
+                found[column] = score_alternative(
+                    column, images, items, default.for_collection(items), runs / "alternatives"
+                )
             write_atomically(files[0], markdown(scores).encode())
-            write_csv(files[1], [{"row": row, **dict.fromkeys(columns), **found} for row, found in scores.items()])
+            write_csv(files[1], [{"row": row, **dict.fromkeys(SHOWN), **each} for row, each in scores.items()])
     return markdown(scores)
 
 
@@ -95,13 +100,14 @@ def markdown(scores: Mapping[str, Mapping[str, float]]) -> str:
     lines = [
         [
             row,
-            *(f"{found[c]:.1f}" if c in found else "" for c in COLUMNS),
+            *(f"{found[c]:.1f}" if c in found else "" for c in SHOWN),
             f"{ratios[row] - 1:+.1%}" if row in ratios else "",
         ]
         for row, found in scores.items()
     ]
-    text = "Test CIDEr-D. The gain is the default's over the better of the fine-tuned model and guided.\n\n"
-    text += table(["Collection", *COLUMNS, "Gain"], lines)
+    text = "Test CIDEr-D. The gain is the default's over the better of the fine-tuned model and guided. "
+    text += "All may guess names, as with --names guess, except where they are checked, as they are by default.\n\n"
+    text += table(["Collection", *SHOWN, "Gain"], lines)
     if ratios:
         gain = geometric_mean(ratios.values()) - 1
         text += f"\nThe geometric mean of the gain, over {len(ratios)} rows, is {gain:+.1%}.\n"

@@ -27,8 +27,8 @@ def read_drafts(path: Path) -> dict[str, Draft]:
     with naming(path):
         for where, record in json_lines.records(text):
             try:
-                drafts[str(record["image"])] = Draft(str(record["caption"]), float(record["confidence"]))
-            except (KeyError, TypeError, ValueError):
+                drafts[str(record["image"])] = Draft.restore(record)
+            except (KeyError, TypeError, ValueError, AttributeError):
                 raise FewcapError(f"{where} is not as fewcap wrote it") from None
     return drafts
 

@@ -8,7 +8,7 @@ import torch
 
 from fewcap import processes
 from fewcap.captioners.config import Recipe
-from fewcap.captioners.images import Images
+from fewcap.captioners.images import ImageBatch, Images
 from fewcap.captioners.pairs import Pairs
 from fewcap.data.collection import Item
 from fewcap.data.splits import Split
@@ -18,6 +18,9 @@ from fewcap.graphs.nodes import embed_nodes
 from fewcap.languages.english.usage import Usage
 from fewcap.languages.graph import GeneralNode
 from fewcap.methods.base import Context
+from fewcap.selection.checks.checker import Checker, digest
+from fewcap.selection.checks.familiarity import Familiarity
+from fewcap.selection.checks.names import Names
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.signals.fields import KnownFields
 from fewcap.selection.writer import Writer
@@ -35,6 +38,7 @@ class Job:
     trainer: Trainer
     state: TrainingState
     reranking: Reranking
+    checker: Checker
 
 
 class SplitFeatures(NamedTuple):
@@ -82,7 +86,34 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     cache.backbone.unload()
     writer = Writer(captioner, reranking.selector(), settings.decoding.candidates)
     writer.load_weights(processes.first_one({name: value.cpu() for name, value in writer.weights().items()}))
-    return Job(Trainer(settings.schedule, method), TrainingState(writer, settings.schedule.weight_decay), reranking)
+    state, checker = (
+        TrainingState(writer, settings.schedule.weight_decay),
+        _fit_checker(context, reranking, split, settings),
+    )
+    return Job(Trainer(settings.schedule, method), state, reranking, checker)
+
+
+def _fit_checker(context: Context, reranking: Reranking, split: Split, settings: Settings) -> Checker:
+    names, familiarity, described = None, None, context.described.images
+    if parser := reranking.image_parser:
+        examples = Images(described.features, parser, torch.tensor(described.examples))  # read as a new image will be
+        names = Names.fit(context.language, context.examples, examples.reading(described.examples).similarity)
+        familiarity = Familiarity.fit(parser.evidence, context.collection[len(described.examples) :])
+    return Checker(
+        language=context.language,
+        reranking=reranking,
+        policy=settings.names,
+        forbidden=settings.forbid,
+        names=names,
+        familiarity=familiarity,
+        written={digest(text): item.name for item in reversed(split.described) for text in item.captions},
+    )
+
+
+def nearest_captions(job: Job, images: ImageBatch) -> list[str]:
+    """A baseline: the most typical caption of the described image that is most like each."""
+    captions = job.reranking.examples.captions or job.trainer.method.context.examples
+    return [captions[example][0] for example in images.reading.similarity.argmax(1).tolist()]
 
 
 def recipe_for(settings: Settings, reranking: Reranking) -> Recipe:

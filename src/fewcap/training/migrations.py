@@ -15,7 +15,12 @@ from fewcap.training.settings import Settings
 Saved = dict[str, Any]
 Tensors = dict[str, Tensor]
 
-RUN_8: Saved = {"preset": "", "language": RUN_8_ENGLISH.name, "tokens": "treebank"}  # settings that it did not store
+RUN_8: Saved = {
+    "preset": "",
+    "language": RUN_8_ENGLISH.name,
+    "tokens": "treebank",
+    "names": "guess",
+}  # settings that it did not store
 RUN_8_MAX_LENGTH = 24
 RUN_8_FLAGS = ["method", "captioner", "seed", "described", "validation", "words", "corpus", "regions"]
 LOST_WORD = "unknownword"  # model 9 kept retrieved captions as token ids, and so without their rare words
@@ -43,6 +48,7 @@ def model_9_to_10(saved: Saved, weights: Tensors, graphs: Tensors) -> tuple[Save
         "context": [],
         "fields": None,
         "pool": None,
+        "checks": {"policy": "guess", "forbidden": [], "names": None, "limit": None, "written": {}},
         "sha256": {},
         "max_length": saved["decoding"]["max_length"],
         "region_count": saved["model"]["regions"],

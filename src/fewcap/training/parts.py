@@ -14,9 +14,11 @@ from fewcap.data.drafts import Draft
 from fewcap.data.images import content_digest
 from fewcap.errors import FewcapError, choose
 from fewcap.graphs.matcher import GraphMatcher
+from fewcap.graphs.nodes import EmbedTexts
 from fewcap.hub import find_folder
 from fewcap.languages.generic import Language
 from fewcap.languages.table import LANGUAGES
+from fewcap.selection.checks.checker import Checker
 from fewcap.selection.pool import pool_of
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.writer import Writer
@@ -38,6 +40,7 @@ class ModelParts:
     language: Language
     writer: Writer
     reranking: Reranking
+    checker: Checker
     graph_weight: float
     backbone: BackboneId
     regions: RegionsId | None
@@ -53,8 +56,8 @@ class ModelParts:
     def images(self, features: Features) -> ImageBatch:
         return Images(features, self.reranking.image_parser).batch(range(len(features)))
 
-    def draft(self, features: Features) -> list[Draft]:
-        return self.drafter.draft(self.images(features))
+    def draft(self, features: Features, embed: EmbedTexts) -> list[Draft]:
+        return self.checker(images := self.images(features), self.drafter.draft(images), embed)
 
     @property
     def matcher(self) -> GraphMatcher:
@@ -83,6 +86,7 @@ class ModelParts:
             "held_out": self.held_out,
             "context": self.context,
             POOL: pool,
+            "checks": self.checker.export(),
             "sha256": {name: content_digest(folder / name) for name in (CAPTIONER_WEIGHTS, GRAPH_WEIGHTS)},
         }
         for part in (description["backbone"], description["regions"], (pool or captioner).get("base")):
@@ -130,6 +134,7 @@ class ModelParts:
                 writer=writer,
                 pool=pool,
                 reranking=reranking,
+                checker=Checker.restore(saved["checks"], reranking, language),
                 graph_weight=saved["graph_weight"],
                 backbone=BackboneId(**saved["backbone"]),
                 regions=RegionsId(**saved["regions"]) if saved["regions"] else None,

@@ -134,7 +134,8 @@ class Pooling:
         wanted = self.settings.context or self.settings.instruction or not self.settings.pool.optional
         used = bool(wanted) or len(items) < ENOUGH or scores["pool"] > (1 + LEAST_GAIN) * scores["own"]
         verdict = {"used": used, "images": len(items), SCORE: scores, "weights": judged.weights()}
-        drafts = own.writer.describe(self.read(own.job, trial.held_out), parts[0].take(order[: len(trial.held_out)]))
+        images, embed = self.read(own.job, trial.held_out), own.job.trainer.method.context.cache.texts
+        drafts = own.job.checker(images, own.writer.describe(images, parts[0].take(order[: len(images)])), embed)
         return processes.first_one(verdict), {item.name: d for item, d in zip(trial.held_out, drafts, strict=True)}
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from fewcap import processes
 from fewcap.batching import by_chunks
@@ -28,7 +29,7 @@ from fewcap.training import captions, curves, history, parts, pooling
 from fewcap.training import run_folder as folder
 from fewcap.training.evaluation import PER_IMAGE, SCORE, HeldOut
 from fewcap.training.forecast import forecast
-from fewcap.training.job import Job, extract, prepare, read_features
+from fewcap.training.job import Job, extract, nearest_captions, prepare, read_features
 from fewcap.training.parts import ModelParts
 from fewcap.training.quality import caption_quality
 from fewcap.training.registry import open_regions
@@ -109,7 +110,11 @@ class Run:
                 processes.on_first(captions.write_for_review, out, self.extras.source, drafts)
             processes.on_first(captions.write_drafts, out / captions.CAPTIONS, drafts)
         if split.test:
-            metrics.update(self._score(self._draft(model, split.test), "test", captions.TEST_CAPTIONS))
+            drafts, guesses = self._draft_both_ways(model, split.test)
+            metrics.update(self._score(drafts, "test", captions.TEST_CAPTIONS))
+            metrics["test_guessing"] = {
+                SCORE: measure(guesses, {item.name: item.captions for item in split.test})[SCORE].score
+            }
         processes.on_first(self._write_page, metrics)
         processes.on_first(write_json, out / folder.METRICS, metrics)
 
@@ -127,7 +132,7 @@ class Run:
             drafts=captions.read_drafts(self.out / captions.CAPTIONS),
             bands=self.settings.bands,
             problems=self.extras.problems,
-            notices=self._cut_captions(),
+            notices=[*outlook(self.split), *self._cut_captions(), *_after_training(metrics)],
         )
         write_atomically(self.out / folder.REPORT, self.extras.report(summary).encode())
 
@@ -159,6 +164,12 @@ class Run:
             **({"report": self._report(job)} if self.settings.full_report else {}),
             "history": [{key: value for key, value in record.items() if key != PER_IMAGE} for record in rounds],
         }
+        if best.reranking.matcher:
+            texts = nearest_captions(best, seen.batch(range(len(seen))))
+            metrics["nearest"] = measure(dict(enumerate(texts)), dict(enumerate(i.captions for i in split.held_out)))[
+                SCORE
+            ].score
+        metrics["names"] = best.checker.policy if best.checker.names and not best.checker.names.rare else None
         drafts: dict[str, Draft] = {}
         if self.settings.pool.captioner:
             metrics["pool"], drafts = self._pooling(metrics).judge(_fit(best), split, self.final)
@@ -215,6 +226,7 @@ class Run:
             writer=fit.writer,
             pool=self._pooling(metrics).writer(fit, fold, metrics["pool"]["weights"]) if _pooled(metrics) else None,
             reranking=job.reranking,
+            checker=job.checker,
             graph_weight=history.graph_weight(job.state.history),
             backbone=self.cache.backbone.id,
             regions=regions,
@@ -227,16 +239,26 @@ class Run:
         return read_features(self.images, items, self.cache)
 
     def _draft(self, model: ModelParts, items: list[Item]) -> dict[str, Draft]:
+        return self._draft_both_ways(model, items)[0]
+
+    def _draft_both_ways(self, model: ModelParts, items: list[Item]) -> tuple[dict[str, Draft], dict[str, str]]:
+        """The drafts, and their captions before any name or forbidden word was taken out."""
         model.drafter.captioner.prefetch(model.images(features := self._features(items)))
         with progress("Captioning", len(processes.share(items))) as advance:
 
-            def write(rows: Sequence[int]) -> list[Draft]:
-                drafts = model.draft(features.select(rows))
+            def write(rows: Sequence[int]) -> list[tuple[Draft, Draft]]:
+                free = model.drafter.draft(images := model.images(features.select(rows)))
                 advance(len(rows))
-                return drafts
+                return list(zip(model.checker(images, free, self._embed_alone), free, strict=True))
 
             written = processes.divide(by_chunks(write, model.drafter.chunk), range(len(items)))
-        return {item.name: draft for item, draft in zip(items, written, strict=True)}
+        pairs = dict(zip((item.name for item in items), written, strict=True))
+        return {name: pair[0] for name, pair in pairs.items()}, {name: pair[1].caption for name, pair in pairs.items()}
+
+    def _embed_alone(self, texts: Sequence[str]) -> Tensor:
+        """For words that only this process has met."""
+        with processes.alone():
+            return self.cache.texts(texts)
 
     def _score(self, drafts: dict[str, Draft], part: str, file: str) -> dict[str, dict[str, float]]:
         references = {item.name: item.captions for item in getattr(self.split, part)}
@@ -261,6 +283,16 @@ class Run:
 def _fit(job: Job) -> pooling.Fit:
     best, weight = job.state.best, history.graph_weight(job.state.history)
     return pooling.Fit(job, replace(best, selector=best.selector.weighted(graph=weight)))
+
+
+def _after_training(metrics: dict[str, Any]) -> list[str]:
+    notices = ["Training on the undescribed images did harm, so it was undone"] * metrics["fell_back"]
+    names = {
+        "supported": "Names that nothing supports are left out, which lowers the score. "
+        "--context-column gives them from your records",
+        "guess": "Names are guessed, so a caption may give another image's place, person, brand or code",
+    }
+    return notices + [names[policy] for policy in [metrics.get("names")] if policy]
 
 
 def _kept(metrics: dict[str, Any]) -> list[history.Record]:

@@ -19,6 +19,7 @@ from fewcap.graphs.distance import GraphConfig
 from fewcap.languages.table import LANGUAGES
 from fewcap.methods.schedule import Schedule
 from fewcap.methods.wgm_config import WgmConfig
+from fewcap.selection.checks.checker import Policy
 from fewcap.selection.config import DecodingConfig, PoolConfig
 from fewcap.training.registry import METHODS, find_captioner, is_pretrained
 from fewcap.vision.backbone import DEFAULT_BACKBONE
@@ -49,6 +50,8 @@ class Settings(Config):
     context: tuple[str, ...] = ()  # the columns of what the user's records already say
     bands: str = ""  # those of a raster that are shown, as "4,3,2"
     instruction: str = ""  # a house style, for a pretrained captioner's prompt
+    names: Policy = "supported"  # whether a draft may state a name that nothing supports
+    forbid: tuple[str, ...] = ()  # words and phrases that no draft may have
     corpus: str = ""  # a file of sentences, for the methods that learn from text with no image
     regions: str = ""  # a detector, or bottom-up features, in place of the backbone's grid
     full_report: Switch = False  # for a study: score the XE and RL models apart, and caption some views

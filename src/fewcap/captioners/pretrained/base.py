@@ -106,7 +106,9 @@ class Base:
 
         try:
             with quietly():
-                processor = getattr(transformers, self.family.processor).from_pretrained(self._folder, trust_remote_code=False)
+                processor = getattr(transformers, self.family.processor).from_pretrained(
+                    self._folder, trust_remote_code=False
+                )
         except (OSError, ValueError, ImportError) as error:
             said = " ".join(str(error).split())[:200]
             raise FewcapError(f"{self.id.name}: cannot load this {KIND}'s processor ({said})") from None

@@ -69,6 +69,7 @@ PRESETS: dict[str, Changes] = {
     },
     "paper": {
         "tokens": "treebank",
+        "names": "guess",
         "min_word_count": 6,
         "model": {"width": 1024, "layers": 6, "heads": 8, "grid": 7, "dropout": 0.5},
         "decoding": {"max_length": 17, "repeat_cost": 0.0, "length_penalty": 0.0},

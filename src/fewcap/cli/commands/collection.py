@@ -18,10 +18,12 @@ from fewcap.cli.options import (
     Exclude,
     ImageColumn,
     ImageFolder,
+    MaxError,
     MovedBackbone,
     MovedBase,
     MovedImages,
     SplitColumn,
+    share,
 )
 from fewcap.data.formats.columns import Columns
 from fewcap.data.source import Source
@@ -106,6 +108,7 @@ def export(
     ] = None,
     xmp: Annotated[bool, Option("--xmp", help="Make the folder's sidecars .xmp files, and not .txt.")] = False,
     embed: Annotated[bool, Option("--embed", help="Write each description into its image's file.")] = False,
+    max_error: MaxError = None,
     images: MovedImages = None,
     captions: Annotated[Path | None, Option(metavar="FILE", help="The run's caption file, if it has moved.")] = None,
     image_column: ImageColumn = None,
@@ -118,7 +121,7 @@ def export(
     base: MovedBase = None,
 ) -> None:
     """Write out the whole collection, with a person's caption wherever there is one and the model's elsewhere."""
-    from fewcap.cli.exporting import whole_collection
+    from fewcap.cli.exporting import audited_collection, whole_collection
     from fewcap.data.outputs.export import check_export, write_export
 
     if not (run / "run.json").is_file():
@@ -128,5 +131,9 @@ def export(
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
     source, drafts = find_source(run, images, captions, columns, edits)
     check_export(source, out, xmp, embed)
-    write_export(catalogue := whole_collection(run, source, drafts, backbone, base), out, xmp, embed)
+    if max_error is None:
+        catalogue = whole_collection(run, source, drafts, backbone, base)
+    else:
+        catalogue = audited_collection(run, source, share(max_error))
+    write_export(catalogue, out, xmp, embed)
     output.print_export(len(catalogue.images), [caption.author for caption in catalogue.captions.values()])

@@ -12,15 +12,18 @@ from fewcap.cli.options import (
     CaptionColumns,
     Encoding,
     Exclude,
+    Forbid,
     ImageColumn,
     ImageFolder,
     ModelName,
     MovedBackbone,
     MovedBase,
+    Names,
 )
 from fewcap.cli.peoples import peoples_captions
 from fewcap.data.drafts import Draft
 from fewcap.data.formats.columns import Columns
+from fewcap.data.text import read_text
 from fewcap.data.writers import open_output
 from fewcap.storage import json_line, write_atomically
 
@@ -41,6 +44,8 @@ def caption(
     encoding: Encoding = None,
     exclude: Exclude = None,
     bands: Bands = None,
+    names: Names = None,
+    forbid: Forbid = None,
     ids: Annotated[Path | None, Option(help="The COCO or Karpathy file whose ids the COCO results should use.")] = None,
     backbone: MovedBackbone = None,
     base: MovedBase = None,
@@ -58,7 +63,10 @@ def caption(
     writer = open_output(out, images, ids)
     peoples = peoples_captions(Path(model), folders, images, captions, columns, edits) if edits else {}
     drafts = {name: Draft(found.texts[0], 1.0) for name, found in peoples.items()}
-    captioner = fewcap.load(model, backbone=backbone, base=base, regions=regions, bands=bands)
+    banned = read_text(forbid, encoding) if forbid else None
+    captioner = fewcap.load(
+        model, backbone=backbone, base=base, regions=regions, bands=bands, names=names, forbid=banned
+    )
     records = None if edits and not captioner.context_columns else captions
     context = files.known_fields(records, image_column, captioner.context_columns, images, encoding)
     others = {name: path for name, path in writer.wanted.items() if name not in drafts}
@@ -72,12 +80,16 @@ def explain(
     image: Annotated[Path, Argument(metavar="IMAGE", help="An image file.")],
     out: Annotated[Path, Option(metavar="FILE", help="An .html or .svg file.")],
     caption: Annotated[str | None, Option(metavar="TEXT", help="By default, the model's own.")] = None,
+    captions: Annotated[Path | None, Option(metavar="FILE", help="The image's record, for its known fields.")] = None,
+    image_column: ImageColumn = None,
     backbone: MovedBackbone = None,
     base: MovedBase = None,
 ) -> None:
     """Draw an image's graph, a caption's, and the transport between them."""
     files.check_drawing(out)
-    found = fewcap.load(model, backbone=backbone, base=base).explain(image, caption)
+    loaded = fewcap.load(model, backbone=backbone, base=base)
+    [context] = files.known_fields(captions, image_column, loaded.context_columns, {str(image): image}, None).values()
+    found = loaded.explain(image, caption, context)
     write_atomically(out, (found.svg() if out.suffix.lower() == ".svg" else found.html()).encode())
     output.print_explanation(found.caption, found.distance, found.unsupported, found.left_out)
 
@@ -86,11 +98,17 @@ def match(
     model: ModelName,
     images: ImageFolder,
     pairs: Annotated[Path, Argument(metavar="PAIRS", help='JSON Lines, each with an "image" and a "caption".')],
+    plain: Annotated[bool, Option("--plain", help="Give only the distance, which is quicker.")] = False,
     backbone: MovedBackbone = None,
     base: MovedBase = None,
 ) -> None:
-    """Add to each image-caption pair its graph distance, from 0 (alike) to 4."""
+    """Add to each image-caption pair a score of how well they fit, and its graph distance, from 0 (alike) to 4."""
     records, paths = files.read_pairs(pairs, images)
-    distances = fewcap.load(model, backbone=backbone, base=base).match(paths, [record["caption"] for record in records])
-    for record, distance in zip(records, distances, strict=True):
-        print(json_line({**record, "distance": round(distance, 6)}))
+    loaded, texts = fewcap.load(model, backbone=backbone, base=base), [record["caption"] for record in records]
+    found = (
+        [{"distance": w} for w in loaded.match(paths, texts)]
+        if plain
+        else [one._asdict() for one in loaded.judge(paths, texts)]
+    )
+    for record, figures in zip(records, found, strict=True):
+        print(json_line(record | {name: round(value, 6) for name, value in figures.items()}))

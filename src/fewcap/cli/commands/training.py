@@ -20,8 +20,10 @@ from fewcap.cli.options import (
     Edits,
     Encoding,
     Exclude,
+    Forbid,
     ImageColumn,
     ImageFolder,
+    Names,
     Preset,
     Regions,
     SplitColumn,
@@ -56,6 +58,8 @@ def train(
     instruction: Annotated[
         str | None, Option(metavar="TEXT", help="A house style, for the pretrained captioner's prompt.")
     ] = None,
+    names: Names = None,
+    forbid: Forbid = None,
     method: Annotated[
         str | None,
         Option(
@@ -101,6 +105,8 @@ def train(
         exclude=exclude or (),
         bands=bands,
         instruction=instruction,
+        names=names,
+        forbid=read_text(forbid, encoding) if forbid else None,
         method=method,
         captioner=captioner,
         preset=preset,

@@ -9,7 +9,7 @@ from typing import Any
 from fewcap.data.authors import Author
 from fewcap.data.formats.columns import plain
 
-SOURCE, CONFIDENCE = "source", "confidence"
+SOURCE, CONFIDENCE, FLAGS = "source", "confidence", "flags"
 OWN = "fewcap_"  # goes before those, in a table that has such a column already
 # How `caption` begins its records. A user may have added columns after these.
 DRAFTS = (["image", "caption", CONFIDENCE], ["imageid", "filename", "caption", CONFIDENCE])

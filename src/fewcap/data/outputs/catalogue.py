@@ -8,7 +8,7 @@ from fewcap.data.authors import Author, Credited
 from fewcap.data.collection import Item, list_collection
 from fewcap.data.drafts import Draft
 from fewcap.data.edits import EditsFile
-from fewcap.data.formats.marks import CONFIDENCE, SOURCE
+from fewcap.data.formats.marks import CONFIDENCE, FLAGS, SOURCE
 from fewcap.data.names import NameIndex
 from fewcap.data.source import Source
 
@@ -28,7 +28,7 @@ class Catalogue:
     def add(self, drafts: Mapping[str, Draft]) -> None:
         for name, draft in drafts.items():
             if name in self.images and draft.caption.strip():
-                self.captions.setdefault(name, Credited([draft.caption], Author.MODEL, draft.confidence))
+                self.captions.setdefault(name, Credited([draft.caption], Author.MODEL, draft.confidence, draft))
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -41,7 +41,13 @@ class Catalogue:
         """One for each of the image's captions."""
         if not (found := self.captions.get(name)):
             return []
-        return [{"caption": text, SOURCE: found.author.value, CONFIDENCE: found.confidence} for text in found.texts]
+        marks = {SOURCE: found.author.value, CONFIDENCE: found.confidence, FLAGS: []}
+        marks |= {key: value for key, value in found.draft.record().items() if key != "caption"} if found.draft else {}
+        return [{"caption": text, **marks} for text in found.texts]
+
+    def flags(self, name: str) -> str:
+        """For a table's cell."""
+        return "; ".join(found.draft.flag_notes()) if (found := self.captions.get(name)) and found.draft else ""
 
     def facts(self, item: Item) -> dict[str, str]:
         """What else training reads of it."""
@@ -50,7 +56,7 @@ class Catalogue:
 
     def records(self) -> list[dict[str, Any]]:
         """For a file that is not the user's own table. An image with no caption has one too."""
-        empty, records = [{"caption": "", SOURCE: "", CONFIDENCE: None}], []
+        empty, records = [{"caption": "", SOURCE: "", CONFIDENCE: None, FLAGS: []}], []
         for item in self.listed.items:
             for row in self.rows(item.name) or empty:
                 record = {"image": item.name, **row}

@@ -12,9 +12,9 @@ from fewcap.data.authors import Author
 from fewcap.data.boilerplate import is_boilerplate
 from fewcap.data.formats.columns import plain
 from fewcap.data.formats.entries import Entry, Layout, Table
-from fewcap.data.formats.marks import CONFIDENCE, OWN, SOURCE, author_of
+from fewcap.data.formats.marks import CONFIDENCE, FLAGS, OWN, SOURCE, author_of
 from fewcap.data.formats.table import trimmed
-from fewcap.data.items import has_words
+from fewcap.data.items import Item, has_words
 from fewcap.data.names import NameIndex
 from fewcap.data.outputs.catalogue import Catalogue
 
@@ -62,7 +62,7 @@ def filled_sheets(catalogue: Catalogue) -> list[Sheet]:
     for item in catalogue.listed.items:
         rows = [row for row in catalogue.rows(item.name) if row["caption"] not in said.get(item.name, ())]
         for row in rows if rows or item.name in said else [{}]:
-            fillers[-1].append(start + item.name, row, item.split)
+            fillers[-1].append(start + item.name, row, item)
     return [filler.sheet for filler in fillers]
 
 
@@ -75,7 +75,7 @@ class _Filler:
         fields = catalogue.source.columns.among(name for name in table.names if name not in table.choice.ignored)
         self._captions = [names.index(name) for name in fields.captions]
         self._split = names.index(fields.split) if fields.split else None
-        self._source, self._confidence = _mark_columns(table, names)
+        self._source, self._confidence, self._flags = _mark_columns(table, names)
         images = [names.index(name) for name in table.choice.images]
         self.sheet = Sheet(layout, names, images[0], self._captions[0], [*images, *self._captions], path=table.path)
         self.sheet.read += [] if self._split is None else [self._split]
@@ -91,42 +91,43 @@ class _Filler:
             if entry and own and (entry.author == Author.WRITTEN or not found):
                 cells[self._source] = entry.author.value
                 if entry.author == Author.WRITTEN:
-                    cells[self._confidence] = None
+                    cells[self._confidence] = cells[self._flags] = None
                 said[name].update(own)
             elif found:
-                self._put(row, self._catalogue.rows(name)[0])
+                self._put(row, name, self._catalogue.rows(name)[0])
                 said[name].add(found.texts[0])
             else:
                 said.setdefault(name, set())
 
-    def append(self, image: str, caption: Mapping[str, Any], split: str) -> None:
+    def append(self, image: str, caption: Mapping[str, Any], item: Item) -> None:
         self.sheet.changes[self._end][self.sheet.images] = image
         if self._split is not None:
-            self.sheet.changes[self._end][self._split] = split
+            self.sheet.changes[self._end][self._split] = item.split
         if caption:
-            self._put(self._end, caption)
+            self._put(self._end, item.name, caption)
         self._end += 1
 
-    def _put(self, row: int, caption: Mapping[str, Any]) -> None:
+    def _put(self, row: int, name: str, caption: Mapping[str, Any]) -> None:
         cells = self.sheet.changes[row]
         cells[self._captions[0]] = caption["caption"]
         cells[self._source], cells[self._confidence] = caption[SOURCE], caption[CONFIDENCE]
+        cells[self._flags] = self._catalogue.flags(name)
 
 
 def _captions_of(entry: Entry | None) -> list[str]:
     return [text for text in entry.captions if has_words(text) and not is_boilerplate(text)] if entry else []
 
 
-def _mark_columns(table: Table, names: list[str]) -> tuple[int, int]:
+def _mark_columns(table: Table, names: list[str]) -> list[int]:
     """An earlier export's are used again. Otherwise they join `names`, and leave any of the user's own alone."""
     spelt = {plain(name): name for name in table.names}
     values = {str(record.get(spelt[SOURCE]) or "").strip().lower() for record in table.records if SOURCE in spelt}
     is_export = any(map(author_of, table.records)) and values <= {"", *Author}
     clashes = plain(OWN + SOURCE) in spelt or (not is_export and bool({SOURCE, CONFIDENCE} & spelt.keys()))
     wanted = [OWN * clashes + name for name in (SOURCE, CONFIDENCE)]
+    wanted.append(OWN * (clashes or plain(OWN + FLAGS) in spelt or (FLAGS in spelt and not is_export)) + FLAGS)
     names += [name for name in wanted if plain(name) not in spelt]
-    source, confidence = (names.index(spelt.get(plain(name), name)) for name in wanted)
-    return source, confidence
+    return [names.index(spelt.get(plain(name), name)) for name in wanted]
 
 
 def _is_flat(table: Table) -> bool:
@@ -155,7 +156,11 @@ def _laid_out(table: Table) -> Layout:
 
 
 def _plain_sheet(catalogue: Catalogue) -> Sheet:
-    records = catalogue.records()
+    details = "copied_from", "unsure_words"
+    records = [
+        {key: value for key, value in record.items() if key not in details} | {FLAGS: catalogue.flags(record["image"])}
+        for record in catalogue.records()
+    ]
     sheet = Sheet(Layout([list(records[0])], 0, []), list(records[0]), 0, 1)
     sheet.changes.update((row, dict(enumerate(record.values()))) for row, record in enumerate(records, start=1))
     return sheet

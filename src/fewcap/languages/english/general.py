@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import cache
 
 from fewcap.languages.english import tokens
 from fewcap.languages.english.concepts import node_names
@@ -23,3 +24,8 @@ def general_nodes(shipped: bool, supplied: Iterable[str] = ()) -> dict[str, Gene
             node = nodes.get(name) or known.get(name) or GeneralNode(Kind.OBJECT, {})
             nodes[name] = GeneralNode(node.kind, {**node.words, word: max(node.count, SUPPLIED_COUNT)}, True)
     return nodes
+
+
+@cache
+def general_words() -> frozenset[str]:
+    return frozenset(word for node in general_nodes(True).values() for word in node.words)

@@ -1,21 +1,45 @@
 """English as a `Language`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from fewcap.languages.english import articles, concepts, flaws, general, tokens
-from fewcap.languages.english.function_words import FUNCTION_WORDS
+from fewcap.languages.english.function_words import FUNCTION_WORDS, PREPOSITIONS
+from fewcap.languages.english.inflection import singular
 from fewcap.languages.english.parser.parser import shipped_parser
 from fewcap.languages.generic import Language
 from fewcap.languages.graph import ConceptGraph, GeneralNode
+
+NO_NOUNS = frozenset("was were has have had who which that where when while or but".split())
 
 
 @dataclass(frozen=True)
 class English(Language):
     unseen_nouns: bool = True  # whether the parser takes a second look at words that it was not trained on
+    counting_words = frozenset("a an two three four several some".split())
+    linking_words = PREPOSITIONS | {"a", "an", "the", "and", "or", "probably", "possibly", "vicinity"}
+    someone = "someone"
+
+    @property
+    def everyday_words(self) -> Collection[str]:
+        return shipped_parser().lexicon.word_ids
+
+    def is_everyday(self, word: str) -> bool:
+        lexicon = shipped_parser().lexicon
+        return (len(word) > 6 and word.endswith(("ed", "ble", "less"))) or all(
+            {part, singular(part), part + "s"} & lexicon.word_ids.keys() or lexicon.verb(part) in lexicon.known_verbs
+            for part in word.split("-")
+        )
+
+    def is_thing(self, word: str) -> bool:
+        return word in general.general_words()
+
+    def may_be_noun(self, word: str) -> bool:
+        acts = word.endswith(("ing", "ed")) and shipped_parser().lexicon.verb(word) != word
+        return self.is_content(word) and not (acts or word in NO_NOUNS)
 
     def words(self, text: str) -> list[str]:
         return tokens.words(text)

@@ -1,0 +1,1 @@
+"""A measured error rate, from a random sample of drafts that a person marks."""

@@ -1,0 +1,63 @@
+"""A caption's words with their places in it, as an editor sees them: "N[ew]", "B-25" and "Whinery's" are one each."""
+
+from typing import NamedTuple
+
+import regex
+
+from fewcap.languages.pieces import CHARACTER
+
+_LETTER = rf"(?:(?!{CHARACTER.pattern})[\p{{L}}\p{{N}}]\p{{M}}*)"
+_WORD = regex.compile(
+    rf"{_LETTER}(?:{_LETTER}|[-/.&'\u2019_:](?={_LETTER})|\[\p{{Ll}}+[\])])*|&|{CHARACTER.pattern}", regex.V1
+)
+_CODE = regex.compile(r"\d{4}|\d[-/.:]\d+[-/.:]\d|\p{Lu}[-_]?\d|\p{L}[-_]?\d\d|\d\p{Lu}{2}")
+_SENTENCE_END = regex.compile(r"[.!?\u3002][\"')\]]*\s|\n")
+TITLES = frozenset("mr mrs ms dr st ft mt lt gen capt col rev prof sgt hr fr mme mlle sr sra i.e e.g".split())
+
+
+class Word(NamedTuple):
+    text: str
+    start: int
+    end: int
+    gap: str  # what stands between it and the last word
+    opens: bool  # whether it is the first of a sentence
+
+    @property
+    def key(self) -> str:
+        return regex.sub(r"['\u2019]s$|[\[\])]", "", self.text.casefold())
+
+    @property
+    def is_capital(self) -> bool:
+        return self.text[0].isupper() and not regex.fullmatch(r"I|\p{Lu}-\p{Ll}+", self.text)  # as "T-shirt"
+
+    @property
+    def is_code(self) -> bool:
+        """Or a date. A count or a measure, such as "25" or "40th", is neither."""
+        return bool(_CODE.search(self.text))
+
+
+def words_of(text: str) -> list[Word]:
+    words: list[Word] = []
+    for found in _WORD.finditer(text):
+        gap = text[words[-1].end if words else 0 : found.start()]
+        shortened = (
+            words
+            and gap in (". ", ". [")
+            and (words[-1].key in TITLES or len(words[-1].text) == 1 or _opening_initials(words[-1]))
+        )
+        opens = not words or bool(not shortened and _SENTENCE_END.search(gap))
+        words.append(Word(found[0], found.start(), found.end(), gap, opens))
+    return words
+
+
+def _opening_initials(word: Word) -> bool:
+    return word.opens and bool(regex.fullmatch(r"\p{Lu}(?:\.\p{Lu})+", word.text))
+
+
+def keys_of(text: str) -> tuple[str, ...]:
+    return tuple(word.key for word in words_of(text))
+
+
+def find_run(run: tuple[str, ...], keys: tuple[str, ...]) -> int | None:
+    """Where these words first come in a row."""
+    return next((n for n in range(len(keys) - len(run) + 1) if run and keys[n : n + len(run)] == run), None)

@@ -1,0 +1,59 @@
+"""What a run's report opens with: how good its captions are, in plain words."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from fewcap.metrics.cider import CiderD
+from fewcap.metrics.tokens import tokenize
+from fewcap.training.summary import RunSummary
+
+ALIKE = 0.1  # two scores that differ by less than this share are called about the same
+MEANINGS = {
+    "unsure": "name something that nothing in the image or its record supports",
+    "copied": "repeat a described image's caption word for word",
+    "unfamiliar": "are of images unlike the collection's, or blank",
+}
+
+
+def verdict(run: RunSummary) -> list[str]:
+    metrics, sentences = run.metrics, []
+    ours, count = metrics["held_out"]["CIDEr-D"], metrics["images"]["held_out"]
+    if (nearest := metrics.get("nearest")) is not None:
+        sentences.append(
+            f"On {count} of your images that the model had not seen, its captions are {_compared(ours, nearest)} "
+            f"the caption of the most similar described image would be. They share wording with yours to a score of "
+            f"{ours:.0f}, where that one scores {nearest:.0f}, and a word-for-word match about 1000."
+        )
+    if scores := against_a_person({name: draft.caption for name, draft in run.held_out.items()}, run.references):
+        sentences.append(
+            f"Where an image has several captions, one of yours scores {scores[1]:.0f} against the others, "
+            f"and the model's {scores[0]:.0f}: {_compared(*scores)} another person's."
+        )
+    if run.drafts:
+        counts, flagged = (
+            Counter(flag for draft in run.drafts.values() for flag in draft.flags),
+            sum(bool(d.flags) for d in run.drafts.values()),
+        )
+        each = "; ".join(f"{counts[flag]:,} {meaning}" for flag, meaning in MEANINGS.items())
+        sentences.append(f"{flagged:,} of the {len(run.drafts):,} new captions are flagged: {each}.")
+        sentences.append("A caption with no flag can still be wrong. An audit measures how often.")
+    return sentences
+
+
+def against_a_person(
+    captions: Mapping[str, str], references: Mapping[str, Sequence[str]]
+) -> tuple[float, float] | None:
+    """The model's CIDEr-D and that of each image's first caption, both against the image's other captions."""
+    if len(names := [name for name in captions if len(references[name]) > 1]) < 2:
+        return None
+    scorer = CiderD([[tokenize(text) for text in references[name][1:]] for name in names])
+    ours, theirs = (
+        [tokenize(texts[name]) for name in names] for texts in (captions, {n: references[n][0] for n in names})
+    )
+    return 100 * scorer.scores(ours).mean(), 100 * scorer.scores(theirs).mean()
+
+
+def _compared(ours: float, theirs: float) -> str:
+    if abs(ours - theirs) <= ALIKE * max(ours, theirs):
+        return "about as close to yours as"
+    return "closer to yours than" if ours > theirs else "further from yours than"

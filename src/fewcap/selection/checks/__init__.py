@@ -1,0 +1,1 @@
+"""What a draft may state, and what about it to doubt."""
