@@ -41,7 +41,7 @@ class Catalogue:
         """One for each of the image's captions."""
         if not (found := self.captions.get(name)):
             return []
-        marks = {SOURCE: found.author.value, CONFIDENCE: found.confidence, FLAGS: []}
+        marks: dict[str, Any] = {SOURCE: found.author.value, CONFIDENCE: found.confidence, FLAGS: []}
         marks |= {key: value for key, value in found.draft.record().items() if key != "caption"} if found.draft else {}
         return [{"caption": text, **marks} for text in found.texts]
 
@@ -56,7 +56,8 @@ class Catalogue:
 
     def records(self) -> list[dict[str, Any]]:
         """For a file that is not the user's own table. An image with no caption has one too."""
-        empty, records = [{"caption": "", SOURCE: "", CONFIDENCE: None, FLAGS: []}], []
+        empty: list[dict[str, Any]] = [{"caption": "", SOURCE: "", CONFIDENCE: None, FLAGS: []}]
+        records = []
         for item in self.listed.items:
             for row in self.rows(item.name) or empty:
                 record = {"image": item.name, **row}
