@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from fewcap import processes
-from fewcap.batching import by_chunks
 from fewcap.captioners.images import Images
 from fewcap.data.collection import Item
 from fewcap.data.drafts import Draft
@@ -21,17 +19,15 @@ from fewcap.data.source import Source
 from fewcap.data.splits import Split
 from fewcap.errors import FewcapError
 from fewcap.languages.table import GENERIC
-from fewcap.metrics.scores import measure
 from fewcap.metrics.tokens import by_character
-from fewcap.progress import log, progress
+from fewcap.progress import log
 from fewcap.storage import write_atomically, write_json
-from fewcap.training import captions, curves, history, parts, pooling
+from fewcap.training import captions, curves, drafting, history, parts, pooling
 from fewcap.training import run_folder as folder
 from fewcap.training.evaluation import PER_IMAGE, SCORE, HeldOut
 from fewcap.training.forecast import forecast
 from fewcap.training.job import Job, extract, nearest_captions, prepare, read_features
 from fewcap.training.parts import ModelParts
-from fewcap.training.quality import caption_quality
 from fewcap.training.registry import open_regions
 from fewcap.training.settings import Settings, read_corpus
 from fewcap.training.stage_scores import full_report
@@ -105,16 +101,14 @@ class Run:
         model = ModelParts.load(str(out))
         if self.settings.write_captions and not (out / captions.CAPTIONS).exists():
             left = [item for item in split.undescribed + split.unseen if (self.images / item.name).exists()]
-            drafts = self._draft(model, sorted(left, key=lambda item: item.name))
+            drafts = self._write(model, sorted(left, key=lambda item: item.name)).drafts
             if self.extras.source:
                 processes.on_first(captions.write_for_review, out, self.extras.source, drafts)
             processes.on_first(captions.write_drafts, out / captions.CAPTIONS, drafts)
         if split.test:
-            drafts, guesses = self._draft_both_ways(model, split.test)
+            drafts, guesses = self._write(model, split.test)
             metrics.update(self._score(drafts, "test", captions.TEST_CAPTIONS))
-            metrics["test_guessing"] = {
-                SCORE: measure(guesses, {item.name: item.captions for item in split.test})[SCORE].score
-            }
+            metrics["test_guessing"] = {SCORE: drafting.cider(guesses, split.test)}
         processes.on_first(self._write_page, metrics)
         processes.on_first(write_json, out / folder.METRICS, metrics)
 
@@ -166,9 +160,7 @@ class Run:
         }
         if best.reranking.matcher:
             texts = nearest_captions(best, seen.batch(range(len(seen))))
-            metrics["nearest"] = measure(dict(enumerate(texts)), dict(enumerate(i.captions for i in split.held_out)))[
-                SCORE
-            ].score
+            metrics["nearest"] = drafting.cider(texts, split.held_out)
         metrics["names"] = best.checker.policy if best.checker.names and not best.checker.names.rare else None
         drafts: dict[str, Draft] = {}
         if self.settings.pool.captioner:
@@ -176,7 +168,7 @@ class Run:
             metrics["notes"] = [pooling.tell(metrics["pool"])]
             log.info("%s", *metrics["notes"])
         if not _pooled(metrics):
-            drafts = self._draft(self._model(best, metrics, ""), split.held_out)
+            drafts = self._write(self._model(best, metrics, ""), split.held_out).drafts
         metrics |= self._score(drafts, "held_out", captions.HELD_OUT_CAPTIONS)
         if not self.refits:
             processes.on_first(self._model(best, metrics, "0").save, self.out)
@@ -238,37 +230,12 @@ class Run:
     def _features(self, items: list[Item]) -> Features:
         return read_features(self.images, items, self.cache)
 
-    def _draft(self, model: ModelParts, items: list[Item]) -> dict[str, Draft]:
-        return self._draft_both_ways(model, items)[0]
-
-    def _draft_both_ways(self, model: ModelParts, items: list[Item]) -> tuple[dict[str, Draft], dict[str, str]]:
-        """The drafts, and their captions before any name or forbidden word was taken out."""
-        model.drafter.captioner.prefetch(model.images(features := self._features(items)))
-        with progress("Captioning", len(processes.share(items))) as advance:
-
-            def write(rows: Sequence[int]) -> list[tuple[Draft, Draft]]:
-                free = model.drafter.draft(images := model.images(features.select(rows)))
-                advance(len(rows))
-                return list(zip(model.checker(images, free, self._embed_alone), free, strict=True))
-
-            written = processes.divide(by_chunks(write, model.drafter.chunk), range(len(items)))
-        pairs = dict(zip((item.name for item in items), written, strict=True))
-        return {name: pair[0] for name, pair in pairs.items()}, {name: pair[1].caption for name, pair in pairs.items()}
-
-    def _embed_alone(self, texts: Sequence[str]) -> Tensor:
-        """For words that only this process has met."""
-        with processes.alone():
-            return self.cache.texts(texts)
+    def _write(self, model: ModelParts, items: list[Item]) -> drafting.Written:
+        return drafting.write(model, items, self._features(items), self.cache)
 
     def _score(self, drafts: dict[str, Draft], part: str, file: str) -> dict[str, dict[str, float]]:
-        references = {item.name: item.captions for item in getattr(self.split, part)}
         processes.on_first(captions.write_drafts, self.out / file, drafts)
-        written = {name: draft.caption for name, draft in drafts.items()}
-        quality = caption_quality(list(written.values()), list(references.values()), self.settings.recipe.language)
-        return {
-            part: {name: tally.score for name, tally in measure(written, references).items()},
-            f"{part}_quality": quality,
-        }
+        return drafting.scores(part, drafts, getattr(self.split, part), self.settings.recipe.language)
 
     def _cut_captions(self) -> list[str]:
         """A notice, if a length limit that was asked for is too short."""

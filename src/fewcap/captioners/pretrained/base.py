@@ -58,7 +58,11 @@ class Base:
         from transformers import AutoConfig
 
         name, self.device = USUAL_BASE if name == USUAL else name, best_device()
-        self._folder, revision = find_folder(name, KIND, FILES, revision, **hub or {})
+        try:
+            self._folder, revision = find_folder(name, KIND, FILES, revision, **hub or {})
+        except FewcapError as error:
+            advice = "give --base with its folder" if precision else "--captioner guided trains without one"
+            raise FewcapError(f"{error}; {advice}") from None
         try:
             self.config = AutoConfig.from_pretrained(self._folder, trust_remote_code=False)
         except (OSError, ValueError) as error:
