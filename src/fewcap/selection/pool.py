@@ -36,7 +36,6 @@ def pool_of(
     own, theirs = range(count), range(count, count + FROM_PARTNER)
     signals: dict[str, Signal] = {name: signal for name, signal in partner.selector.signals.items() if name in SHARED}
     signals |= {
-        "not pretrained": NotFrom(own),
         "not the partner's best": NotFrom(theirs[:1]),
         "unlike the pretrained": Disagreement(own, examples),
         "unlike the partner's": Disagreement(theirs, examples),
