@@ -85,11 +85,17 @@ def read_collection(
 
 
 def list_collection(
-    folder: Path, caption_file: Path | None, columns: Columns, edits: Path | None = None, unopened: Container[str] = ()
+    folder: Path,
+    caption_file: Path | None,
+    columns: Columns,
+    edits: Path | None = None,
+    unopened: Container[str] = (),
+    edited: bool = True,
 ) -> Listed:
     """With what `fewcap review` has saved in `edits`. With no caption file, the captions are the folder's own.
 
-    The images in `unopened` are known to have no description in their metadata.
+    The images in `unopened` are known to have no description in their metadata. Unless `edited`, the items have
+    only the captions that the edits would be applied to.
     """
     listing = list_folder(folder, columns.exclude)
     source = (
@@ -108,7 +114,7 @@ def list_collection(
         log.info("%d images that %s does not list are left out", left, source)
     _warn_of_drafts(listed)
     found = {name: items.get(name) or Item(name) for name in names if name in items or not listed.complete}
-    if edits and saved:
+    if edits and saved and edited:
         excluded = set(listing.excluded)
         problems += _add_edits(found, {name: edit for name, edit in saved.items() if name not in excluded}, edits)
     return Listed(
@@ -130,7 +136,9 @@ def _warn_of_drafts(listed: CaptionFile) -> None:
 
 def _drop_outdated_copies(listed: CaptionFile, edits: dict[str, Edit]) -> None:
     """What an export wrote for a person counts once, and only where no other file has that person's caption."""
+    corrected = {(name, old) for name, edit in edits.items() for old, _ in edit.corrects}
     described = {name for name, edit in edits.items() if not edit.accepted}
+    described -= {e.image for e in listed.entries if corrected and any((e.image, c) in corrected for c in e.captions)}
     described |= {e.image for e in listed.entries if e.captions and e.author == Author.WRITTEN and not e.is_copy}
     for number, entry in enumerate(listed.entries):
         if entry.is_copy and entry.author == Author.WRITTEN:
@@ -144,8 +152,12 @@ def _add_edits(items: dict[str, Item], edits: dict[str, Edit], file: Path) -> li
     for name, edit in edits.items():
         if not (item := items.get(name)):
             problems.append(Problem(Kind.NO_IMAGE, name, f"{file.name} names it, but there is no such image"))
-        elif not has_words(edit.caption):
-            problems.append(Problem(Kind.NO_WORDS, name, f"the caption {edit.caption!r} has no word"))
-        elif item.accepted or edit.caption not in item.captions:
-            item.add(edit.caption, edit.accepted)
+            continue
+        if edit.corrects:
+            item.correct(dict(edit.corrects))
+        for caption in edit.added:
+            if not has_words(caption):
+                problems.append(Problem(Kind.NO_WORDS, name, f"the caption {caption!r} has no word"))
+            elif item.accepted or caption not in item.captions:
+                item.add(caption, edit.accepted)
     return problems

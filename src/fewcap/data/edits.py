@@ -6,11 +6,12 @@ A draft that was accepted unchanged is under "accepted", not "caption", so no ot
 import filecmp
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -19,15 +20,44 @@ from fewcap.data.text import load_json, read_own_text
 from fewcap.errors import FewcapError, naming
 from fewcap.storage import json_line, rewrite
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NAME = "fewcap-edits.jsonl"
 BYTE_ORDER_MARK = "\ufeff".encode()
+
+_parsed: dict[str, tuple[str, "Edit"]] = {}  # by line, since each save reads the whole file again
 
 
 @dataclass(frozen=True)
 class Edit:
-    caption: str
+    caption: str  # empty if there are only corrections
     accepted: bool = False  # True if a model wrote it
+    more: tuple[str, ...] = ()  # further captions by a person
+    corrects: tuple[tuple[str, str], ...] = ()  # captions of the user's own files, each with what replaces it, or ""
+
+    @property
+    def added(self) -> list[str]:
+        """The captions that join the image's others."""
+        return [self.caption, *self.more] if self.caption or not self.corrects else list(self.more)
+
+    def record(self) -> dict[str, Any]:
+        """With the oldest version that can say it."""
+        first = {"accepted" if self.accepted else "caption": self.caption} if self.caption else {}
+        rest = {"more": list(self.more), "corrects": dict(self.corrects)}
+        rest = {key: value for key, value in rest.items() if value}
+        return first | rest | {"format_version": FORMAT_VERSION if rest else 1}
+
+    @classmethod
+    def restore(cls, fields: Mapping[str, Any], where: str = "it") -> "Edit":
+        later = fields if fields.get("format_version") != 1 else {}  # in version 1, such fields are the user's own
+        more, corrects = later.get("more", []), later.get("corrects", {})
+        if not isinstance(caption := fields.get("caption", fields.get("accepted", "" if corrects else None)), str):
+            raise FewcapError(f'{where} needs an "image" and a "caption", both text')
+        shaped = isinstance(more, list) and isinstance(corrects, dict)
+        if not (shaped and all(isinstance(text, str) for text in [*more, *corrects.values()])):
+            raise FewcapError(f'{where} needs a list of texts in "more", and an object of texts in "corrects"')
+        longest = max(map(len, [caption, *more, *corrects.values()]))
+        check_limit(longest, MAX_CAPTION_CHARACTERS, "characters in its caption", where)
+        return cls(caption, "accepted" in fields and "caption" not in fields, tuple(more), tuple(corrects.items()))
 
 
 def edits_file(images: Path, given: Path | None = None) -> Path:
@@ -46,13 +76,21 @@ class EditsFile:
         edits = read_edits(self._path)
         if not edits or self._root == self._folder:
             return edits
-        return {name: edit for written, edit in edits.items() if (name := self._name(written))}
+        return {name: edit for written, edit in edits.items() if (name := self.name_of(written))}
 
-    def save(self, image: str, edit: Edit | None) -> None:
-        related = self._root.is_relative_to(self._folder) or self._folder.is_relative_to(self._root)
-        save_edit(
-            self._path, Path(os.path.relpath(self._folder / image, self._root)).as_posix() if related else image, edit
-        )
+    def lock(self) -> FileLock:
+        return _lock(self._path)
+
+    def write(self, changes: Mapping[str, Edit | None]) -> None:
+        """Set or remove these images' lines, all or none. The caller holds the lock."""
+        _write(self._path, {self.written_as(image): edit for image, edit in changes.items()})
+
+    def written_as(self, image: str) -> str:
+        """The file's name for one of the folder's."""
+        root, folder = self._root, self._folder
+        if root == folder or not (root.is_relative_to(folder) or folder.is_relative_to(root)):
+            return image
+        return Path(os.path.relpath(folder / image, root)).as_posix()
 
     @cached_property
     def _root(self) -> Path:
@@ -67,7 +105,10 @@ class EditsFile:
             return home if homes and home in self._folder.parents else self._folder
         return max(found, key=found.__getitem__)
 
-    def _name(self, written: str) -> str | None:
+    def name_of(self, written: str) -> str | None:
+        """The folder's name for one of the file's."""
+        if self._root == self._folder:
+            return written
         path = Path(os.path.normpath(self._root / written))
         if path.is_relative_to(self._folder):
             return path.relative_to(self._folder).as_posix()
@@ -84,16 +125,28 @@ def read_edits(path: Path) -> dict[str, Edit]:
 
 def save_edit(path: Path, image: str, edit: Edit | None) -> None:
     """Set or remove an image's line. It is on disk when this returns, and other lines are as they were."""
+    with _lock(path):
+        _write(path, {image: edit})
+
+
+def companion(path: Path, ending: str) -> Path:
+    """A hidden file that belongs with the edits."""
     real = path.resolve()
-    with FileLock(real.with_name(f".{real.name[:50]}.lock")):
-        lines = [(line, name) for line, name, _ in _lines(path)]
-        text = "".join(line for line, name in lines if name != image)
-        ending = "\r\n" if lines and lines[0][0].endswith("\r\n") else "\n"
-        if edit:
-            record = {"image": image, "accepted" if edit.accepted else "caption": edit.caption}
-            text += ending * (text[-1:] not in "\r\n") + json_line(record | {"format_version": FORMAT_VERSION}) + ending
-        mark = BYTE_ORDER_MARK * bool(lines and path.read_bytes().startswith(BYTE_ORDER_MARK))
-        rewrite(path, mark + text.encode())
+    return real.with_name(f".{real.name[:50]}.{ending}")
+
+
+def _lock(path: Path) -> FileLock:
+    return FileLock(companion(path, "lock"))
+
+
+def _write(path: Path, changes: Mapping[str, Edit | None]) -> None:
+    lines = [(line, name) for line, name, _ in _lines(path)]
+    text = "".join(line for line, name in lines if name not in changes)
+    ending = "\r\n" if lines and lines[0][0].endswith("\r\n") else "\n"
+    if new := [json_line({"image": image, **edit.record()}) + ending for image, edit in changes.items() if edit]:
+        text += ending * (text[-1:] not in "\r\n") + "".join(new)
+    mark = BYTE_ORDER_MARK * bool(lines and path.read_bytes().startswith(BYTE_ORDER_MARK))
+    rewrite(path, mark + text.encode())
 
 
 def _lines(path: Path) -> Iterator[tuple[str, str, Edit | None]]:
@@ -104,15 +157,20 @@ def _lines(path: Path) -> Iterator[tuple[str, str, Edit | None]]:
             if not line.strip():
                 yield line, "", None
                 continue
-            where, record = f"line {number}", load_json(line.strip(), number)
-            fields = record if isinstance(record, dict) else {}
-            if fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-                raise FewcapError(f"{where} was written by a newer fewcap; upgrade")
-            image, caption = fields.get("image"), fields.get("caption", fields.get("accepted"))
-            if not (isinstance(image, str) and isinstance(caption, str)):
-                raise FewcapError(f'{where} needs an "image" and a "caption", both text')
+            if line not in _parsed:
+                _parsed[line] = _parse(line, number)
+            image, edit = _parsed[line]
             if image in seen:
-                raise FewcapError(f"{where} names {image} again; keep one of its lines")
-            check_limit(len(caption), MAX_CAPTION_CHARACTERS, "characters in its caption", where)
+                raise FewcapError(f"line {number} names {image} again; keep one of its lines")
             seen.add(image)
-            yield line, image, Edit(caption, "caption" not in fields)
+            yield line, image, edit
+
+
+def _parse(line: str, number: int) -> tuple[str, Edit]:
+    where, record = f"line {number}", load_json(line.strip(), number)
+    fields = record if isinstance(record, dict) else {}
+    if fields.get("format_version", 1) not in range(1, FORMAT_VERSION + 1):
+        raise FewcapError(f"{where} was written by a newer fewcap; upgrade")
+    if not isinstance(image := fields.get("image"), str):
+        raise FewcapError(f'{where} needs an "image" and a "caption", both text')
+    return image, Edit.restore(fields, where)

@@ -1,5 +1,6 @@
 """An image of a collection, and what a caption file's entries make of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,6 +44,13 @@ class Item:
             self.captions.append(caption)
         elif self.accepted or not self.captions:
             self.captions, self.accepted = [caption], True
+
+    def correct(self, corrections: Mapping[str, str]) -> None:
+        """Each takes its caption's place. One whose caption is no longer there joins the others, and is not lost."""
+        texts = [corrections.get(text, text) for text in self.captions if not self.accepted]
+        if texts := list(dict.fromkeys(filter(has_words, [*texts, *corrections.values()]))):
+            self.accepted = False
+        self.captions = self.captions if self.accepted else texts
 
 
 def has_words(caption: str) -> bool:

@@ -20,6 +20,7 @@ class Catalogue:
         self.listed = list_collection(source.folder, source.captions, source.columns, source.edits)
         self.images = {item.name: source.folder / item.name for item in self.listed.items}
         edits, self.captions = EditsFile(source.edits, source.folder).read(), dict[str, Credited]()
+        self.corrections = {name: dict(edit.corrects) for name, edit in edits.items() if edit.corrects}
         for item in filter(lambda item: item.captions, self.listed.items):
             latest = edits[item.name].caption if item.name in edits else None
             texts = sorted(item.captions, key=lambda text: text != latest)

@@ -10,9 +10,10 @@ from typing import Any
 from fewcap.data.addresses import is_address
 from fewcap.data.authors import Author
 from fewcap.data.boilerplate import is_boilerplate
+from fewcap.data.formats.cells import as_captions
 from fewcap.data.formats.columns import plain
 from fewcap.data.formats.entries import Entry, Layout, Table
-from fewcap.data.formats.marks import CONFIDENCE, FLAGS, OWN, SOURCE, author_of
+from fewcap.data.formats.marks import CONFIDENCE, FLAGS, OWN, SOURCE, author_of, unguarded
 from fewcap.data.formats.table import trimmed
 from fewcap.data.items import Item, has_words
 from fewcap.data.names import NameIndex
@@ -85,14 +86,16 @@ class _Filler:
 
     def fill(self, names: Mapping[str, str], said: dict[str, set[str]]) -> None:
         """`said` gathers each image's captions that are in a row."""
-        for row, entry in zip(self.sheet.layout.rows, self._table.entries, strict=True):
+        for row, entry, record in zip(self.sheet.layout.rows, self._table.entries, self._table.records, strict=True):
             name, own = names.get(entry.image, "") if entry else "", _captions_of(entry)
             found, cells = self._catalogue.captions.get(name), self.sheet.changes[row]
             if entry and own and (entry.author == Author.WRITTEN or not found):
                 cells[self._source] = entry.author.value
                 if entry.author == Author.WRITTEN:
                     cells[self._confidence] = cells[self._flags] = None
-                said[name].update(own)
+                corrections = self._catalogue.corrections.get(name, {})
+                self._correct(row, record, corrections)
+                said[name].update(corrections.get(text, text) for text in own)
             elif found:
                 self._put(row, name, self._catalogue.rows(name)[0])
                 said[name].add(found.texts[0])
@@ -106,6 +109,13 @@ class _Filler:
         if caption:
             self._put(self._end, item.name, caption)
         self._end += 1
+
+    def _correct(self, row: int, record: Mapping[str, Any], corrections: Mapping[str, str]) -> None:
+        for column in self._captions if corrections else ():
+            texts = as_captions(record.get(self.sheet.names[column]), "a cell")
+            texts = list(map(unguarded, texts)) if author_of(record) else texts
+            if corrections.keys() & texts:
+                self.sheet.changes[row][column] = _cell([new for text in texts if (new := corrections.get(text, text))])
 
     def _put(self, row: int, name: str, caption: Mapping[str, Any]) -> None:
         cells = self.sheet.changes[row]
@@ -139,20 +149,16 @@ def _is_flat(table: Table) -> bool:
 
 def _laid_out(table: Table) -> Layout:
     """Records of JSON or Parquet, as rows."""
-
-    def cell(value: Any) -> Any:
-        if isinstance(value, list):
-            return (
-                json.dumps(value, ensure_ascii=False, default=str)
-                if len(value) > 1
-                else cell(value[0])
-                if value
-                else ""
-            )
-        return "" if value is None or value != value else value if type(value) in (int, float) else str(value)
-
-    cells = [table.names, *([cell(record.get(name)) for name in table.names] for record in table.records)]
+    cells = [table.names, *([_cell(record.get(name)) for name in table.names] for record in table.records)]
     return Layout(cells, 0, list(range(1, len(cells))))
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list) and len(value) > 1:
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, list):
+        return _cell(value[0]) if value else ""
+    return "" if value is None or value != value else value if type(value) in (int, float) else str(value)
 
 
 def _plain_sheet(catalogue: Catalogue) -> Sheet:
