@@ -1,47 +1,100 @@
-"""The review page's server on a large collection, against a small one."""
+"""The review page on a large collection: the real command, in headless Chromium."""
 
+import os
 import random
+import shutil
+import subprocess
+import sys
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
-from flask.testing import FlaskClient
+from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.materials import Materials
-from benchmarks.timing import Check, Row, duration, race, timed
-from fewcap.data.collection import list_collection
+from benchmarks.timing import Check, Row, duration, timed
 from fewcap.data.drafts import Draft
-from fewcap.data.edits import read_edits
 from fewcap.data.formats.columns import USUAL
 from fewcap.data.source import Source
-from fewcap.review.app import make_app
-from fewcap.review.desk import Desk
+from fewcap.demo.scenes import draw_scene
+from fewcap.training.captions import write_drafts, write_for_review
 
-SIZES, LAPS, MOST_GROWTH = (100_000, 1000), 20, 2
+IMAGES, SCENES, LAPS = 100_000, 100, 3
+OPENING, FILTERING = 2.0, 0.2  # seconds
+FILTERS = [
+    *(("search", text) for text in ("red", "red star", '"on a black"')),
+    ("source", "draft"),
+    ("flag", "unsure"),
+    ("most", "0.5"),
+    *(("sort", order) for order in ("doubtful", "source", "flags", "caption", "recent")),
+]
+# From the change of one control to the frame that shows its result.
+FILTER = """async ([name, value]) => {
+    const [form, grid] = ["filters", "grid"].map((id) => document.getElementById(id));
+    const shown = new Promise((done) => new MutationObserver(done).observe(grid, { childList: true }));
+    const start = performance.now();
+    form.reset();
+    form.elements[name].value = value;
+    form.elements[name].dispatchEvent(new Event("input", { bubbles: true }));
+    await shown;
+    await new Promise(requestAnimationFrame);
+    return (performance.now() - start) / 1000;
+}"""
 
 
 def review(materials: Materials) -> Iterator[Row]:
-    """The files are empty, since the server opens an image only to show it."""
-    sources, opened = [], []
-    for count in SIZES:
-        (folder := materials.work / f"review-{count}").mkdir()
-        drafts = {f"{n}.jpg": Draft("A dog.", random.random()) for n in range(max(materials.count(count), LAPS))}
-        for name in drafts:
-            (folder / name).touch()
-        sources.append(Source.of(folder, None, USUAL, None))
-        opened.append(timed(partial(_open, sources[-1], drafts)))
-    steps = race([partial(_step, page.result) for page in opened], LAPS)
-    saved = [len(read_edits(source.edits)) for source in sources]
-    check, growth = Check(f"{saved[0]} edits were saved", saved == [LAPS] * 2), steps[0].seconds / steps[1].seconds
-    stage = f"Review, {materials.count(SIZES[0]):,} images against {materials.count(SIZES[1]):,}"
-    yield Row(f"{stage}: opening", *(duration(lap.seconds) for lap in opened), "", "", True, check)
-    times, result = (duration(lap.seconds) for lap in steps), f"{growth:.1f} times as long"
-    yield Row(f"{stage}: a save", *times, result, str(MOST_GROWTH), growth <= MOST_GROWTH, check)
+    count = materials.count(IMAGES)
+    stage = f"Review, {count:,} images"
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+        for part in ("opening the page", "the slowest filter"):
+            yield Row(f"{stage}: {part}", "", "", "", "", True, Check("not measured, for want of Chromium", True))
+        return
+    command = [sys.executable, "-m", "fewcap", "review", _write_run(materials.work / "review", count), "--port", "0"]
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=program).new_page()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+            try:
+                start, address = timed(server.stdout.readline)
+                opening = max(timed(partial(_open, tab, address.strip(), screen)).seconds for screen in (False, True))
+                listed = tab.inner_text("#found")
+                filtering = max(min(_filter(tab, change) for _ in range(LAPS)) for change in FILTERS)
+            finally:
+                server.kill()
+    check, started = (
+        Check(f"it lists {listed}", listed == f"{count:,} images"),
+        f"the command starts in {duration(start)}",
+    )
+    yield Row(f"{stage}: opening the page", duration(opening), "", started, "2 s", opening < OPENING, check)
+    yield Row(f"{stage}: the slowest filter", duration(filtering), "", "", "200 ms", filtering < FILTERING, check)
 
 
-def _open(source: Source, drafts: dict[str, Draft]) -> FlaskClient:
-    return make_app(Desk(source, list_collection(source.folder, None, USUAL).items, drafts)).test_client()
+def _write_run(run: Path, count: int) -> Path:
+    """The images are links to a few scenes, since the server opens one only to show it."""
+    (folder := run / "images").mkdir(parents=True)
+    draw, drafts = random.Random(0), {}
+    scenes = [draw_scene(draw) for _ in range(min(SCENES, count))]
+    for number in range(count):
+        scene, name = scenes[number % SCENES], f"{number:06}.jpg"
+        if number < SCENES:
+            scene.image.save(folder / name)
+        else:
+            os.link(folder / f"{number % SCENES:06}.jpg", folder / name)
+        unsure = ("background",) * (draw.random() < 0.2)
+        drafts[name] = Draft(scene.captions[0], round(draw.random(), 3), tuple(scene.captions[1:]), unsure_words=unsure)
+    (run / "run.json").touch()
+    write_for_review(run, Source.of(folder, None, USUAL, None), drafts)
+    write_drafts(run / "captions.jsonl", drafts)
+    return run
 
 
-def _step(page: FlaskClient) -> None:
-    card = page.post("/waiting", json={}).get_json()["cards"][0]
-    page.put(f"/captions/{card['id']}", json={"caption": "A cat."})
+def _open(tab: Page, address: str, on_grid: bool) -> None:
+    """Until a picture is on the screen."""
+    tab.goto("about:blank")
+    tab.goto(address + "#images" * on_grid)
+    tab.wait_for_function("() => document.querySelector('#grid img, #image')?.naturalWidth")
+
+
+def _filter(tab: Page, change: tuple[str, str]) -> float:
+    seconds = tab.evaluate(FILTER, change)
+    tab.wait_for_function("() => [...document.querySelectorAll('#grid img')].slice(0, 3).every((i) => i.complete)")
+    return seconds

@@ -80,11 +80,13 @@ def commands(page):
 def follow(cli, scenes, tmp_path, monkeypatch):
     """Runs a page's commands on the scenes, at the debug size. At each review, eight images get their captions."""
 
-    def review(_host, _port, served, **__):
-        page = served.test_client()
-        for card in page.post("/waiting", json={}).json["cards"][:8]:
-            assert page.put(f"/captions/{card['id']}", json={"caption": scenes.truth[card["name"]]}).status_code == 200
-        return SimpleNamespace(serve_forever=lambda: None)
+    def review(served, **_):
+        page, start = served.test_client(), next(served.url_map.iter_rules("page")).rule
+        waiting = {"query": {"source": "waiting", "sort": "queue"}, "limit": 8}
+        for card in page.post(f"{start}list", json=waiting).json["cards"]:
+            saving = {"texts": [scenes.truth[card["name"]]], "stamp": card["stamp"]}
+            assert page.put(f"{start}cards/{card['id']}", json=saving).status_code == 200
+        return SimpleNamespace(run=lambda: None)
 
     def run(page):
         quick = {"train": ["--preset", "debug", "--backbone", BACKBONE], "suggest": ["--backbone", BACKBONE]}
@@ -93,8 +95,8 @@ def follow(cli, scenes, tmp_path, monkeypatch):
             assert result.code == 0, result.err
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fewcap.review.server.make_server", review)
-    monkeypatch.setattr("fewcap.review.server._suggest", lambda *_: None)
+    monkeypatch.setattr("fewcap.review.server.create_server", review)
+    monkeypatch.setattr("fewcap.review.workbench.Workbench.suggest", lambda *_: None)
     shutil.copytree(scenes.images, "photos")
     return run
 

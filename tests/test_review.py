@@ -4,80 +4,82 @@ import io
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from conftest import BACKBONE, FIXTURES, quick_train
 from pictures import write_pictures
 from PIL import Image
+from reviewing import Client, write_run
 
 import fewcap
-from fewcap.data.collection import Item, list_collection, read_collection
+from fewcap.data.collection import Item, read_collection
 from fewcap.data.drafts import Draft
-from fewcap.data.edits import NAME, Edit, read_edits, save_edit
-from fewcap.data.formats.columns import USUAL
+from fewcap.data.edits import NAME, Edit, companion, read_edits, save_edit
 from fewcap.data.splits import make_split
-from fewcap.review.app import make_app
-from fewcap.review.desk import Desk
-from fewcap.training.captions import find_source
+from fewcap.review.rows import id_of
+from fewcap.review.runs import Runs
+from fewcap.review.training import Training, settings_for
 from fewcap.vision.backbone import Backbone
 
 DRAFTS = {"a.jpg": Draft("A dog.", 0.9, ("A pup.",)), "b.tif": Draft("A cat.", 0.1), "c.jpg": Draft("A cow.", 0.5)}
 
 
-def open_page(folder, drafts=None, **flags):
-    source, found = find_source(folder, flags.get("images"), flags.get("captions"), USUAL, flags.get("edits"))
-    items = list_collection(source.folder, source.captions, source.columns).items
-    return make_app(Desk(source, items, drafts or found)).test_client()
-
-
-def waiting(page, seen=()):
-    return {card["name"]: card for card in page.post("/waiting", json={"seen": list(seen)}).json["cards"]}
-
-
 @pytest.fixture
 def page(tmp_path):
-    write_pictures(tmp_path, *DRAFTS, "mine.jpg")
+    write_pictures(tmp_path, "mine.jpg")
     (tmp_path / "mine.txt").write_text("Mine.")
-    return open_page(tmp_path, DRAFTS)
+    return Client(write_run(tmp_path / ".run", tmp_path, DRAFTS))
 
 
 def test_the_least_confident_come_first_and_described_seen_or_saved_ones_do_not(page):
-    cards = waiting(page)
+    cards = page.waiting()
     assert list(cards) == ["b.tif", "c.jpg", "a.jpg"] and cards["a.jpg"]["drafts"] == ["A dog.", "A pup."]
-    page.put(f"/captions/{cards['c.jpg']['id']}", json={"caption": "A calf."})
-    assert list(waiting(page, [cards["b.tif"]["id"]])) == ["a.jpg"]
-    assert [card["name"] for card in page.get("/recent").json["cards"]] == ["c.jpg"]
+    page.save("c.jpg", "A calf.")
+    assert list(page.waiting(without=[id_of("b.tif")])) == ["a.jpg"]
+    assert page.get("recent").json == [id_of("c.jpg")]
 
 
 def test_images_with_one_draft_do_not_come_in_a_run(tmp_path):
     drafts = {
         f"{n}.jpg": Draft(text, n / 10) for n, text in enumerate(["A dog.", "A dog.", "A dog.", "A cat.", "A cow."])
     }
-    write_pictures(tmp_path, *drafts)
-    assert list(waiting(open_page(tmp_path, drafts))) == ["0.jpg", "3.jpg", "4.jpg", "1.jpg", "2.jpg"]
+    page = Client(write_run(tmp_path / ".run", tmp_path, drafts))
+    assert list(page.waiting()) == ["0.jpg", "3.jpg", "4.jpg", "1.jpg", "2.jpg"]
 
 
 @pytest.mark.parametrize(
-    ("text", "saved"),
+    ("text", "basis", "saved"),
     [
-        ("A dog.", Edit("A dog.", True)),
-        (" a  pup", Edit("a pup", True)),
-        ("Another run's draft.", Edit("Another run's draft.", True)),
-        ("A café's\ndog.", Edit("A café's dog.")),
-        ("", None),
+        ("A dog.", "A dog.", Edit("A dog.", True)),
+        (" a pup", "A pup.", Edit("a pup", True)),
+        ("A dog.", None, Edit("A dog.")),
+        ("First try.", "First try.", Edit("First try.")),
+        ("A café's\r\ndog.", "A dog.", Edit("A café's\ndog.")),
+        ("", None, None),
     ],
 )
-def test_a_save_is_on_disk_and_tells_drafts_from_a_persons_words(page, tmp_path, text, saved):
-    address = f"/captions/{waiting(page)['a.jpg']['id']}"
-    for caption in ("First try.", text):
-        assert page.put(address, json={"caption": caption, "drafts": ["Another run's draft."]}).status_code == 200
+def test_a_save_is_on_disk_and_tells_drafts_from_a_persons_words(page, tmp_path, text, basis, saved):
+    page.save("a.jpg", "First try.")
+    assert page.save("a.jpg", text, basis=basis).status_code == 200
     assert read_edits(tmp_path / NAME) == ({"a.jpg": saved} if saved else {})
 
 
-@pytest.mark.parametrize("body", [{"caption": 3}, [], {"caption": "..."}, {"caption": "a " * 99_999}, {"drafts": 1}])
-def test_a_bad_caption_is_refused_with_a_reason(page, tmp_path, body):
-    answer = page.put(f"/captions/{waiting(page)['a.jpg']['id']}", json=body)
-    assert answer.status_code in (400, 422) and answer.json["error"] and not (tmp_path / NAME).exists()
+@pytest.mark.parametrize("texts", [[3], None, ["..."], ["a " * 99_999], "A dog."])
+def test_a_bad_caption_is_refused_with_a_reason(page, tmp_path, texts):
+    answer = page.put(f"cards/{id_of('a.jpg')}", json={"texts": texts, "stamp": 0})
+    assert answer.status_code == 422 and answer.json["error"] and not (tmp_path / NAME).exists()
+
+
+def test_a_second_server_never_writes_over_what_it_has_not_seen(page, tmp_path):
+    other = Client(tmp_path / ".run")
+    stale = other.waiting()["a.jpg"]["stamp"]
+    page.save("a.jpg", "Written with care.")
+    for text in ("A dog.", ""):
+        answer = other.save("a.jpg", text, basis=text, stamp=stale)
+        assert answer.status_code == 409 and answer.json["theirs"]["texts"] == ["Written with care."]
+    assert other.post("accept", json={"stamps": {id_of("a.jpg"): stale}}).json == {"changed": 0}
+    assert read_edits(tmp_path / NAME) == {"a.jpg": Edit("Written with care.")}
 
 
 @pytest.mark.parametrize(
@@ -93,25 +95,164 @@ def test_a_bad_caption_is_refused_with_a_reason(page, tmp_path, body):
     ],
 )
 def test_other_hosts_and_origins_are_refused_on_every_route(page, tmp_path, headers):
-    id = waiting(page)["a.jpg"]["id"]
-    calls = [("GET", path) for path in ("/", "/page/review.js", "/recent", f"/images/{id}")]
-    for method, path in [*calls, ("POST", "/waiting"), ("PUT", f"/captions/{id}")]:
-        with page.open(path, method=method, json={"caption": "Theirs."}, headers=headers) as answer:
+    for method, path in page.every_route("a.jpg"):
+        with page.open(path, method=method, json={"texts": ["Theirs."], "stamp": 0}, headers=headers) as answer:
             assert answer.status_code in (400, 403)
     assert not (tmp_path / NAME).exists()
 
 
-def test_only_the_collections_images_are_served_and_as_jpeg(page):
-    assert Image.open(io.BytesIO(page.get(f"/images/{waiting(page)['b.tif']['id']}").data)).format == "JPEG"
-    for path in ("/images/mine.txt", "/images/a.jpg", "/images/..%2Fmine.txt", "/page/../app.py", "/page/..%2Fapp.py"):
-        assert page.get(path).status_code == 404
+@pytest.mark.parametrize("start", ["/", "/secre/", "/secrets/", "/é/"])
+def test_no_route_answers_without_the_secret_or_gives_it_away(page, tmp_path, start):
+    for method, path in page.every_route("a.jpg"):
+        answer = page.open(start + path, method=method, json={"texts": ["Theirs."], "stamp": 0})
+        assert answer.status_code == 403 and "secret" not in answer.text + str(answer.headers)
+    assert not (tmp_path / NAME).exists()
+
+
+def test_only_the_collections_images_are_served_and_as_jpeg(page, tmp_path):
+    Image.new("RGB", (3000, 1500)).save(tmp_path / "b.tif")
+    for size, width in {"small": 360, "large": 1400, "full": 3000}.items():
+        sent = Image.open(io.BytesIO(page.get(f"images/{id_of('b.tif')}/{size}").data))
+        assert (sent.format, sent.width) == ("JPEG", width)
+    names = "mine.txt", "../a.jpg", str(tmp_path / "a.jpg")
+    for path in (*(f"images/{id_of(name)}/full" for name in names), "images/a.jpg/full", "page/..%2Fapp.py"):
+        assert page.get(path).status_code in (404, 422)
 
 
 def test_a_damaged_file_of_edits_is_never_overwritten(page, tmp_path):
-    id = waiting(page)["a.jpg"]["id"]
     (tmp_path / NAME).write_text(text := '{"image": "b.tif", "caption": "Mine, edited by hand}\n')
-    assert "line 1" in page.put(f"/captions/{id}", json={"caption": "A dog."}).json["error"]
+    assert "line 1" in page.save("a.jpg", "A dog.", stamp=0).json["error"]
     assert (tmp_path / NAME).read_text() == text
+
+
+def test_undo_goes_back_through_restarts_and_leaves_what_has_changed_since(page, tmp_path):
+    page.save("a.jpg", "First.")
+    page.save("a.jpg", "Second.")
+    page.post("accept", json={"stamps": page.post("stamps", json={}).json})
+    save_edit(tmp_path / NAME, "c.jpg", Edit("From an editor."))
+    with companion(tmp_path / NAME, "history").open("a") as file:
+        file.write('{"format_version": 1, "id": "cut short')
+    for left, text in [(1, "Second."), (0, "First."), (0, None)]:
+        assert Client(tmp_path / ".run").undo()["left"] == left
+        assert read_edits(tmp_path / NAME) == {"c.jpg": Edit("From an editor.")} | (
+            {"a.jpg": Edit(text)} if text else {}
+        )
+    assert page.get("state").json["undo"] is None
+    page.post(f"undo/{page.get('history').json[0]['id']}")
+    assert read_edits(tmp_path / NAME)["a.jpg"] == Edit("First.") and page.undo()["label"] == "Wrote a.jpg"
+
+
+def test_the_history_is_as_private_as_the_edits_and_has_no_change_that_failed(page, tmp_path, monkeypatch):
+    page.save("a.jpg", "First.")
+    (tmp_path / NAME).chmod(0o600)
+    page.save("a.jpg", "Second.")
+    assert companion(tmp_path / NAME, "history").stat().st_mode & 0o777 == 0o600
+    monkeypatch.setattr("fewcap.data.edits.rewrite", lambda *_: Path("/").write_text(""))
+    assert page.save("a.jpg", "Third.").status_code == 422 and len(page.get("history").json) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "replacement", "wanted"),
+    [
+        ("Snow on a snowman, and snow.", {"find": "snow", "to": "sand"}, "Sand on a snowman, and sand."),
+        (
+            "Snow on a snowman.",
+            {"find": "snow", "to": "sand", "match_case": True, "whole_words": False},
+            "Snow on a sandman.",
+        ),
+        ("A big dog, big.", {"find": "big", "to": ""}, "A dog,."),
+        ("A (b) c.", {"find": "(b)", "to": r"\1 {}"}, r"A \1 {} c."),
+        ("狗在雪地里。", {"find": "雪", "to": "沙"}, "狗在沙地里。"),
+        ("Snow.", {"find": "snow", "to": ""}, "Snow."),
+    ],
+)
+def test_a_replacement_takes_its_text_as_it_is_and_leaves_no_caption_empty(page, text, replacement, wanted):
+    page.save("a.jpg", text)
+    page.replace(**replacement)
+    assert page.cards()["a.jpg"]["texts"] == [wanted]
+
+
+def test_a_replacement_is_made_only_as_it_was_previewed(page, tmp_path):
+    asked = {"replacement": {"find": "A", "to": "One"}, "query": {}}
+    digest = page.post("replace/preview", json=asked).json["digest"]
+    page.save("a.jpg", "A fox.")
+    assert page.post("replace", json=asked | {"digest": digest}).status_code == 409
+    assert list(read_edits(tmp_path / NAME)) == ["a.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "wanted"),
+    [
+        ("t.csv", "image,caption\na.jpg,A dog.\na.jpg,Snow.\n", "a.jpg,A dog.,written,,\na.jpg,'=Sand.,written,,\n"),
+        ("t.csv", "image,caption 1,caption 2\na.jpg,A dog.,Snow.\n", "a.jpg,A dog.,'=Sand.,written,,\n"),
+        (
+            "t.jsonl",
+            '{"image": "a.jpg", "captions": ["A dog.", "Snow."]}',
+            'a.jpg,"[""A dog."", ""=Sand.""]",written,,\n',
+        ),
+    ],
+)
+def test_a_correction_replaces_the_users_caption_in_training_and_export_and_leaves_the_file(
+    tmp_path, name, table, wanted
+):
+    images = write_pictures(tmp_path / "images", "a.jpg")
+    (file := tmp_path / name).write_text(table)
+    page = Client(images, captions=file)
+    page.save("a.jpg", "A dog.", "=Sand.")
+    assert [item.captions for item in read_collection(images, file, edits=images / NAME).items] == [
+        ["A dog.", "=Sand."]
+    ]
+    assert page.export("csv").decode().replace("\r", "").partition("\n")[2] == wanted
+    assert b"Snow" not in page.export("json") and file.read_text() == table
+    page.save("a.jpg", "", "")
+    assert page.cards()["a.jpg"]["texts"] == ["A dog.", "Snow."] and not read_edits(images / NAME)
+
+
+def test_a_correction_outlasts_a_change_to_the_file_and_an_export_to_sidecars(page, tmp_path):
+    def captions():
+        return {item.name: item.captions for item in read_collection(tmp_path, edits=tmp_path / NAME).items}
+
+    page.save("mine.jpg", "Corrected.")
+    page.save("a.jpg", "First.")
+    page.post("export", json={"format": "txt", "beside": True})
+    assert (tmp_path / "mine.txt").read_text() == "Mine." and (tmp_path / "a.txt").read_text() == "First.\n"
+    (page := Client(tmp_path / ".run")).save("a.jpg", "Second.")
+    assert captions() == {"a.jpg": ["Second."], "b.tif": [], "c.jpg": [], "mine.jpg": ["Corrected."]}
+    (tmp_path / "mine.txt").write_text("Mine, anew.")
+    assert captions()["mine.jpg"] == Client(tmp_path).cards()["mine.jpg"]["texts"] == ["Mine, anew.", "Corrected."]
+
+
+def test_each_choice_of_training_keeps_the_settings_that_it_can():
+    asked = {"captioner": "vlm", "instruction": "Be brief.", "described": 60, "seed": 3}
+    assert settings_for("quick", asked) == {"captioner": "guided", "seed": 3}
+    assert settings_for("thorough", asked) == {"instruction": "Be brief.", "seed": 3}
+    assert settings_for("same", asked) == {"captioner": "vlm", "instruction": "Be brief.", "seed": 3}
+
+
+def test_training_goes_on_in_an_unfinished_run_only_with_the_same_inputs(tmp_path):
+    runs = Runs(Client(write_pictures(tmp_path / "photos", "a.jpg")).bench.source)
+    (tmp_path / "photos-run-2").touch()
+    names = [runs.begin(None, {}, inputs, resume=True).name for inputs in ("a", "a", "b")]
+    assert names == ["photos-run-1", "photos-run-1", "photos-run-3"] and runs.latest() is None
+    assert runs.asked(FIXTURES / "released/regions")["regions"]
+
+
+def test_a_training_tells_of_its_progress_and_of_why_it_failed(page, tmp_path, monkeypatch):
+    lines = (
+        "Expect about 2 minutes to read 9 new images, and up to about 3 hours to train",
+        "Reading: 3 of 9, 0:01:05 left",
+    )
+    (program := tmp_path / ".python").write_text(
+        "#!/bin/sh\n" + "".join(f"echo {x} >&2\n" for x in lines) + "kill -9 $$"
+    )
+    program.chmod(0o700)
+    monkeypatch.setattr("sys.executable", str(program))
+    monkeypatch.setattr("fewcap.review.training.time", SimpleNamespace(monotonic=lambda: 5))
+    training = Training(page.bench.source, tmp_path / ".out", {}, pytest.fail)
+    training._reader.join()
+    state = training.state()
+    assert state["left"] == 10_920 and state["step"] == {"label": "Reading", "done": 3, "total": 9, "left": 65}
+    assert state["status"] == "failed" and "signal 9" in state["lines"][-1]
 
 
 def test_an_accepted_draft_trains_but_never_judges():
@@ -138,15 +279,14 @@ def test_an_accepted_draft_is_no_reference_by_any_way_in(cli, tmp_path):
     assert cli("score", folder / NAME, folder / NAME).code == 2
 
 
-def test_training_again_learns_from_a_runs_review_with_no_image_read_again(scenes, tmp_path, monkeypatch):
+def test_training_again_learns_from_a_runs_review_with_no_image_read_again(run, scenes, tmp_path, monkeypatch):
     images = shutil.copytree(scenes.images, tmp_path / "images")
-    quick_train(images, scenes.captions, tmp_path / "first")
-    page = open_page(tmp_path / "first")
-    worst, second, *_ = waiting(page).values()
-    written = map(json.loads, (tmp_path / "first/captions.jsonl").read_text().splitlines())
+    page = Client(run, images)
+    worst, second, *_ = page.waiting().values()
+    written = map(json.loads, (run / "captions.jsonl").read_text().splitlines())
     assert worst["confidence"] == min(record["confidence"] for record in written) and len(worst["drafts"]) > 1
-    page.put(f"/captions/{worst['id']}", json={"caption": "A red star on a black background, and a red star."})
-    page.put(f"/captions/{second['id']}", json={"caption": second["drafts"][0]})
+    page.save(worst["name"], "A red star on a black background,\nand a red star.")
+    page.save(second["name"], second["drafts"][0], basis=second["drafts"][0])
 
     monkeypatch.delattr(Backbone, "embed_pixels")
     quick_train(images, scenes.captions, tmp_path / "second")
@@ -159,9 +299,7 @@ def test_a_run_with_no_review_file_is_reviewed_once_its_images_are_named(cli, tm
     run, images = shutil.copytree(FIXTURES / "released/regions", tmp_path / "run"), FIXTURES / "released/images"
     (run / "review.json").unlink()
     assert "give --images" in cli("review", run).err
-    cards = waiting(
-        open_page(run, images=images, captions=FIXTURES / "released/captions.jsonl", edits=tmp_path / "e.jsonl")
-    )
+    cards = Client(run, images, FIXTURES / "released/captions.jsonl", tmp_path / "e.jsonl").waiting()
     assert cards and cards["007.png"]["drafts"]
 
 
@@ -177,19 +315,13 @@ def test_caption_gives_what_was_saved_in_place_of_the_models_own(cli, run, tmp_p
         save_edit(folder / NAME, name, edit)
     own = [json.loads(line) for line in cli("caption", run, folder).out.splitlines()]
     a, b, c = map(json.loads, cli("caption", run, folder, "--edits", folder / NAME).out.splitlines())
-    assert (a["caption"], c) == ("A draft.", {"image": "c.jpg", "caption": "Mine.", "confidence": 1})
+    assert (a["caption"], c) == ("A draft.", {"image": "c.jpg", "caption": "Mine.", "confidence": 1, "flags": []})
     assert b["caption"] == own[1]["caption"] and own[2]["caption"] != "Mine."
     assert (
         "names none of these images"
         in cli("caption", run, write_pictures(tmp_path / "other", "c.png"), "--edits", folder / NAME).err
     )
     assert "no such file" in cli("caption", run, folder, "--edits", tmp_path / NAME).err
-
-
-def test_a_review_with_nothing_to_describe_says_why(cli, tmp_path):
-    write_pictures(tmp_path, "a.jpg")
-    (tmp_path / "a.txt").write_text("Mine.")
-    assert "every image has a caption" in cli("review", tmp_path, "--port", 0).err
 
 
 @pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
@@ -231,9 +363,11 @@ def test_edits_reach_the_images_that_were_reviewed_and_no_namesake(tmp_path, fol
 def test_a_subfolders_review_saves_under_the_names_that_the_file_uses(tmp_path):
     write_pictures(tmp_path, "1.png", "sub/1.png")
     save_edit(tmp_path / NAME, "1.png", Edit("Above."))
-    page = open_page(tmp_path / "sub", edits=tmp_path / NAME)
-    page.put(f"/captions/{waiting(page)['1.png']['id']}", json={"caption": "Below."})
+    page = Client(tmp_path / "sub", edits=tmp_path / NAME)
+    page.save("1.png", "Below.")
     assert read_edits(tmp_path / NAME) == {"1.png": Edit("Above."), "sub/1.png": Edit("Below.")}
+    Client(tmp_path).undo()
+    assert read_edits(tmp_path / NAME) == {"1.png": Edit("Above.")}
 
 
 def test_caption_with_edits_gives_peoples_captions_from_every_file_and_keeps_them_theirs(cli, run, scenes, tmp_path):
@@ -253,6 +387,6 @@ def test_caption_with_edits_gives_peoples_captions_from_every_file_and_keeps_the
 
 def test_the_script_is_served_as_one_whatever_the_system_calls_it(page, monkeypatch):
     monkeypatch.setattr("mimetypes.guess_type", lambda *_, **__: ("text/plain", None))
-    for path, kind in (("/", "text/html"), ("/page/review.js", "text/javascript"), ("/page/review.css", "text/css")):
+    for path, kind in (("", "text/html"), ("page/main.js", "text/javascript"), ("page/review.css", "text/css")):
         with page.get(path) as answer:
             assert answer.mimetype == kind

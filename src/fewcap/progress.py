@@ -1,9 +1,11 @@
 """Progress bars and notices, all on standard error."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console
@@ -12,6 +14,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 log = logging.getLogger("fewcap")
 
 SECONDS_BETWEEN_LINES = 60
+EVERY_SECOND = "FEWCAP_PROGRESS_EVERY_SECOND"  # set for a process whose lines the review page shows
+# Where it is set, it gets each label, count and total, and nothing is printed.
+watcher: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watcher", default=None)
 
 
 def some(names: Sequence[object]) -> str:
@@ -22,8 +27,8 @@ def some(names: Sequence[object]) -> str:
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished work: a bar on a terminal, else a log line a minute."""
-    console = Console(stderr=True)
-    visible = (console.is_terminal or console.is_jupyter) and log.level < logging.ERROR
+    console, watch, often = Console(stderr=True), watcher.get(), EVERY_SECOND in os.environ
+    visible = (console.is_terminal or console.is_jupyter) and log.level < logging.ERROR and not (watch or often)
     columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     started = said = time.monotonic()
     done = 0
@@ -35,7 +40,10 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
             done += count
             bar.advance(task, count)
             now = time.monotonic()
-            if not visible and now - said > SECONDS_BETWEEN_LINES and 0 < done < total:
+            is_due = (done == count or now - said > 1) if often else now - said > SECONDS_BETWEEN_LINES
+            if watch:
+                watch(label, done, total)
+            elif not visible and is_due and 0 < done < total:
                 said = now
                 left = timedelta(seconds=round((now - started) * (total - done) / done))
                 log.info("%s: %d of %d, %s left", label, done, total, left)

@@ -1,1 +1,1 @@
-"""`fewcap review`: a local page on which a person writes and corrects captions."""
+"""`fewcap review`: a local page on which a person captions a collection, from the first caption to the export."""

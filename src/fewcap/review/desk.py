@@ -1,107 +1,119 @@
-"""The images that wait for a person's caption, in order, and what has been saved for them."""
+"""A collection's rows, kept in step with its edits file, and the changes that a person makes to them."""
 
-import hashlib
-import os
-import random
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
-from itertools import islice
-from pathlib import Path
-from typing import Any
+from collections.abc import Container, Mapping, Sequence
 
-from fewcap.data.collection import Item, has_words
+from fewcap.data.collection import Item
 from fewcap.data.drafts import Draft
 from fewcap.data.edits import Edit, EditsFile
-from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
+from fewcap.review.history import Change, History
+from fewcap.review.rows import Row, name_of, wording
 
-BATCH, RECENT = 20, 500  # cards in one answer: of waiting images, and of saved ones
-SPACING = 20  # places by which a draft is put back, for each earlier image that has the same one
+
+class Conflict(FewcapError):
+    """Something else was saved after the page last looked."""
+
+    def __init__(self, row: Row) -> None:
+        super().__init__(f"{row.name} was changed in another tab or program")
+        self.row = row
 
 
 class Desk:
-    """An image goes by an id made from its name, so a page that outlives the server still means the same one."""
+    """For one thread at a time. Other processes are kept out by the file's lock."""
 
-    def __init__(self, source: Source, items: Sequence[Item], drafts: Mapping[str, Draft]) -> None:
-        self.source, self._drafts = source, drafts
-        self._file = EditsFile(source.edits, source.folder)
-        self._order = [item.name for item in items if item.accepted or not item.captions]
-        self._names = {_id(name): name for name in self._order}
-        random.Random(0).shuffle(self._order)  # neighbours in a folder are often alike
-        self._order.sort(key=lambda name: drafts[name].confidence if name in drafts else -1)
-        self._order = _spaced(self._order, drafts)
-        self._suggested: dict[str, None] = {}
-        self.note = "Least confident first" if drafts else "In random order"
+    def __init__(self, source: Source, items: Sequence[Item]) -> None:
+        """`show` must be called next."""
+        self.source, self.file, self.history = source, EditsFile(source.edits, source.folder), History(source.edits)
+        self.rows = {item.name: _row(item) for item in items}
+        self.edits: dict[str, Edit] = {}  # the latest last
+        self.counts = Counter[str]()  # by source
+        self.version = 0  # rises with any change to a row
+        self._seen: object = None
 
-    def put_first(self, suggested: Sequence[str]) -> None:
-        self._suggested = dict.fromkeys(suggested)
-        self._order = list(dict.fromkeys([*suggested, *self._order]))
-        self.note = "Suggested images first"
+    def show(self, drafts: Mapping[str, Draft], earlier: Mapping[str, Draft], wrong: Container[str] = ()) -> None:
+        """Take a run's drafts, with those of the run before it."""
+        for name, row in self.rows.items():
+            row.draft, before, row.wrong = drafts.get(name), earlier.get(name), name in wrong
+            row.earlier = before.caption if before and row.draft and before.caption != row.draft.caption else None
+            row.settle()
+        self.counts, self.version = Counter(row.source for row in self.rows.values()), self.version + 1
+        self.refresh()
 
-    def path(self, id: str) -> Path | None:
-        return self.source.folder / self._names[id] if id in self._names else None
+    def refresh(self, surely: bool = False) -> None:
+        """An editor or another server may have changed the file."""
+        facts = self.source.edits.stat() if self.source.edits.exists() else None
+        seen = facts and (facts.st_ino, facts.st_mtime_ns, facts.st_size)
+        if surely or seen != self._seen:
+            self._take({name: edit for name, edit in self.file.read().items() if name in self.rows})
+            self._seen = seen
 
-    def waiting(self, seen: Set[str]) -> dict[str, Any]:
-        """The next images with nothing saved, apart from those with these ids."""
-        edits = self._edits()
-        names = (name for name in self._order if name not in edits and _id(name) not in seen)
-        return self._answer(list(islice(names, BATCH)), edits)
+    def find(self, id: str) -> Row:
+        if not (row := self.rows.get(name_of(id))):
+            raise FewcapError("this image is not in the collection")
+        return row
 
-    def recent(self) -> dict[str, Any]:
-        edits = self._edits()
-        return self._answer(list(edits)[-RECENT:], edits)
+    def mark_wrong(self, name: str, wrong: bool) -> None:
+        if row := self.rows.get(name):
+            row.wrong, self.version = wrong, self.version + 1
+            row.settle()
 
-    def save(self, id: str, text: str, offered: Sequence[str] = ()) -> dict[str, Any]:
-        """No text removes the image's caption. `offered` has the drafts that the page showed, maybe another run's."""
-        name, text = self._names[id], " ".join(text.split())
-        check_limit(len(text), MAX_CAPTION_CHARACTERS, "characters", "the caption")
-        if text and not has_words(text):
-            raise FewcapError("a caption needs at least one word")
-        drafts = [*offered, *self._offers(name)]
-        edits = self._edits()
-        if (before := edits.pop(name, None)) and before.accepted:
-            drafts.append(before.caption)
-        if text:
-            edits[name] = Edit(text, accepted=_wording(text) in map(_wording, drafts))
-        self._file.save(name, edits.get(name))
-        return self._answer([name], edits)
+    def save(self, row: Row, texts: Sequence[str], basis: str | None, stamp: int) -> None:
+        """`basis` is the draft that the text began as, and `stamp` that of the row as the page showed it."""
+        with self.file.lock():
+            self.refresh(surely=True)
+            is_draft = basis is not None and len(texts) == 1 and wording(texts[0]) == wording(basis)
+            edit = row.edit_for(texts, is_draft)
+            if edit and row.source == "written" and list(row.texts) == [edit.caption] == edit.added:
+                return  # it is the person's already, though a draft may agree
+            if row.edit and row.stamp != stamp and edit != row.edit:
+                raise Conflict(row)
+            verb = "Cleared" if not edit else "Accepted" if edit.accepted else "Corrected" if row.own else "Wrote"
+            self._apply(f"{verb} {row.name}", {row.name: edit})
 
-    def _edits(self) -> dict[str, Edit]:
-        """Read each time, since an editor or another review may have changed them."""
-        return {name: edit for name, edit in self._file.read().items() if _id(name) in self._names}
+    def change_many(self, label: str, wanted: Mapping[Row, tuple[int, Edit | None]]) -> int:
+        """Give each row its edit, if it still has the stamp. `label` has {} for their count. Say how many changed."""
+        with self.file.lock():
+            self.refresh(surely=True)
+            edits = {row.name: edit for row, (stamp, edit) in wanted.items() if row.stamp == stamp}
+            self._apply(label.replace("{}", f"{len(edits):,} caption{'s' * (len(edits) != 1)}", 1), edits)
+            return len(edits)
 
-    def _offers(self, name: str) -> list[str]:
-        return [draft.caption, *draft.alternatives] if (draft := self._drafts.get(name)) else []
+    def undo(self, id: str) -> tuple[Change, list[Row], int]:
+        """Give the change, the rows that were put back, and how many were left since they have changed again."""
+        with self.file.lock():
+            self.refresh(surely=True)
+            if not (change := self.history.changes().get(id)):
+                raise FewcapError("that change is not in the history")
+            named = ((self.file.name_of(written) or "", old, new) for written, old, new in change.edits())
+            edits = {name: old for name, old, new in named if name in self.rows and self.rows[name].edit == new}
+            verb, _, rest = change.label.partition(": ")
+            label = {"Undid": f"Redid: {rest}", "Redid": f"Undid: {rest}"}.get(verb, f"Undid: {change.label}")
+            self._apply(label, edits, undoes=id)
+            return change, [self.rows[name] for name in edits], len(change.images) - len(edits)
 
-    def _answer(self, names: list[str], edits: Mapping[str, Edit]) -> dict[str, Any]:
-        cards = [
-            {
-                "id": _id(name),
-                "name": name,
-                "drafts": self._offers(name),
-                "confidence": self._drafts[name].confidence if name in self._drafts else None,
-                "suggested": name in self._suggested,
-                "saved": vars(edits[name]) if name in edits else None,
-            }
-            for name in names
-        ]
-        return {"cards": cards, "done": len(edits), "total": len(self._names), "note": self.note}
+    def _apply(self, label: str, edits: Mapping[str, Edit | None], undoes: str | None = None) -> None:
+        edits = {name: edit for name, edit in edits.items() if edit != self.rows[name].edit}
+        if edits or undoes:
+            pairs = {self.file.written_as(name): (self.rows[name].edit, edit) for name, edit in edits.items()}
+            with self.history.recording(label, pairs, undoes):
+                self.file.write(edits)
+            self.refresh(surely=True)
+
+    def _take(self, edits: dict[str, Edit]) -> None:
+        gone = self.edits.keys() - edits.keys()
+        for name in [*gone, *(name for name, edit in edits.items() if self.edits.get(name) is not edit)]:
+            row = self.rows[name]
+            self.counts[row.source] -= 1
+            row.edit = edits.get(name)
+            row.settle()
+            self.counts[row.source] += 1
+            self.version += 1
+        self.edits = edits
 
 
-def _spaced(names: list[str], drafts: Mapping[str, Draft]) -> list[str]:
-    """Like images get one draft and one confidence, and a run of them wastes the reviewer's first corrections."""
-    places, met = {name: place for place, name in enumerate(names)}, Counter[str]()
-    for name in filter(drafts.__contains__, names):
-        places[name] += SPACING * met[drafts[name].caption]
-        met[drafts[name].caption] += 1
-    return sorted(names, key=places.__getitem__)
-
-
-def _id(name: str) -> str:
-    return hashlib.sha256(os.fsencode(name)).hexdigest()[:20]
-
-
-def _wording(caption: str) -> str:
-    """What is left of a caption for a scorer. A draft with only its capitals or stops changed is still a draft."""
-    return "".join(filter(str.isalnum, caption.casefold()))
+def _row(item: Item) -> Row:
+    if item.accepted:
+        return Row(item.name, [], item.captions[0], item.context)
+    return Row(item.name, item.captions and list(dict.fromkeys(item.captions)), "", item.context)

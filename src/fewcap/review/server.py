@@ -2,68 +2,62 @@
 
 import logging
 import os
+import secrets
+import signal
 import socket
 import sys
 import threading
 import webbrowser
-from dataclasses import replace
+from contextlib import closing
+from pathlib import Path
 
-from werkzeug.serving import make_server
+from waitress.server import create_server
 
-from fewcap.data.collection import Item, is_same, list_collection
 from fewcap.data.drafts import Draft
-from fewcap.data.edits import EditsFile
-from fewcap.data.problems import warn_of
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
 from fewcap.progress import log
 from fewcap.review.app import make_app
-from fewcap.review.desk import Desk
+from fewcap.review.workbench import Workbench
 
-HOST, SUGGESTIONS = "127.0.0.1", 200
+HOST, THREADS = "127.0.0.1", 12  # a browser makes six requests at a time
 
 
-def serve(source: Source, drafts: dict[str, Draft], port: int, backbone: str | None, browse: bool) -> None:
+def serve(
+    source: Source, drafts: dict[str, Draft], run: Path | None, port: int, backbone: str | None, browse: bool
+) -> None:
     """Until it is interrupted."""
     if not os.access(source.edits.parent, os.W_OK):
         raise FewcapError(f"{source.edits.parent}: cannot save edits here; give --edits FILE, and the same to train")
-    found = list_collection(
-        source.folder,
-        None if is_same(source.captions, source.edits) else source.captions,
-        source.columns,
-        unopened=drafts,
-    )
-    saved = EditsFile(source.edits, source.folder).read()
-    warn_of(found.problems)
-    if all(item.captions and not item.accepted for item in found.items):
-        why = ". --described hides captions from training only" if drafts else ""
-        raise FewcapError(
-            f"{source.captions or source.folder}: every image has a caption, so none is left to review{why}"
-        )
-    desk = Desk(source, found.items, drafts)
+    with _listen(port) as listener, closing(Workbench(source, drafts, run, backbone)) as bench:
+        secret = secrets.token_hex(16)
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a grid's images always queue
+        server = create_server(make_app(bench, secret), sockets=[listener], threads=THREADS)
+        print(address := f"http://{HOST}:{listener.getsockname()[1]}/{secret}/", flush=True)
+        log.info("Edits are saved in %s. Stop with Ctrl+C", source.edits)
+        if bench.run and not run:
+            log.info("The drafts are those of %s", bench.run)
+        elif run and (latest := bench.runs.latest()) and latest != run.resolve():
+            log.info("The last run that the page trained is %s; review that folder for its drafts", latest)
+        if not bench.run and bench.desk.counts["none"]:
+            threading.Thread(target=bench.suggest, daemon=True).start()
+        if browse and sys.stdout.isatty():
+            threading.Thread(target=_open, args=(address, Path(bench.downloads.name)), daemon=True).start()
+        usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that training stops with the server
+        try:
+            server.run()
+        finally:
+            signal.signal(signal.SIGTERM, usual)
+
+
+def _listen(port: int) -> socket.socket:
     try:
-        listener = socket.create_server((HOST, port))
+        return socket.create_server((HOST, port))
     except OSError as error:
         raise FewcapError(f"cannot listen on port {port} ({os.strerror(error.errno or 0)}); give --port") from None
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    with listener:
-        server = make_server(HOST, port, make_app(desk), threaded=True, fd=listener.fileno())
-        print(address := "http://{}:{}/".format(*listener.getsockname()), flush=True)
-    log.info("Edits are saved in %s. Stop with Ctrl+C", source.edits)
-    if not drafts:
-        items = [replace(i, captions=[saved[i.name].caption]) if i.name in saved else i for i in found.items]
-        desk.note = "In random order, while suggestions are being chosen"
-        threading.Thread(target=_suggest, args=(desk, items, backbone), daemon=True).start()
-    if browse and sys.stdout.isatty():
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-    server.serve_forever()
 
 
-def _suggest(desk: Desk, items: list[Item], backbone: str | None) -> None:
-    from fewcap.vision.suggestions import suggest_images  # slow, and the page need not wait
-
-    try:
-        desk.put_first(suggest_images(desk.source.folder, items, SUGGESTIONS, backbone, desk.source.columns.bands))
-    except (FewcapError, OSError) as error:
-        desk.note = "In random order"
-        log.warning("No images can be suggested: %s", error)
+def _open(address: str, private: Path) -> None:
+    """By way of a file, since every user can read a browser's command line."""
+    (file := private / "open.html").write_text(f'<meta http-equiv="refresh" content="0; url={address}">')
+    webbrowser.open(file.as_uri())

@@ -93,11 +93,12 @@ def review(
     browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
     backbone: Backbone = None,
 ) -> None:
-    """Write and correct captions on a local page. Train reads what you save."""
+    """Browse, write, correct, train, audit and export on a local page. Train reads what you save."""
     from fewcap.review.server import serve
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
-    serve(*find_source(folder, images, captions, columns, edits), port, backbone, browser)
+    run = folder if (folder / "run.json").is_file() else None
+    serve(*find_source(folder, images, captions, columns, edits), run, port, backbone, browser)
 
 
 def export(

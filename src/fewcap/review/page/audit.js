@@ -1,0 +1,94 @@
+// The Audit screen: marking a random sample of drafts, and what the marks allow.
+import { ask, load } from "./api.js";
+import { knownFields } from "./badges.js";
+import { $, counted, fill, Glance, inDialog, isPlain, make } from "./dom.js";
+import { oneAtATime, say, state, watch } from "./state.js";
+import { zoom } from "./zoom.js";
+
+const step = oneAtATime((busy) => ($("audit-screen").ariaBusy = String(busy)));
+const glance = new Glance($("right"), $("wrong"));
+let run = null; // the name of the one whose drafts these are
+let sample = [];
+let place = 0; // in the sample; its length at the result
+
+export const maxError = () => +$("max-error").value;
+const unmarked = (from = 0) => [sample.findIndex(({ mark }, at) => at >= from && mark === null), sample.length].find((at) => at >= 0);
+
+async function send(change = {}) {
+  const answer = await ask("POST", "audit", { run, max_error: maxError(), ...change });
+  sample = answer.sample;
+  fill("finding", sample.length ? answer.finding : `No sample has been drawn from the ${counted(answer.drafts, "draft")} yet. With no wrong mark, about 50 marks show 10%.`);
+  $("draw").textContent = sample.length ? "Draw more" : "Draw a sample";
+  $("draw").disabled = sample.length >= answer.drafts;
+  if (answer.more) $("draw-count").value = answer.more;
+}
+
+export const enter = () =>
+  step.later(async () => {
+    [run, sample] = [state.run?.name, []];
+    $("audit-untrained").hidden = !!run;
+    $("audit-controls").hidden = !run;
+    await show(0);
+    if (run) await send().then(() => show(unmarked()));
+  });
+
+async function show(next) {
+  const drawn = sample[next];
+  if (drawn) {
+    const image = make("img", { id: "audit-image", onclick: () => zoom(drawn) });
+    const fault = await load(image, drawn.id, "large");
+    $("audit-image").replaceWith(Object.assign(image, { alt: fault ? `This image cannot be shown: ${fault}` : `The image ${drawn.name}` }));
+    fill("audit-name", drawn.name);
+    fill("audit-place", `${next + 1} of ${sample.length}`, drawn.mark !== null && ` · marked ${drawn.mark ? "right" : "wrong"}`);
+    fill("audit-caption", drawn.caption);
+    fill("audit-context", knownFields(drawn.context));
+    $("unmark").hidden = drawn.mark === null;
+    glance.begin();
+  }
+  place = next;
+  $("audit-card").hidden = $("right").disabled = $("wrong").disabled = !drawn;
+  $("audit-summary").hidden = !!drawn;
+  $("go-on").hidden = unmarked() === sample.length;
+  $("audit-back").disabled = place === 0;
+  (drawn ? $("audit-caption") : $("audit-summary").querySelector("h2")).focus();
+}
+
+async function mark(right) {
+  if (!sample[place] || !(glance.over || right === null)) return;
+  await send({ mark: [sample[place].id, right] });
+  say(`${sample.filter(({ mark }) => mark !== null).length} of ${counted(sample.length, "draft")} marked.`);
+  await show(right === null ? place : unmarked(place + 1));
+}
+
+// Marks are given in the sample's order, so the last is the nearest one behind.
+export const undoMark = () =>
+  step(async () => {
+    const last = sample.findLastIndex(({ mark }, at) => at < place && mark !== null);
+    if (last < 0) return say("There is no earlier mark to take back.");
+    await show(last);
+    await mark(null);
+  });
+
+const back = () => place > 0 && show(place - 1);
+
+watch(() => $("audit-screen").hidden || run === state.run?.name || enter());
+
+document.addEventListener("keydown", (event) => {
+  if ($("audit-screen").hidden || inDialog() || !isPlain(event) || event.repeat || event.target.matches("input, select")) return;
+  const action = { r: () => mark(true), w: () => mark(false), pageup: back, pagedown: () => sample[place] && show(place + 1) }[event.key.toLowerCase()];
+  if (!action) return;
+  event.preventDefault();
+  step(action);
+});
+$("right").onclick = (event) => event.detail > 1 || step(() => mark(true), "Not marked: ");
+$("wrong").onclick = (event) => event.detail > 1 || step(() => mark(false), "Not marked: ");
+$("unmark").onclick = () => step(() => mark(null));
+$("audit-back").onclick = () => step(back);
+$("audit-result").onclick = () => step(() => show(sample.length));
+$("go-on").onclick = () => step(() => show(unmarked()));
+$("audit-zoom").onclick = () => zoom(sample[place]);
+$("max-error").onchange = () => step.later(send);
+$("draw-form").onsubmit = (event) => {
+  event.preventDefault();
+  step.later(() => send({ draw: sample.length + Math.round($("draw-count").value) }).then(() => show(unmarked())));
+};

@@ -1,0 +1,39 @@
+// Shows the screen that the address names, and keeps in touch with the server.
+import * as audit from "./audit.js";
+import * as caption from "./caption.js";
+import { $, fill, pause } from "./dom.js";
+import * as exporting from "./export.js";
+import * as changes from "./history.js";
+import * as images from "./images.js";
+import { refresh, say, state, watch } from "./state.js";
+import * as train from "./train.js";
+
+const SCREENS = { images, caption, train, audit, export: exporting, history: changes };
+const waiting = () => (state.counts.none ?? 0) + (state.counts.draft ?? 0);
+
+function route() {
+  const [path, parameters] = location.hash.slice(1).split("?");
+  const [wanted, id] = path.split("/");
+  const name = Object.hasOwn(SCREENS, wanted) ? wanted : waiting() ? "caption" : "images";
+  for (const other of Object.keys(SCREENS)) $(`${other}-screen`).hidden = other !== name;
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  document.title = `${$(`${name}-screen`).ariaLabel} · ${state.title} · fewcap review`;
+  changes.offerUndo();
+  SCREENS[name].enter(id, new URLSearchParams(parameters));
+}
+
+watch(() => {
+  fill("title", state.title);
+  fill("count", `${(state.total - waiting()).toLocaleString("en")} of ${state.total.toLocaleString("en")} done`);
+});
+
+while ((await refresh(), !state.collection)) await pause(2000);
+window.onhashchange = () => {
+  say();
+  route();
+};
+route();
+while (true) {
+  await pause(state.training?.status === "running" ? 700 : 2000);
+  await refresh();
+}

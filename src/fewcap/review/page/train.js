@@ -1,0 +1,74 @@
+// The Train screen.
+import { ask } from "./api.js";
+import { $, counted, fill, isolated, sentence } from "./dom.js";
+import { oneAtATime, refresh, say, state, watch } from "./state.js";
+
+const [FEWEST, ADVISED] = [3, 60]; // described images
+const step = oneAtATime();
+const kinds = $("train-form").elements.kind;
+
+function duration(seconds) {
+  if (seconds < 90) return counted(seconds, "second");
+  return seconds < 5400 ? counted(Math.round(seconds / 60), "minute") : `${(seconds / 3600).toFixed(1)} hours`;
+}
+
+function showOffer({ counts, run }, running) {
+  const written = (counts.own ?? 0) + (counts.corrected ?? 0) + (counts.written ?? 0);
+  const described = written + (counts.accepted ?? 0);
+  const isEnough = described >= FEWEST && written >= FEWEST - 1;
+  fill("learns", `You have described ${counted(written, "image")} and accepted ${counted(counts.accepted ?? 0, "draft")}. `,
+    isEnough ? `A model learns from them, and drafts captions for the other ${(state.total - described).toLocaleString("en")}.` : `Training needs at least ${FEWEST} images that you described.`,
+    described < ADVISED && ` Describe about ${ADVISED} for drafts that are worth correcting.`);
+  $("same").hidden = !run || run.captioner === "guided";
+  fill("same-text", `With the captioner ${run?.captioner}.`);
+  $("train-form").hidden = running;
+  $("start").disabled = running || !isEnough;
+  $("cancel").disabled = !running;
+}
+
+function showProgress({ step: part, left, elapsed }) {
+  const whole = left === null ? "Working out how long it will take" : left > 0 ? `Up to about ${duration(left)} left` : "It is taking longer than expected";
+  fill("time-left", `${whole}. It has run for ${duration(elapsed)}.`);
+  fill("step", part ? `${part.label}: ${part.done.toLocaleString("en")} of ${part.total.toLocaleString("en")}, with ${duration(part.left)} left of this step` : "Working…");
+  if (part) $("progress").value = part.done / part.total;
+  else $("progress").removeAttribute("value");
+}
+
+function showResult({ name, drafts, changed, described, score, held_out, before, report }) {
+  fill("result-title", "The drafts are from ", isolated(name));
+  fill("result-text", described ? `It learned from ${counted(described, "image")}, and wrote` : "It wrote", ` ${counted(drafts, "draft")}. `,
+    before && [`${changed.toLocaleString("en")} of them differ from those of `, isolated(before.name), "."]);
+  fill("result-score", score !== null && `Its score (CIDEr-D) on ${counted(held_out, "held-out image")} is ${score.toFixed(1)}. `,
+    before?.score && `The last was ${before.score.toFixed(1)}, but each run holds out other images, so the score can fall as the drafts improve.`);
+  $("see-changed").hidden = !changed;
+  $("report").hidden = !report;
+}
+
+watch((earlier) => {
+  const { run, training } = state;
+  const status = training?.status;
+  const running = status === "running";
+  if (!earlier.collection && run) kinds.value = run.captioner !== "guided" ? "same" : run.pooled ? "thorough" : "quick";
+  showOffer(state, running);
+  $("train-link").classList.toggle("busy", running);
+  $("running").hidden = !running;
+  $("result").hidden = !run || running;
+  $("messages").hidden = !training?.lines.length;
+  if (running) showProgress(training);
+  if (run) showResult(run);
+  if (JSON.stringify(training?.lines) !== JSON.stringify(earlier.training?.lines)) fill("lines", training?.lines.join("\n"));
+  if (status === earlier.training?.status && training?.out === earlier.training?.out) return;
+  const ending = {
+    cancelled: "Training was cancelled. If you change no caption, Train goes on from where it stopped.",
+    failed: sentence(`Training failed: ${training?.lines.at(-1)?.replace(/^error: /, "") ?? "it gave no reason"}`),
+  }[status];
+  $("stopped").hidden = !ending;
+  fill("stopped", ending);
+  if (earlier.training?.status === "running" && !running) say(ending ?? `Training has finished, with ${counted(run.drafts, "draft")}.`);
+});
+
+export const enter = () => $("train-screen").querySelector("h2[tabindex]").focus({ preventScroll: true });
+
+$("start").onclick = () => step(() => ask("POST", "train", { kind: kinds.value }).then(refresh), "Training did not start: ");
+$("cancel").onclick = () => step(() => ask("DELETE", "train").then(refresh));
+$("train-form").onsubmit = (event) => event.preventDefault();

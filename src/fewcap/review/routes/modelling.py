@@ -1,0 +1,99 @@
+"""Training, and what needs a run: explanations, the report, the audit and exports."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flask import Blueprint, Response, abort, send_from_directory
+
+from fewcap.config import Natural
+from fewcap.review.exports import Order, export
+from fewcap.review.routes import body
+from fewcap.review.rows import WAITING, id_of, name_of
+from fewcap.review.training import Kind
+from fewcap.review.workbench import Workbench
+
+REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
+
+
+@dataclass(frozen=True)
+class Start:
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str
+
+
+@dataclass(frozen=True)
+class Auditing:
+    run: str  # the name of the one that the page shows
+    max_error: float = 0.1
+    draw: Natural = 0  # the size to bring the sample up to
+    mark: tuple[str, bool | None] | None = None  # an image's id, and whether its draft is right
+
+
+def add_routes(routes: Blueprint, bench: Workbench) -> None:
+    exporting = threading.Lock()
+
+    @routes.post("/train")
+    def train() -> dict[str, Any]:
+        bench.train(body(Start).kind)
+        return bench.state()
+
+    @routes.delete("/train")
+    def cancel() -> dict[str, Any]:
+        if bench.training:
+            bench.training.cancel()
+        return bench.state()
+
+    @routes.post("/explain/<id>")
+    def explain(id: str) -> dict[str, Any]:
+        found = bench.explain(bench.desk.find(id), body(Caption).text)
+        marked = {"unsupported": found.unsupported, "left_out": found.left_out}
+        return {"caption": found.caption, "svg": found.svg(), **marked}
+
+    @routes.get("/report")
+    def report() -> Response:
+        response = send_from_directory((bench.run or abort(404)).absolute(), "report.html", mimetype="text/html")
+        response.headers["Content-Security-Policy"] = REPORT_POLICY
+        return response
+
+    @routes.post("/audit")
+    def audit() -> dict[str, Any]:
+        asked, found = body(Auditing), bench.audit()
+        if asked.run != found.run.resolve().name:
+            abort(409, "there is a newer model, whose drafts need an audit of their own")
+        if asked.draw:
+            found.draw(asked.draw)
+        with bench.at_desk() as desk:
+            if asked.mark:
+                name, right = name_of(asked.mark[0]), asked.mark[1]
+                found.mark(name, right)
+                desk.mark_wrong(name, right is False)
+            rows, marks = desk.rows, found.marks()
+            settled = [name for name in found.drafts if name not in rows or rows[name].source not in WAITING]
+            sample = [
+                {
+                    "id": id_of(name),
+                    "name": name,
+                    "caption": found.drafts[name].caption,
+                    "context": list(rows[name].context.items()) if name in rows else [],
+                    "mark": marks.get(name),
+                }
+                for name in found.sample()
+            ]
+        finding = found.finding(asked.max_error, settled)
+        return {"sample": sample, "finding": str(finding), "more": finding.more, "drafts": finding.drafts}
+
+    @routes.post("/export")
+    def write() -> dict[str, Any]:
+        with exporting:
+            work = Path(bench.downloads.name)
+            return export(body(Order), bench.source, bench.run, bench.drafts, bench.backbone, work)
+
+    @routes.get("/downloads/<path:name>")
+    def download(name: str) -> Response:
+        return send_from_directory(bench.downloads.name, name, as_attachment=True)

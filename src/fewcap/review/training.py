@@ -1,0 +1,123 @@
+"""`fewcap train` in a process of its own, and how far it has come."""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from functools import reduce
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from fewcap.config import merge
+from fewcap.data.source import Source
+from fewcap.errors import FewcapError
+from fewcap.progress import EVERY_SECOND
+
+Kind = Literal["quick", "thorough", "same"]
+
+STEP = re.compile(r"(.+): (\d+) of (\d+), (?:(\d+) days?, )?(\d+):(\d\d):(\d\d) left")
+FORECAST = re.compile(r"(?:about (\d+)|a) (minute|hour|day)s? to ")
+SECONDS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+
+
+def settings_for(kind: Kind, asked: Mapping[str, Any]) -> dict[str, Any]:
+    """By flat names. `described` is for experiments, and would hide what the person has just written."""
+    left_out = {"quick": ("instruction", "pool.", "pretrained."), "thorough": ("captioner",), "same": ()}[kind]
+    kept = {name: value for name, value in asked.items() if name != "described" and not name.startswith(left_out)}
+    return kept | ({"captioner": "guided"} if kind == "quick" else {})
+
+
+def inputs_digest(source: Source, settings: Mapping[str, Any]) -> str:
+    files = [path.read_bytes() for path in (source.edits, source.captions) if path and path.is_file()]
+    return hashlib.sha256(b"\0".join([json.dumps([source.record(), settings]).encode(), *files])).hexdigest()
+
+
+class Training:
+    def __init__(self, source: Source, out: Path, settings: Mapping[str, Any], then: Callable[[Path], None]) -> None:
+        """It starts at once, and calls `then` with the finished run."""
+        self.out, self.status, self._then = out, "running", then
+        self._lines: list[str] = []
+        self._step: dict[str, Any] | None = None
+        self._began, self._expected_end, self._cancelled = time.monotonic(), 0.0, False
+        self._work = TemporaryDirectory()
+        (config := Path(self._work.name) / "settings.json").write_text(json.dumps(_nested(settings)))
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "fewcap", "train", f"--out={out}", f"--config={config}", *_arguments(source)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            env=os.environ | {EVERY_SECOND: "1", "PYTHONIOENCODING": "utf-8"},
+        )
+        self._reader = threading.Thread(target=self._follow, daemon=True)
+        self._reader.start()
+
+    def cancel(self) -> None:
+        """A run survives a kill at any moment."""
+        self._cancelled = True
+        self._process.kill()
+        self._process.wait()
+
+    def state(self) -> dict[str, Any]:
+        now = time.monotonic()
+        return {
+            "status": self.status,
+            "out": self.out.name,
+            "step": self._step,
+            "elapsed": round(now - self._began),
+            "left": round(self._expected_end - now) if self._expected_end else None,
+            "lines": self._lines[-40:],
+        }
+
+    def _follow(self) -> None:
+        with self._work, self._process:
+            for line in filter(None, map(str.strip, self._process.stderr or ())):
+                self._hear(line)
+        code = self._process.returncode
+        try:
+            if code == 0:
+                self._then(self.out)
+            elif code < 0 and not self._cancelled:
+                raise FewcapError(f"the system stopped it with signal {-code}, as it does when memory runs out")
+        except (FewcapError, OSError) as error:
+            code, self._lines = 1, [*self._lines, str(error)]
+        self.status = "finished" if code == 0 else "cancelled" if self._cancelled else "failed"
+
+    def _hear(self, line: str) -> None:
+        if step := STEP.fullmatch(line):
+            left = sum(int(count or 0) * size for count, size in zip(step.groups()[3:], SECONDS.values(), strict=True))
+            self._step = {"label": step[1], "done": int(step[2]), "total": int(step[3]), "left": left}
+            return
+        self._step = None
+        self._lines.append(line)
+        if "Expect " in line and (parts := FORECAST.findall(line)):
+            self._expected_end = time.monotonic() + sum(int(count or 1) * SECONDS[unit] for count, unit in parts)
+
+
+def _arguments(source: Source) -> list[str]:
+    columns = source.columns
+    flags: dict[str, Any] = {
+        "captions": [source.captions],
+        "edits": [source.edits] * source.edits.is_file(),
+        "image-column": [columns.image],
+        "caption-column": columns.captions,
+        "split-column": [columns.split],
+        "context-column": columns.context,
+        "encoding": [columns.encoding],
+        "exclude": columns.exclude,
+        "bands": [columns.bands],
+    }
+    given = [f"--{flag}={value}" for flag, values in flags.items() for value in values if value]
+    return [*given, "--", str(source.folder)]
+
+
+def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    tables = (reduce(lambda inner, key: {key: inner}, reversed(name.split(".")), flat[name]) for name in flat)
+    return reduce(merge, tables, {})
