@@ -20,6 +20,7 @@ from fewcap.data.splits import make_split
 from fewcap.review.rows import id_of
 from fewcap.review.runs import Runs
 from fewcap.review.training import Training, settings_for
+from fewcap.training.request import Request
 from fewcap.vision.backbone import Backbone
 
 DRAFTS = {"a.jpg": Draft("A dog.", 0.9, ("A pup.",)), "b.tif": Draft("A cat.", 0.1), "c.jpg": Draft("A cow.", 0.5)}
@@ -234,7 +235,8 @@ def test_training_goes_on_in_an_unfinished_run_only_with_the_same_inputs(tmp_pat
     (tmp_path / "photos-run-2").touch()
     names = [runs.begin(None, {}, inputs, resume=True).name for inputs in ("a", "a", "b")]
     assert names == ["photos-run-1", "photos-run-1", "photos-run-3"] and runs.latest() is None
-    assert runs.asked(FIXTURES / "released/regions")["regions"]
+    asked = runs.asked(FIXTURES / "released/regions")
+    assert Request.of(settings_for("same", asked)).settings().regions == "regions.tsv"
 
 
 def test_a_training_tells_of_its_progress_and_of_why_it_failed(page, tmp_path, monkeypatch):

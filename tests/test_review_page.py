@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
-from conftest import BACKBONE
+from conftest import BACKBONE, quick_train
 from pictures import picture, write_pictures
 from playwright.sync_api import expect, sync_playwright
 from reviewing import open_bench, write_run
@@ -28,6 +28,7 @@ from fewcap.data.formats.columns import Columns
 from fewcap.review.app import make_app
 from fewcap.review.rows import id_of
 from fewcap.review.runs import Runs
+from fewcap.training.captions import write_drafts
 
 HOSTILE = '</textarea><img src=x onerror="window.ran=1"><script>window.ran=1</script> {{ 7 * 7 }} & dog'
 ODD_NAME = "<img src=x onerror=ran=1> #é%.jpg"
@@ -154,7 +155,7 @@ def test_drafts_are_accepted_and_edited_from_the_keyboard_and_hostile_text_stays
     says(tab, "2 captions written, 1 accepted and 0 images skipped", "#end")
     assert job.edits()["c.jpg"] == Edit("Snow on a cow.")
     tab.keyboard.press("Control+z")
-    expect(tab.locator("#card")).to_be_visible()
+    says(tab, "Undid: Wrote c.jpg")
     assert "c.jpg" not in job.edits()
 
 
@@ -381,7 +382,10 @@ def test_on_a_phone_buttons_stay_put_and_in_view_and_all_have_names(tab, serve, 
         assert not re.search(nameless, tab.locator("body").aria_snapshot(), re.MULTILINE)
 
 
-def test_a_bare_folder_becomes_a_catalogue_through_two_real_trainings(tab, serve, scenes, tmp_path, monkeypatch):
+@pytest.mark.parametrize("first_by", ["library", pytest.param("page", marks=pytest.mark.slow)])
+def test_a_bare_folder_becomes_a_catalogue_through_a_real_retraining(
+    tab, serve, scenes, tmp_path, monkeypatch, first_by
+):
     images = tmp_path / "photos"
     shutil.copytree(scenes.images, images, ignore=shutil.ignore_patterns("0[2-9]*"))
     (server := serve(images)).bench.suggest()
@@ -401,21 +405,24 @@ def test_a_bare_folder_becomes_a_catalogue_through_two_real_trainings(tab, serve
         tab.click("#start")
         tab.click("#cancel")
         says(tab, "cancelled", "#stopped")
-        tab.click("#start")
-        expect(tab.locator("#running")).to_be_visible()
-    says(tab, "Up to about", "#time-left")
+        if first_by == "page":
+            tab.click("#start")
+            expect(tab.locator("#running")).to_be_visible()
+        else:  # which saves a second process its imports
+            quick_train(images, None, tmp_path / "photos-run-1")
+            tab.goto((server := serve(images)).address + "#train")
     says(tab, "It learned from 8 images, and wrote 12 drafts", "#result")
 
     tab.get_by_role("link", name="Check the drafts").click()
-    says(tab, "Draft", "#facts")
+    says(tab, "Confidence", "#facts")
     at(tab, name := tab.inner_text("#name"))
     tab.fill("#caption", "A violet blob.")
     tab.click("#open-explain")
-    says(tab, "blob", "#explain-text")
+    expect(tab.locator("#drawing")).to_have_attribute("src", re.compile("blob"))
     tab.locator("#drawing").evaluate("image => image.decode()")
     tab.keyboard.press("Escape")
     tab.click("#save")
-    says(tab, "Saved: A violet blob.")
+    expect(tab.locator("#name")).not_to_have_text(name)
     shutil.copy(images / name, images / first)
     tab.goto(f"{server.address}#caption/{id_of(name)}")
     at(tab, name)
@@ -423,10 +430,14 @@ def test_a_bare_folder_becomes_a_catalogue_through_two_real_trainings(tab, serve
     expect(tab.locator("#grid .name").nth(1)).to_have_text(first)
 
     picture(5, (224, 224)).save(images / first)
+    old = Audit(tmp_path / "photos-run-1").drafts
+    old[min(old.keys() - {name})] = Draft("One that is sure to change.", 0.5)
+    write_drafts(tmp_path / "photos-run-1/captions.jsonl", old)
     go(tab, "Train")
     tab.click("#start")
+    says(tab, "Up to about", "#time-left")
     says(tab, "It learned from 9 images, and wrote 11 drafts", "#result")
-    old, new = (Audit(tmp_path / f"photos-run-{number}").drafts for number in (1, 2))
+    new = Audit(tmp_path / "photos-run-2").drafts
     assert json.loads((tmp_path / "photos-run-2/run.json").read_text())["settings"]["preset"] == "debug"
 
     tab.goto(serve(images).address + "#train")

@@ -15,8 +15,8 @@ log = logging.getLogger("fewcap")
 
 SECONDS_BETWEEN_LINES = 60
 EVERY_SECOND = "FEWCAP_PROGRESS_EVERY_SECOND"  # set for a process whose lines the review page shows
-# Where it is set, it gets each label, count and total, and nothing is printed.
-watcher: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watcher", default=None)
+
+_watcher: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watcher", default=None)
 
 
 def some(names: Sequence[object]) -> str:
@@ -25,9 +25,19 @@ def some(names: Sequence[object]) -> str:
 
 
 @contextmanager
+def watching(watch: Callable[[str, int, int], None]) -> Iterator[None]:
+    """In this thread, `watch` gets each label, count and total, and no progress is printed."""
+    token = _watcher.set(watch)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+@contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished work: a bar on a terminal, else a log line a minute."""
-    console, watch, often = Console(stderr=True), watcher.get(), EVERY_SECOND in os.environ
+    console, watch, often = Console(stderr=True), _watcher.get(), EVERY_SECOND in os.environ
     visible = (console.is_terminal or console.is_jupyter) and log.level < logging.ERROR and not (watch or often)
     columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     started = said = time.monotonic()

@@ -9,7 +9,7 @@ from fewcap.batching import chunks
 from fewcap.data.source import Source
 from fewcap.data.survey import look_at
 from fewcap.errors import FewcapError
-from fewcap.progress import watcher
+from fewcap.progress import watching
 
 AT_ONCE = 4096  # images whose features are in memory at full precision
 
@@ -38,9 +38,9 @@ class Likeness:
         return [self._names[other] for other in np.argsort(-alike, kind="stable").tolist()]
 
     def _read(self) -> None:
-        watcher.set(lambda label, done, total: setattr(self, "doing", f"{label}: {done:,} of {total:,}"))
         try:
-            self._vectors = self._embed()
+            with watching(lambda label, done, total: setattr(self, "doing", f"{label}: {done:,} of {total:,}")):
+                self._vectors = self._embed()
         except Exception as error:  # the page is waiting, whatever the cause
             self._failure = str(error) or repr(error)
 

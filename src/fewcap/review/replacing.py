@@ -44,7 +44,7 @@ class Replacement:
         return str(new.strip()) if has_words(new) else text
 
     def _in_case_of(self, old: str) -> str:
-        """ "Snow" becomes "Sand" where snow becomes sand."""
+        """A match keeps its capital, if what was sought has none."""
         return self.to[:1].upper() + self.to[1:] if old[0].isupper() and self.find[0].islower() else self.to
 
 

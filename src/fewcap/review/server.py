@@ -1,5 +1,6 @@
 """Opening a run or an image folder for review, and serving it on the loopback address."""
 
+import gc
 import logging
 import os
 import secrets
@@ -30,6 +31,7 @@ def serve(
     if not os.access(source.edits.parent, os.W_OK):
         raise FewcapError(f"{source.edits.parent}: cannot save edits here; give --edits FILE, and the same to train")
     with _listen(port) as listener, closing(Workbench(source, drafts, run, backbone)) as bench:
+        gc.freeze()  # a sweep over every row would stall whichever request set it off
         secret = secrets.token_hex(16)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a grid's images always queue
         server = create_server(make_app(bench, secret), sockets=[listener], threads=THREADS)
@@ -48,6 +50,7 @@ def serve(
             server.run()
         finally:
             signal.signal(signal.SIGTERM, usual)
+            gc.unfreeze()
 
 
 def _listen(port: int) -> socket.socket:

@@ -15,7 +15,7 @@ from fewcap.data.drafts import Draft
 from fewcap.data.problems import warn_of
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
-from fewcap.progress import log, watcher
+from fewcap.progress import log, watching
 from fewcap.review.desk import Desk
 from fewcap.review.likeness import Likeness
 from fewcap.review.queries import Finder
@@ -96,6 +96,7 @@ class Workbench:
             if self.training:
                 with suppress(OSError):  # only if that run wrote nothing
                     self.training.out.rmdir()
+            self.source.edits.open("ab").close()  # train takes only a file that is there, and records which
             out = self.runs.begin(self.run, asked, inputs_digest(self.source, settings), resume=not failed)
             log.info("Training into %s", out)
             self.training = Training(self.source, out, settings, self._adopt)
@@ -107,14 +108,14 @@ class Workbench:
         def tell(_label: str, done: int, total: int) -> None:
             self._note = self._note if self.run else f"{waiting} ({done:,} of {total:,})"
 
-        watcher.set(tell)
         from fewcap.vision.suggestions import suggest_images
 
         rows, bands = self.desk.rows, self.source.columns.bands
         described = {name: list(row.texts) for name, row in rows.items() if row.source not in WAITING}
         items = [Item(item.name, described.get(item.name, []), item.split) for item in self._items]
         try:
-            names = suggest_images(self.source.folder, items, SUGGESTIONS, self.backbone, bands)
+            with watching(tell):
+                names = suggest_images(self.source.folder, items, SUGGESTIONS, self.backbone, bands)
         except (FewcapError, OSError) as error:
             names = []
             log.warning("No images can be suggested: %s", error)

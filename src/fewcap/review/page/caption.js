@@ -18,6 +18,7 @@ let place; // in the trail; its length at the end
 let card = null;
 let isStale = false; // whether the drafts have changed since the queue was begun
 
+const isWaiting = ({ source }) => source === "none" || source === "draft";
 const step = oneAtATime((busy) => {
   $("caption-screen").ariaBusy = String(busy);
   for (const field of writing.fields()) field.readOnly = busy;
@@ -35,12 +36,13 @@ export const enter = (id) =>
       skipped.clear();
       if (id) trail.push(id);
     }
-    await show(id ? trail.indexOf(id) : place);
+    await show(id ? trail.lastIndexOf(id) : place);
   });
 
 async function show(next) {
   if (next >= trail.length && query) {
-    const { cards: [first, second] = [] } = await ask("POST", "list", { query, limit: 2, without: trail });
+    const without = query === QUEUE ? [...skipped] : trail; // an image whose caption was undone waits again
+    const { cards: [first, second] = [] } = await ask("POST", "list", { query, limit: 2, without });
     if (first) trail.push(first.id);
     if (second) new Image().src = picture(second.id, "large");
   }
@@ -48,7 +50,7 @@ async function show(next) {
   const image = make("img", { id: "image", alt: `The image ${coming?.name}`, onclick: () => zoom(card) });
   const fault = coming && (await load(image, coming.id, "large"));
   [card, place] = [coming, Math.min(next, trail.length)];
-  if (!$("caption-screen").hidden) history.replaceState(null, "", card ? `#caption/${card.id}` : "#caption");
+  if (/^(#caption|$)/.test(location.hash)) history.replaceState(null, "", card ? `#caption/${card.id}` : "#caption");
   $("card").hidden = $("save").disabled = $("skip").disabled = !card;
   $("end").hidden = !!card;
   $("back").disabled = place === 0;
@@ -59,6 +61,7 @@ async function show(next) {
   $("broken").textContent = fault && sentence(`This image cannot be shown: ${fault}`);
   writing.begin(card);
   describe();
+  $("card").lastElementChild.scrollTop = 0;
   writing.focus();
   glance.begin();
 }
@@ -100,7 +103,7 @@ async function put(texts, basis, stamp) {
     const { theirs } = error;
     const choice = await resolve(theirs, texts, basis !== null && basis === texts[0]);
     if (choice === "mine") return put(texts, basis, theirs.stamp);
-    if (choice === "both") return put([...theirs.texts, ...texts.filter((text) => !card.texts.includes(text))], null, theirs.stamp);
+    if (choice === "both") return put([...theirs.texts, ...texts.filter((text) => texts.length === 1 || !card.texts.includes(text))], null, theirs.stamp);
     if (choice === "theirs") {
       writing.finish(theirs);
       describe();
@@ -121,7 +124,8 @@ async function save() {
   if (!saved) return;
   writing.finish(saved);
   describe();
-  skipped.delete(card.id);
+  if (isWaiting(card)) skipped.add(card.id);
+  else skipped.delete(card.id);
   if (isEmpty) say("Removed what was saved for ", isolated(card.name));
   else say({ accepted: "Accepted: ", own: "Unchanged: " }[card.source] ?? "Saved: ", isolated(card.texts.filter(Boolean).join(" · ")));
   await refresh();
@@ -131,13 +135,13 @@ async function save() {
 async function move(by) {
   if (place + by < 0 || (by > 0 && !card)) return;
   const [left, unsaved] = [card, card && writing.isUnsaved()];
-  if (by > 0 && ["none", "draft"].includes(left.source)) skipped.add(left.id);
+  if (by > 0 && isWaiting(left)) skipped.add(left.id);
   await show(place + by);
   if (unsaved) say("Your text for ", isolated(left.name), " is kept, but not saved.");
 }
 
 // After an undo, which may have put back this image or the one before.
-export const reconsider = (id) => step.later(() => show(trail.includes(id) ? trail.indexOf(id) : place));
+export const reconsider = (id) => step.later(() => show(trail.includes(id) ? trail.lastIndexOf(id) : place));
 export const isTyping = () => !!card && writing.work.typed;
 
 watch((before) => {

@@ -15,4 +15,5 @@ export async function explain(id, text) {
   const listed = (words) => isolated(words.join(", ") || "nothing");
   fill("explain-text", "In the caption, but not seen: ", listed(found.unsupported), ". Seen, but not in the caption: ", listed(found.left_out), ". The model can be wrong about both.");
   Object.assign($("drawing"), { src: `data:image/svg+xml,${encodeURIComponent(found.svg)}`, hidden: false });
+  $("drawing").parentElement.scrollLeft = $("drawing").width; // on a narrow screen, to the graphs
 }

@@ -20,8 +20,8 @@ let anchor = 0; // where a Shift-click's range begins
 let opened = null; // the id and the scroll with which the grid was left
 
 function query() {
-  const { least, most, ...rest } = Object.fromEntries(new FormData(form));
-  return { ...rest, least: least === "" ? null : +least, most: most === "" ? null : +most, like: like?.id ?? "" };
+  const { least, most, sort, ...rest } = Object.fromEntries(new FormData(form));
+  return { ...rest, sort: sort || "name", least: least === "" ? null : +least, most: most === "" ? null : +most, like: like?.id ?? "" };
 }
 
 export function enter(_, wanted) {
@@ -30,6 +30,7 @@ export function enter(_, wanted) {
       form.reset();
       for (const [name, value] of wanted) if (form.elements[name]) form.elements[name].value = value;
       like = wanted.has("like") ? await ask("GET", `cards/${wanted.get("like")}`) : null;
+      if (like) form.elements.sort.value = "";
       history.replaceState(null, "", "#images");
       return restart();
     }

@@ -11,8 +11,8 @@ import * as train from "./train.js";
 const SCREENS = { images, caption, train, audit, export: exporting, history: changes };
 const waiting = () => (state.counts.none ?? 0) + (state.counts.draft ?? 0);
 
-function route() {
-  const [path, parameters] = location.hash.slice(1).split("?");
+function route(address) {
+  const [path, parameters] = new URL(address).hash.slice(1).split("?");
   const [wanted, id] = path.split("/");
   const name = Object.hasOwn(SCREENS, wanted) ? wanted : waiting() ? "caption" : "images";
   for (const other of Object.keys(SCREENS)) $(`${other}-screen`).hidden = other !== name;
@@ -28,11 +28,11 @@ watch(() => {
 });
 
 while ((await refresh(), !state.collection)) await pause(2000);
-window.onhashchange = () => {
+window.onhashchange = (event) => {
   say();
-  route();
+  route(event.newURL);
 };
-route();
+route(location.href);
 while (true) {
   await pause(state.training?.status === "running" ? 700 : 2000);
   await refresh();

@@ -114,7 +114,7 @@ function update() {
     make("button", { dir: "auto", ariaPressed: String(choice.text === work.texts[0]), onclick: () => fields()[0].readOnly || choose(choice) },
       make("span", {}, choice.text), choice.label && make("span", { className: "quiet" }, choice.label));
   fill("drafts", others.some(({ text }) => text !== work.texts[0]) && others.map((choice) => make("li", {}, row(choice))));
-  $("arrows").hidden = card.drafts.length < 2;
+  $("arrows").hidden = card.drafts.length < 2 || !others.length;
   $("unsaved").hidden = !isUnsaved();
   $("save-label").textContent = work.basis !== null && work.basis === work.texts[0] ? "Accept" : "Save";
 }
