@@ -14,6 +14,7 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, duration, timed
 from fewcap.data.drafts import Draft
+from fewcap.data.edits import NAME, read_edits
 from fewcap.data.formats.columns import USUAL
 from fewcap.data.source import Source
 from fewcap.demo.scenes import draw_scene
@@ -40,13 +41,25 @@ FILTER = """async ([name, value]) => {
     await new Promise(requestAnimationFrame);
     return (performance.now() - start) / 1000;
 }"""
+# The quickest of three saves, after accepting all the drafts if that is asked for.
+SAVE = """async (acceptAll) => {
+    const { ask } = await import(new URL("page/api.js", location));
+    if (acceptAll) await ask("POST", "accept", { stamps: await ask("POST", "stamps", {}) });
+    const times = [];
+    for (const { id, stamp } of (await ask("POST", "list", { query: {}, limit: 3 })).cards) {
+        const start = performance.now();
+        await ask("PUT", `cards/${id}`, { texts: [`Written at ${start}.`], stamp });
+        times.push((performance.now() - start) / 1000);
+    }
+    return Math.min(...times);
+}"""
 
 
 def review(materials: Materials) -> Iterator[Row]:
     count = materials.count(IMAGES)
     stage = f"Review, {count:,} images"
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        for part in ("opening the page", "the slowest filter"):
+        for part in ("opening the page", "the slowest filter", "a save"):
             yield Row(f"{stage}: {part}", "", "", "", "", True, Check("not measured, for want of Chromium", True))
         return
     command = [sys.executable, "-m", "fewcap", "review", _write_run(materials.work / "review", count), "--port", "0"]
@@ -58,6 +71,8 @@ def review(materials: Materials) -> Iterator[Row]:
                 opening = max(timed(partial(_open, tab, address.strip(), screen)).seconds for screen in (False, True))
                 listed = tab.inner_text("#found")
                 filtering = max(min(_filter(tab, change) for _ in range(LAPS)) for change in FILTERS)
+                tab.goto(address.strip() + "#train")
+                saves = [tab.evaluate(SAVE, accept_all) for accept_all in (False, True)]
             finally:
                 server.kill()
     check, started = (
@@ -66,6 +81,8 @@ def review(materials: Materials) -> Iterator[Row]:
     )
     yield Row(f"{stage}: opening the page", duration(opening), "", started, "2 s", opening < OPENING, check)
     yield Row(f"{stage}: the slowest filter", duration(filtering), "", "", "200 ms", filtering < FILTERING, check)
+    saved, crowded = len(read_edits(materials.work / "review/images" / NAME)), f"{duration(saves[1])} with all saved"
+    yield Row(f"{stage}: a save", duration(saves[0]), "", crowded, "", True, Check(f"{saved:,} edits", saved == count))
 
 
 def _write_run(run: Path, count: int) -> Path:

@@ -11,4 +11,4 @@ def test_the_benchmarks_agree_with_their_peers():
     command = [sys.executable, "-m", "benchmarks", "--backbone", BACKBONE, "--scale", "0.05", "--preset", "debug"]
     done = subprocess.run([*command, "--only", *stages], cwd=FIXTURES.parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("\n| ") == 14
+    assert done.stdout.count("\n| ") == 15

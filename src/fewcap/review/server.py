@@ -9,7 +9,8 @@ import socket
 import sys
 import threading
 import webbrowser
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from waitress.server import create_server
@@ -22,21 +23,17 @@ from fewcap.review.app import make_app
 from fewcap.review.workbench import Workbench
 
 HOST, THREADS = "127.0.0.1", 12  # a browser makes six requests at a time
+Finding = Callable[[], tuple[Source, dict[str, Draft]]]
 
 
-def serve(
-    source: Source, drafts: dict[str, Draft], run: Path | None, port: int, backbone: str | None, browse: bool
-) -> None:
+def serve(find: Finding, run: Path | None, port: int, backbone: str | None, browse: bool) -> None:
     """Until it is interrupted."""
-    if not os.access(source.edits.parent, os.W_OK):
-        raise FewcapError(f"{source.edits.parent}: cannot save edits here; give --edits FILE, and the same to train")
-    with _listen(port) as listener, closing(Workbench(source, drafts, run, backbone)) as bench:
-        gc.freeze()  # a sweep over every row would stall whichever request set it off
+    with _listen(port) as listener, _loaded(find, run, backbone) as bench:
         secret = secrets.token_hex(16)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a grid's images always queue
         server = create_server(make_app(bench, secret), sockets=[listener], threads=THREADS)
         print(address := f"http://{HOST}:{listener.getsockname()[1]}/{secret}/", flush=True)
-        log.info("Edits are saved in %s. Stop with Ctrl+C", source.edits)
+        log.info("Edits are saved in %s. Stop with Ctrl+C", bench.source.edits)
         if bench.run and not run:
             log.info("The drafts are those of %s", bench.run)
         elif run and (latest := bench.runs.latest()) and latest != run.resolve():
@@ -50,7 +47,23 @@ def serve(
             server.run()
         finally:
             signal.signal(signal.SIGTERM, usual)
-            gc.unfreeze()
+
+
+@contextmanager
+def _loaded(find: Finding, run: Path | None, backbone: str | None) -> Iterator[Workbench]:
+    """The collector is kept off the rows. Its sweeps over them would slow the start, and stall a request."""
+    gc.disable()
+    try:
+        source, drafts = find()
+        if not os.access(home := source.edits.parent, os.W_OK):
+            raise FewcapError(f"{home}: cannot save edits here; give --edits FILE, and the same to train")
+        with closing(Workbench(source, drafts, run, backbone)) as bench:
+            gc.freeze()
+            gc.enable()
+            yield bench
+    finally:
+        gc.unfreeze()
+        gc.enable()
 
 
 def _listen(port: int) -> socket.socket:

@@ -1,5 +1,6 @@
 """The commands that look at a collection, add to it and give it back."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -98,7 +99,7 @@ def review(
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
     run = folder if (folder / "run.json").is_file() else None
-    serve(*find_source(folder, images, captions, columns, edits), run, port, backbone, browser)
+    serve(partial(find_source, folder, images, captions, columns, edits), run, port, backbone, browser)
 
 
 def export(
