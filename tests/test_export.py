@@ -83,13 +83,13 @@ def test_a_csv_file_comes_back_with_its_rows_filled(job, delimiter, encoding):
     job.start("mine.csv", data := ('Our "photos"\r\n' + as_csv(TABLE, delimiter).decode()).encode(encoding))
     assert rows_of(job.export("out.csv"), delimiter) == [
         ['Our "photos"'],
-        [*TABLE[0], "source", "confidence"],
-        ["007", "d.webp", "'=Draft; of d.webp", "x, y", "model", "0.25"],
-        [*TABLE[2], "written", ""],
-        [*TABLE[3], "written", ""],
-        ["10", "b.jpg", "'-5 °C, typed.", " z", "written", ""],
-        ["11", "c.png", "Accepted.", "", "accepted", ""],
-        ["", "sub/e.tif", "'=Draft; of sub/e.tif", "", "model", "0.25"],
+        [*TABLE[0], "source", "confidence", "flags"],
+        ["007", "d.webp", "'=Draft; of d.webp", "x, y", "model", "0.25", ""],
+        [*TABLE[2], "written", "", ""],
+        [*TABLE[3], "written", "", ""],
+        ["10", "b.jpg", "'-5 °C, typed.", " z", "written", "", ""],
+        ["11", "c.png", "Accepted.", "", "accepted", "", ""],
+        ["", "sub/e.tif", "'=Draft; of sub/e.tif", "", "model", "0.25", ""],
     ]
     assert (job.folder.parent / "mine.csv").read_bytes() == data
 
@@ -125,7 +125,7 @@ def test_a_folders_own_table_comes_back_as_it_was_spelt_and_is_never_replaced(jo
     job.start(None)
     (table := job.folder / "metadata.csv").write_text("file;text;price\na.jpg;Mine;1,50\n")
     save_edit(job.folder / NAME, "b.jpg", Edit("A sign,=1+1"))
-    wanted = b'file;text;price;source;confidence\na.jpg;Mine;1,50;written;\nb.jpg;"A sign,=1+1";;written;\n'
+    wanted = b'file;text;price;source;confidence;flags\na.jpg;Mine;1,50;written;;\nb.jpg;"A sign,=1+1";;written;;\n'
     assert job.export("out.csv").read_bytes().startswith(wanted)
     assert "never written over" in cli("export", job.run, "--out", table).err
 
@@ -133,7 +133,8 @@ def test_a_folders_own_table_comes_back_as_it_was_spelt_and_is_never_replaced(jo
 def test_a_column_of_the_users_called_source_is_left_alone(job):
     job.start("mine.csv", SOURCES["own source.csv"])
     header, first, *_ = rows_of(job.export("out.csv"))
-    assert header[3:] == ["Source", "fewcap_source", "fewcap_confidence"] and first[3:] == ["x, y", "model", "0.25"]
+    assert header[3:] == ["Source", "fewcap_source", "fewcap_confidence", "fewcap_flags"]
+    assert first[3:] == ["x, y", "model", "0.25", ""]
 
 
 def test_a_workbook_keeps_its_other_sheets_formulas_and_styles_and_runs_none_of_our_text(job):
@@ -151,7 +152,7 @@ def test_a_workbook_keeps_its_other_sheets_formulas_and_styles_and_runs_none_of_
     assert notes["A1"].value == "Notes" and sheet["A1"].font.b and (sheet["A2"].value, sheet["A3"].value) == ("007", 8)
     assert [cell.coordinate for row in sheet.iter_rows() for cell in row if cell.data_type == "f"] == ["D3"]
     assert [cell.value for cell in sheet["C"][4:]] == ["-5 °C, typed.", "Accepted.", "=Draft; of sub/e.tif"]
-    assert [cell.value for cell in sheet[2][4:]] == ["model", 0.25] and sheet["D5"].value == "tile_x1024_y"
+    assert [cell.value for cell in sheet[2][4:]] == ["model", 0.25, None] and sheet["D5"].value == "tile_x1024_y"
     with zipfile.ZipFile(path) as parts:  # which Excel would show as one character
         assert not any(b"_x1024_" in parts.read(name).replace(b"_x005F_x", b"") for name in parts.namelist())
 

@@ -18,6 +18,7 @@ from fewcap.selection.config import DecodingConfig
 from fewcap.selection.examples import Examples
 from fewcap.selection.formulas.retrieval import FormulaRetrieval
 from fewcap.selection.retrieval import Retrieval
+from fewcap.training.captions import read_drafts
 from fewcap.vision.cache import FeatureCache
 
 
@@ -121,5 +122,5 @@ def test_only_formulas_are_embedded_and_keep_their_rare_words_and_only_the_examp
     said = owners.keys() & saved["vocabulary"]["words"]
     assert saved["retrieval"].get("formulas", False) != free
     assert (len(seen), len(said)) == (16 * embedded, 16 * kept)
-    scored = "".join((tmp_path / f"run/{part}_captions.jsonl").read_text() for part in ("held_out", "test"))
+    scored = {name for part in ("held_out", "test") for name in read_drafts(tmp_path / f"run/{part}_captions.jsonl")}
     assert not any(owners[name] in scored for name in seen | said)

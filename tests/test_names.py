@@ -191,6 +191,8 @@ def test_blank_and_foreign_images_are_unfamiliar_in_every_output(run, scenes, tm
     shutil.copy(scenes.images / next(name for name, draft in own.items() if not draft.unfamiliar), tmp_path / "own.png")
     lines = [json.loads(line) for line in cli("caption", run, tmp_path).out.splitlines()]
     assert ["unfamiliar" in line["flags"] for line in lines] == [True, True, False]
+    cli("export", run, "--out", tmp_path / "all.csv")
+    assert (tmp_path / "all.csv").read_text().count("copied from") == sum("copied" in d.flags for d in own.values()) > 0
     cli("caption", run, tmp_path, "--out", tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().count("unfamiliar") == 2
 

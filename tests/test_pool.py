@@ -77,6 +77,15 @@ def test_no_draft_states_another_place_than_its_records(pooled, records):
     )
 
 
+def test_a_saved_pool_captions_alike_with_its_base_moved(pooled, records, pretrained, tmp_path):
+    model, paths = fewcap.load(pooled), [records.images / name for name in records.undescribed[:2]]
+    model.save_pretrained(tmp_path / "saved")
+    moved = fewcap.Model.from_pretrained(tmp_path / "saved", base=shutil.copytree(pretrained, tmp_path / "base"))
+    assert moved.draft(paths) == model.draft(paths)
+    model._parts.save(tmp_path, local_paths=False)
+    assert str(pretrained) not in (tmp_path / "model.json").read_text()
+
+
 def test_a_stopped_pool_ends_as_an_unbroken_one(pooled, records, pretrained, tmp_path, monkeypatch):
     def stopping(path, content):
         write(path, content)
@@ -89,7 +98,7 @@ def test_a_stopped_pool_ends_as_an_unbroken_one(pooled, records, pretrained, tmp
             train_pool(records, tmp_path, pretrained, context_column="place", instruction="Be brief.")
         except KeyboardInterrupt:
             stops += 1
-    assert stops == 2
+    assert stops == 3  # after the record of the base, and after each fold
     for name in [*MODEL_FILES, "captions.jsonl", "held_out_captions.jsonl"]:
         assert (tmp_path / name).read_bytes() == (pooled / name).read_bytes(), name
 

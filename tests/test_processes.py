@@ -108,3 +108,13 @@ def test_views_rewards_and_the_refit_are_shared_too(launch):
     assert done.did("round")[0][:3] == ["warm-up", "XE", "RL"] and len(done.did("round")[1]) > 3
     assert_close(*done.gradients, atol=0, rtol=0)
     assert done.did("groups") == [[1, 0], [1, 0]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pooled", [True, False])
+def test_two_processes_train_a_pretrained_captioner(launch, pretrained, pooled):
+    pool = {"pool": {"captioner": str(pretrained), "judged": 8, "candidates": 2, "passes": 1}}
+    done = launch(TORCHRUN, f"pretrained-{pooled}", **(pool if pooled else {"captioner": str(pretrained)}))
+    assert done.code == 0, done.printed
+    assert len((done.out / "captions.jsonl").read_text().splitlines()) == UNDESCRIBED
+    assert str(pretrained) in (done.out / "model.json").read_text()

@@ -48,7 +48,7 @@ def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):
     text = (tmp_path / "out.csv").read_text("utf-8")
     assert text.startswith("\ufeffimage,caption")
     rows = list(csv.reader(text.splitlines()[1:]))
-    assert {row.pop() for row in rows} == {"0.25"}
+    assert {(row.pop(), row.pop()) for row in rows} == {("", "0.25")}
     assert rows == [["./=1.jpg", "'=1+1"], ["./@é.jpg", "' +1"], ["a.jpg", "'-1"], ["b.jpg", "a=1"]]
 
 

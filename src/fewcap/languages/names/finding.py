@@ -100,7 +100,11 @@ class NameFinder:
         rest = words[n + 1 : n + 3]
         rest = rest[1:] if rest and rest[0].key in JOINERS - {"of", "and"} else rest[:1]
         gap = next((w.gap for w in rest if w.is_capital and not w.opens), None)  # before another capital
-        if not self.language.is_content(word.key) or regex.fullmatch(r"\w+ing", word.key):
+        if (
+            word.key in self.language.counting_words
+            or not self.language.is_content(word.key)
+            or regex.fullmatch(r"\w+ing", word.key)
+        ):
             return False
         if word.key in self._ordinary or self.language.is_everyday(word.key):
             return gap in (" ", ". ") and bool(self.language.everyday_words)

@@ -146,7 +146,7 @@ class Checker:
         likeliest = (
             n for n in images.reading.probabilities[row].argsort(descending=True).tolist() if kinds[n] == Kind.OBJECT
         )
-        things = (names[n] for n in likeliest if not (self.names and self.names.holds(names[n])))
+        things = (names[n] for n in likeliest if names[n].isalpha() and not (self.names and self.names.holds(names[n])))
         return next((thing.capitalize() for thing in things if not self._banned(thing)), "")
 
     def _doubts(
