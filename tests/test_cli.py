@@ -65,6 +65,10 @@ def test_match_adds_a_distance_to_each_line(cli, run, scenes, tmp_path):
     pairs = [{"image": "040.png", "caption": text, "note": n} for n, text in enumerate(texts)]
     (tmp_path / "pairs.jsonl").write_text("\n".join(map(json.dumps, pairs)))
     found = records(cli("match", run, scenes.images, tmp_path / "pairs.jsonl").out)
+    scores = [record.pop("score") for record in found]
+    assert scores[0] > scores[2] and found == records(
+        cli("match", run, scenes.images, tmp_path / "pairs.jsonl", "--plain").out
+    )
     distances = [record.pop("distance") for record in found]
     assert found == pairs and distances[0] < distances[1] < distances[2] == 4
 

@@ -13,7 +13,7 @@ from fewcap.errors import FewcapError, choose
 from fewcap.methods.base import Method
 from fewcap.vision.detections import RegionSource
 
-PRETRAINED = "vlm"
+PRETRAINED, PRETRAINED_HOME = "vlm", "fewcap.captioners.pretrained.captioner:PretrainedCaptioner"
 GROUP = "fewcap.captioners"  # of the entry points by which other packages offer theirs
 
 
@@ -30,7 +30,6 @@ def _unpaired(home: str) -> MethodEntry:
 
 
 CAPTIONERS = {
-    "vlm": "fewcap.captioners.pretrained.captioner:PretrainedCaptioner",
     "guided": "fewcap.captioners.words.guided:GuidedCaptioner",
     "aoanet": "fewcap.captioners.words.aoanet:AoANetCaptioner",
     "att2in": "fewcap.paper.captioners.att2in:Att2inCaptioner",
@@ -63,7 +62,7 @@ _registered: dict[str, type[Captioner]] = {}
 
 def register_captioner(name: str, architecture: type[WordNetwork] | type[Captioner]) -> None:
     """Let `train` and `load` in this process use your own captioner by this name."""
-    if name in CAPTIONERS:
+    if name in (*CAPTIONERS, PRETRAINED):
         raise FewcapError(f"{name!r} is one of fewcap's own captioners; choose another name")
     if not (isinstance(architecture, type) and issubclass(architecture, WordNetwork | Captioner)):
         raise FewcapError(f"the captioner {name!r} must be a subclass of fewcap.Captioner")
@@ -75,11 +74,11 @@ def find_captioner(name: str) -> type[Captioner]:
     if name in METHODS and METHODS[name].own_captioner:
         return resolve_name(f"{METHODS[name].home}Captioner")
     if name in CAPTIONERS or is_pretrained(name):
-        return resolve_name(CAPTIONERS.get(name, CAPTIONERS[PRETRAINED]))
+        return resolve_name(CAPTIONERS.get(name, PRETRAINED_HOME))
     if name not in _registered:
         for offered in entry_points(group=GROUP, name=name):
             register_captioner(name, offered.load())
-    choose("captioner", name, CAPTIONERS | _registered)
+    choose("captioner", name, dict.fromkeys([PRETRAINED, *CAPTIONERS, *_registered]))
     return _registered[name]
 
 
@@ -90,7 +89,7 @@ def is_pretrained(name: str) -> bool:
 
 def whole_name(name: str) -> str:
     """A folder by its whole path, so that a run resumes from anywhere. Any other captioner's name comes first."""
-    known = name in CAPTIONERS or name in METHODS or name in _registered or not name
+    known = name in ("", PRETRAINED, *CAPTIONERS, *METHODS, *_registered)
     return name if known or not (folder := Path(name).expanduser()).is_dir() else str(folder.resolve())
 
 
