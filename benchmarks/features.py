@@ -16,11 +16,12 @@ import fewcap
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, faster, overhead, race, timed, within
 from fewcap.batching import chunks
+from fewcap.devices import best_device
 from fewcap.graphs.nodes import embed_nodes
 from fewcap.languages.english.general import general_nodes
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.tokens import tokenize
-from fewcap.vision.backbone import Backbone, best_device
+from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 from fewcap.vision.precision import EXACT, VARIABLE
 

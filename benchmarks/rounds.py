@@ -13,12 +13,13 @@ from fewcap.captioners.images import ImageBatch
 from fewcap.captioners.words import decoding, losses
 from fewcap.captioners.words.captioner import WordCaptioner
 from fewcap.data.splits import make_split
+from fewcap.devices import best_device
 from fewcap.languages.english.parser.parser import SentenceParser
 from fewcap.training.evaluation import GRAPH_WEIGHT, GRAPH_WEIGHTS, SCORE
 from fewcap.training.job import extract, prepare
 from fewcap.training.request import Request
 from fewcap.training.state import TrainingState
-from fewcap.vision.backbone import Backbone, best_device
+from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 
 WARM_UP_ROUNDS = 4  # enough for a captioner to write sentences

@@ -16,11 +16,12 @@ from torch import Tensor
 
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, duration
+from fewcap.devices import best_device
 from fewcap.graphs.nodes import embed_nodes, prompts
 from fewcap.languages.table import ENGLISH
 from fewcap.storage import write_json, write_json_lines
 from fewcap.training.captions import CAPTIONS
-from fewcap.vision.backbone import GRID, Backbone, best_device
+from fewcap.vision.backbone import GRID, Backbone
 from fewcap.vision.cache import FeatureCache
 
 SIZES = 12_000, 120_000

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from benchmarks.materials import Materials
 from benchmarks.timing import Row, faster, race, timed, within
+from fewcap.devices import best_device
 from fewcap.transport import sinkhorn
-from fewcap.vision.backbone import best_device
 
 EPSILON = 0.1
 

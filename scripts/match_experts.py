@@ -12,9 +12,10 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from fewcap.batching import chunks
+from fewcap.devices import best_device
 from fewcap.graphs.judgement import judgements
 from fewcap.training.parts import ModelParts
-from fewcap.vision.backbone import Backbone, best_device
+from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 
 if __name__ == "__main__":

@@ -15,13 +15,14 @@ import fewcap
 from fewcap.batching import chunks
 from fewcap.data.collection import load_collection
 from fewcap.data.formats.columns import Columns
+from fewcap.devices import best_device
 from fewcap.languages.names.removing import without
 from fewcap.languages.names.words import words_of
 from fewcap.selection.signals.fields import KnownFields
 from fewcap.training.job import read_features
 from fewcap.training.parts import ModelParts
 from fewcap.training.run_folder import settings_of
-from fewcap.vision.backbone import Backbone, best_device
+from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ from unittest.mock import patch
 
 import stand_in_device as device
 
-from fewcap.vision import backbone
+from fewcap import devices
 
-backbone.best_device = lambda: device.DEVICE  # before the other modules import it
+devices.best_device = lambda: device.DEVICE  # before the other modules import it
 
 from conftest import quick_train  # noqa: E402
 

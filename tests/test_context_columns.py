@@ -70,7 +70,7 @@ def test_a_column_that_is_not_there_is_named(folder, name):
 def test_records_for_new_images_need_no_caption_column(folder):
     (folder / "new.csv").write_text("image,place\na.png,Utah\n")
     images = {str(folder / name): folder / name for name in ("b.png", "a.png")}
-    assert list(known_fields(folder / "new.csv", None, ("place",), images).values()) == [{}, {"place": "Utah"}]
+    assert known_fields(folder / "new.csv", None, ("place",), images) == {str(folder / "a.png"): {"place": "Utah"}}
 
 
 def test_two_values_for_one_image_are_refused(folder):

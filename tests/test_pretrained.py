@@ -24,6 +24,7 @@ from fewcap.captioners.pretrained.prompts import Requests, Template
 from fewcap.captioners.pretrained.search import Limits
 from fewcap.captioners.protocol import Sampling, mean_nlls
 from fewcap.vision.cache import Features, Original
+from fewcap.vision.precision import is_x86
 
 PLACES = ["Ohio", "West Virginia", ""]
 REQUESTS = [f"place: {place}\nCaption." if place else "Caption." for place in PLACES]
@@ -186,3 +187,30 @@ def test_a_bad_base_is_named(pretrained, tmp_path, damage, cause):
     damage(folder := shutil.copytree(pretrained, tmp_path / "base"))
     with pytest.raises(FewcapError, match=cause):
         captioner_of(folder)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
+def test_each_precision_is_near_the_exact_one_and_no_candidate_depends_on_its_batch(pretrained, monkeypatch, precision):
+    if precision == "int8" and not is_x86(torch.device("cpu")):
+        pytest.skip("int8 needs an x86 processor")
+    exact = captioner_of(pretrained)
+    monkeypatch.setenv("FEWCAP_PRECISION", precision)
+    (quick := captioner_of(pretrained)).network.load_state_dict(exact.network.state_dict())
+    images, texts = images_of(), ["A mill.", "Two barns, 1939", "x"]
+    assert torch.cosine_similarity(*(c.tower.tokens(images).float() for c in (quick, exact)), dim=2).min() > 0.99
+    assert torch.allclose(quick.log_probs(images, texts).values, exact.log_probs(images, texts).values, atol=0.3)
+    together = [one for group in quick.propose(images, 3) for one in group]
+    alone = [one for n in range(3) for one in quick.propose(images.source.batch([n]), 3)[0]]
+    assert [one.text for one in alone] == [one.text for one in together]
+
+
+def test_writing_follows_each_step_of_training(pretrained):
+    captioner = captioner_of(pretrained)
+    optimiser, found = torch.optim.SGD(captioner.network.parameters(), 0.01), []
+    for _ in range(2):
+        [[_, offered]] = captioner.propose_with(one := images_of().source.batch([0]), 2, [["A mill."]])
+        (loss := -captioner.log_probs(one, ["A mill."]).values.mean()).backward()
+        optimiser.step()
+        assert offered.mean_nll == pytest.approx(loss.item(), abs=1e-3)
+        found.append(offered.mean_nll)
+    assert found[1] < found[0] - 0.01

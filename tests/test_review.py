@@ -4,7 +4,6 @@ import io
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from conftest import BACKBONE, FIXTURES, quick_train
@@ -241,7 +240,7 @@ def test_training_goes_on_in_an_unfinished_run_only_with_the_same_inputs(tmp_pat
 
 def test_a_training_tells_of_its_progress_and_of_why_it_failed(page, tmp_path, monkeypatch):
     lines = (
-        "Expect about 2 minutes to read 9 new images, and up to about 3 hours to train",
+        "Part 1 of 3: reading the images",
         "Reading: 3 of 9, 0:01:05 left",
     )
     (program := tmp_path / ".python").write_text(
@@ -249,11 +248,10 @@ def test_a_training_tells_of_its_progress_and_of_why_it_failed(page, tmp_path, m
     )
     program.chmod(0o700)
     monkeypatch.setattr("sys.executable", str(program))
-    monkeypatch.setattr("fewcap.review.training.time", SimpleNamespace(monotonic=lambda: 5))
     training = Training(page.bench.source, tmp_path / ".out", {}, pytest.fail)
     training._reader.join()
     state = training.state()
-    assert state["left"] == 10_920 and state["step"] == {"label": "Reading", "done": 3, "total": 9, "left": 65}
+    assert state["part"] == lines[0] and state["step"] == {"label": "Reading", "done": 3, "total": 9, "left": 65}
     assert state["status"] == "failed" and "signal 9" in state["lines"][-1]
 
 

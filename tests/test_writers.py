@@ -19,7 +19,7 @@ CAPTIONS = {"-1.jpg": "A café.", "a.jpg": 'A "dog", here; there.', "a.png": "A 
 
 def write(out, folder, captions, ids=None):
     writer = open_output(out, {name: folder / name for name in captions}, ids)
-    writer.write({name: Draft(captions[name], 0.25) for name in writer.wanted})
+    writer.write({name: Draft(text, 0.25) for name, text in captions.items() if writer.wants(name)}.items, {})
 
 
 def described(folder, captions=None):
@@ -66,7 +66,7 @@ def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
     writer = open_output(tmp_path / "out.csv", {"a.jpg": tmp_path / "a.jpg"})
     (tmp_path / "out.csv").write_text("mine")
     with pytest.raises(FewcapError, match="already exists"):
-        writer.write({"a.jpg": Draft("A dog", 0.25)})
+        writer.write({"a.jpg": Draft("A dog", 0.25)}.items, {})
     assert (tmp_path / "out.csv").read_text() == "mine"
 
 

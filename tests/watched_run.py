@@ -21,7 +21,6 @@ from fewcap import processes
 from fewcap.captioners.words.guided_network import GuidedNetwork
 from fewcap.cli.main import main
 from fewcap.methods.wgm import Wgm
-from fewcap.training.forecast import Forecast
 from fewcap.training.loop import Trainer
 from fewcap.vision.backbone import Backbone
 
@@ -65,7 +64,6 @@ def without_dropout(captioner, mode=True):
 GuidedNetwork.train, Trainer.find_gradients = without_dropout, find_gradients
 before(Trainer, "run_round", begin_round)
 before(Backbone, "embed_pixels", lambda _, pixels: note("read", [zlib.crc32(one.tobytes()) for one in pixels]))
-before(Forecast, "announce", lambda _: notes.with_suffix(".jsonl").write_text(""))  # forget its trial image
 before(Wgm, "best_of_n", lambda *arguments: note("judged", arguments[-1].rows))
 before(Trainer, "run_round", watch_group)
 before(torch.distributed, "destroy_process_group", lambda *_: note("groups", [len(groups)]))

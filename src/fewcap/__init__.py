@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from fewcap import transport
     from fewcap.api import load, suggest, train
     from fewcap.captioners.words.network import WordNetwork as Captioner
+    from fewcap.data.image_files import BadImage
     from fewcap.metrics.scores import score
     from fewcap.model import Model
     from fewcap.parsing import parse
     from fewcap.training.registry import register_captioner
 
 __all__ = [
+    "BadImage",
     "Captioner",
     "Draft",
     "FewcapError",
@@ -38,6 +40,7 @@ _HOMES = {
     "train": "api:train",
     "parse": "parsing:parse",
     "score": "metrics.scores:score",
+    "BadImage": "data.image_files:BadImage",
     "Model": "model:Model",
     "Captioner": "captioners.words.network:WordNetwork",
     "register_captioner": "training.registry:register_captioner",

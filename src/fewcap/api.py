@@ -142,6 +142,7 @@ def load(
     bands: str | Sequence[int] | None = None,
     names: str | None = None,
     forbid: Iterable[str] | None = None,
+    warm_up: bool = False,
 ) -> Model:
     """The model in a run's folder or on the Hugging Face Hub.
 
@@ -149,6 +150,7 @@ def load(
     `base` says where its pretrained captioner's base has.
     `bands` is for rasters whose bands are in another order than those that it was trained on.
     `names` replaces the choice that it was trained with, and `forbid` adds to the words that it may not use.
+    `warm_up` loads and compiles now all that the first caption would.
     """
     places = (None if place is None else os.fspath(place) for place in (backbone, regions))
     parts = ModelParts.load(os.fspath(model), os.fspath(base) if base else None)
@@ -158,7 +160,10 @@ def load(
     if names == "supported" and not parts.checker.names:
         raise FewcapError(f"{model}: this model has learned nothing of names, so it can only guess; train it again")
     checker = replace(parts.checker, policy=policy, forbidden=[*parts.checker.forbidden, *_phrases(forbid)])
-    return Model(replace(parts, checker=checker), *places)
+    loaded = Model(replace(parts, checker=checker), *places)
+    if warm_up:
+        loaded.warm_up()
+    return loaded
 
 
 def _phrases(given: Iterable[str] | None) -> list[str]:

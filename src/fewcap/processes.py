@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
+from fewcap.devices import best_device
 from fewcap.errors import FewcapError
 from fewcap.progress import log
 
@@ -39,7 +40,7 @@ def together() -> Iterator[None]:
         # Imported later, as torch's optimisers do, this module keeps the group in its default arguments. The group's
         # threads then outlive the interpreter, and can abort a finished run.
         importlib.import_module("torch.distributed.nn")
-        state = PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
+        state = PartialState(cpu=best_device().type != "cuda", timeout=PATIENCE)
         count, rank = state.num_processes, state.process_index
         if not joined:
             atexit.register(state.destroy_process_group)

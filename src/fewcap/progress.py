@@ -59,11 +59,3 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
                 log.info("%s: %d of %d, %s left", label, done, total, left)
 
         yield advance
-
-
-def seconds_for(work: Callable[[], object]) -> float:
-    """For a second call, since the first loads and compiles."""
-    work()
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started

@@ -13,7 +13,7 @@ from fewcap.errors import FewcapError
 T = TypeVar("T")
 
 
-def write_atomically(path: Path, data: bytes, like: Path | None = None) -> None:
+def write_atomically(path: Path, data: bytes | Iterable[bytes], like: Path | None = None) -> None:
     """With `like`, the file gets that one's mode and, if this user may give them, its owner and group."""
     partial = path.with_name(f"{_partial_stem(path)}.{os.getpid()}.partial")
     try:
@@ -22,7 +22,7 @@ def write_atomically(path: Path, data: bytes, like: Path | None = None) -> None:
                 shutil.copymode(like, partial)
                 with suppress(OSError, AttributeError):  # Windows has no owners
                     os.chown(partial, like.stat().st_uid, like.stat().st_gid)
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -47,6 +47,11 @@ def rewrite(path: Path, data: bytes) -> None:
         file.truncate()
         os.fsync(file.fileno())
     spare.unlink()
+
+
+def beside(path: Path, ending: str) -> Path:
+    """A hidden name for work towards this file."""
+    return path.with_name(f"{_partial_stem(path)}.{ending}")
 
 
 def discard_partial(path: Path) -> None:

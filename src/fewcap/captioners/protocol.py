@@ -174,11 +174,6 @@ class Captioner(ABC):
         """[tokens]: the losses of RL, where a sample's advantage is its reward less the greedy caption's."""
         raise FewcapError("this captioner cannot learn from rewards; set schedule.rl_rounds = 0")
 
-    @classmethod
-    def trial_seconds(cls, recipe: Recipe, trial: "Trial") -> tuple[float, float]:
-        """For the forecast: about how long a training step takes here, and proposing for one image."""
-        return 0.0, 0.0
-
     def trainable(self) -> dict[str, nn.Parameter]:
         return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
 
@@ -188,14 +183,3 @@ class Captioner(ABC):
         # `to` gathers a recurrent layer's weights into one block again, or cuDNN would warn and do so at every call.
         other.network = copy.deepcopy(self.network).to(next(self.network.parameters()).device)
         return other
-
-
-class Trial(NamedTuple):
-    """The sizes that `trial_seconds` is to try."""
-
-    texts: Sequence[str]
-    general_nodes: int
-    batch_size: int
-    images: int
-    candidates: int
-    cache: FeatureCache

@@ -1,61 +1,69 @@
 """From the files that commands are given to the values that the library takes."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from fewcap.data.folders import list_folder
 from fewcap.data.formats import json_lines, read_captions
 from fewcap.data.formats.columns import USUAL, Columns
-from fewcap.data.images import BadImage
 from fewcap.data.items import join_entries
 from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.data.names import NameIndex
 from fewcap.data.problems import warn_of
-from fewcap.data.survey import look_at
 from fewcap.data.text import read_text
 from fewcap.data.unpacking import image_folder
 from fewcap.errors import FewcapError, naming
 from fewcap.progress import log, some
 
 
-def named_images(paths: list[Path], columns: Columns) -> tuple[dict[str, Path], list[Path]]:
+class NamedImages(Mapping[str, Path]):
+    """It makes a path only when asked, since one takes five times the memory of its name."""
+
+    def __init__(self) -> None:
+        self._folders: dict[str, Path] = {}
+
+    def add(self, name: str, folder: Path) -> None:
+        if (first := self._folders.setdefault(name, folder)) is not folder and first / name != folder / name:
+            raise FewcapError(f"{first / name} and {folder / name} would have one name; give their common folder")
+
+    def __getitem__(self, name: str) -> Path:
+        return self._folders[name] / name
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._folders)
+
+    def __len__(self) -> int:
+        return len(self._folders)
+
+
+def named_images(paths: list[Path], columns: Columns) -> tuple[NamedImages, list[Path]]:
     """Each image by its name in the output, as it was given or relative to its folder; and those folders."""
-    images: dict[str, Path] = {}
+    images = NamedImages()
     paths = [
         image_folder(path, Columns(columns.image) if path.suffix.lower() == ".parquet" else USUAL) for path in paths
     ]
     for path in paths:
         if path.is_dir():
             listing = list_folder(path, columns.exclude)
-            found = {name: path / name for name in listing.images()}
+            for name in listing.images():
+                images.add(name, path)
             warn_of(listing.problems)
         elif path.exists():
-            found = {str(path): path}
+            images.add(str(path), Path())
         else:
             raise FewcapError(f"{path}: no such file or folder")
-        for name, file in found.items():
-            if images.setdefault(name, file) != file:
-                raise FewcapError(f"{images[name]} and {file} would have one name; give their common folder")
     return images, list(dict.fromkeys(path if path.is_dir() else path.parent for path in paths))
-
-
-def sound_images(images: dict[str, Path], bands: str) -> dict[str, Path]:
-    """Those that can be read, with a warning of the others. If none can, that is an error."""
-    thumbnails, problems = look_at(images, bands)
-    if problems and not thumbnails:
-        raise BadImage(images[problems[0].path], problems[0].reason)
-    warn_of(problems)
-    return {name: images[name] for name in thumbnails}
 
 
 def known_fields(
     records: Path | None,
     image_column: str | None,
     columns: tuple[str, ...],
-    images: dict[str, Path],
+    images: Mapping[str, Path],
     encoding: str | None = None,
 ) -> dict[str, dict[str, str]]:
-    """What the file of records says of each image, in the columns that the model was trained with."""
+    """What the file of records says of the images that it has, in the columns that the model was trained with."""
     if records and not columns:
         advice = "for your captions beside the model's, use `fewcap export`"
         raise FewcapError(
@@ -64,7 +72,7 @@ def known_fields(
     if not records:
         if columns:
             log.warning("This model reads %s; give the images' records with --captions FILE", some(columns))
-        return {name: {} for name in images}
+        return {}
     wanted = Columns(image_column, context=columns, with_captions=False, encoding=encoding)
     listed = read_captions(records, wanted, NameIndex(images))
     with naming(records):
@@ -73,7 +81,7 @@ def known_fields(
         raise FewcapError(f"{records}: names none of these images")
     if lacking := [name for name in images if name not in items]:
         log.warning("%s has no row for %s", records, some(lacking))
-    return {name: items[name].context if name in items else {} for name in images}
+    return {name: item.context for name, item in items.items()}
 
 
 def check_drawing(path: Path) -> None:

@@ -1,5 +1,6 @@
 """People's captions for the images that `fewcap caption --edits` is given."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from fewcap.training.captions import REVIEW, read_for_review
 
 
 def peoples_captions(
-    model: Path, folders: list[Path], images: dict[str, Path], captions: Path | None, columns: Columns, edits: Path
+    model: Path, folders: list[Path], images: Mapping[str, Path], captions: Path | None, columns: Columns, edits: Path
 ) -> dict[str, Credited]:
     """From the edits, and from the caption file: that which is given, or the run's, or else the folders' own.
 
@@ -46,5 +47,5 @@ def _place(image: Path, folders: list[Path]) -> Path:
     return folder.resolve() / image.relative_to(folder)
 
 
-def _names(folder: Path, images: dict[str, Path]) -> set[str]:
+def _names(folder: Path, images: Mapping[str, Path]) -> set[str]:
     return {path.relative_to(folder).as_posix() for path in images.values() if path.is_relative_to(folder)}

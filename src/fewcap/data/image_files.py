@@ -1,8 +1,10 @@
 """Opening an image's file, and telling its kind from its first bytes."""
 
+import io
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,10 +18,29 @@ FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "JPEG2000", "AVIF")
 HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """The bytes of an image's file."""
+
+    name: str  # for messages
+    data: bytes = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ImageFile = Path | InMemory
+
+
 class BadImage(FewcapError):
-    def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(f"{path}: cannot read this image ({reason})")
+    """An image that cannot be read. `reason` says why."""
+
+    def __init__(self, name: ImageFile | str, reason: str) -> None:
+        super().__init__(str(name), reason)
         self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}: cannot read this image ({self.reason})"
 
 
 def is_tiff(head: bytes) -> bool:
@@ -35,23 +56,34 @@ def is_deep_png(head: bytes) -> bool:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[tuple[IO[bytes], bytes]]:
+def reading(image: ImageFile) -> Iterator[tuple[IO[bytes], bytes]]:
     """The file, and its first bytes. Whatever goes wrong while it is open is a `BadImage`."""
-    try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode) or not status.st_size:
+    with decoding(image):
+        size = len(image.data) if isinstance(image, InMemory) else _size(image)
+        if not size:
             raise FewcapError("it is empty, or is not a file")
-        check_limit(status.st_size, MAX_IMAGE_BYTES, "bytes")
-        with path.open("rb") as file:
+        check_limit(size, MAX_IMAGE_BYTES, "bytes")
+        with io.BytesIO(image.data) if isinstance(image, InMemory) else image.open("rb") as file:
             head = file.read(HEAD)
             file.seek(0)
             yield file, head
+
+
+@contextmanager
+def decoding(name: ImageFile | str) -> Iterator[None]:
+    try:
+        yield
     except (Image.UnidentifiedImageError, SyntaxError):  # Pillow's readers raise the second for a bad header
-        raise BadImage(path, "unknown format") from None
+        raise BadImage(name, "unknown format") from None
     except MemoryError:
-        raise BadImage(path, "there is not enough memory for its pixels") from None
+        raise BadImage(name, "there is not enough memory for its pixels") from None
     except Exception as error:  # damaged files make the decoders raise errors of many kinds
-        raise BadImage(path, getattr(error, "strerror", None) or str(error).strip() or "damaged") from None
+        raise BadImage(name, getattr(error, "strerror", None) or str(error).strip() or "damaged") from None
+
+
+def _size(path: Path) -> int:
+    status = path.stat()
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0
 
 
 def with_pillow(file: IO[bytes], head: bytes) -> Image.Image:

@@ -9,19 +9,31 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from fewcap.data.digests import content_of, is_excused
-from fewcap.data.image_files import BadImage, is_deep_png, is_jpeg_2000, is_tiff, reading, with_pillow
+from fewcap.data.image_files import (
+    BadImage,
+    ImageFile,
+    decoding,
+    is_deep_png,
+    is_jpeg_2000,
+    is_tiff,
+    reading,
+    with_pillow,
+)
+from fewcap.data.limits import check_size
 from fewcap.data.tones import to_bytes
 
 __all__ = ["BadImage", "ImageSource", "check_images", "content_digest", "open_image", "preview", "thumbnail"]
 
-ImageSource = Path | Image.Image
+ImageSource = ImageFile | Image.Image
 
 
 def open_image(source: ImageSource, side: int | None = None, bands: str = "") -> Image.Image:
     """An upright 8-bit RGB image, with transparent parts on white. A JPEG may be decoded at as little as `side`."""
     if isinstance(source, Image.Image):
-        return _as_rgb(source.copy())
-    if is_excused(source):  # nothing that is computed from this is cached, or is given to the user
+        with decoding(getattr(source, "filename", "") or "a PIL image"):  # which may not have been read yet
+            check_size(*source.size)
+            return _as_rgb(source.copy())
+    if isinstance(source, Path) and is_excused(source):  # nothing computed from this is cached, or given to the user
         return Image.new("RGB", (1, 1), "grey")
     with _opened(source, bands) as image:
         if side:
@@ -46,7 +58,7 @@ def preview(source: ImageSource, side: int, bands: str = "") -> bytes:
     return file.getvalue()
 
 
-def check_images(paths: Iterable[Path]) -> None:
+def check_images(paths: Iterable[ImageFile]) -> None:
     """Read each file's header, so that most bad files are found before any long work."""
     for path in paths:
         with reading(path) as (file, head):
@@ -60,7 +72,7 @@ def content_digest(path: Path) -> str:
 
 
 @contextmanager
-def _opened(path: Path, bands: str) -> Iterator[Image.Image]:
+def _opened(path: ImageFile, bands: str) -> Iterator[Image.Image]:
     with reading(path) as (file, head):
         if is_tiff(head):
             from fewcap.data.rasters import read_tiff  # on use, since its libraries are slow to import

@@ -17,5 +17,7 @@ def check_limit(amount: int, limit: int, unit: str, subject: str = "it") -> None
 
 
 def check_size(width: int, height: int) -> None:
+    if not width * height:
+        raise FewcapError("it has no pixels")
     check_limit(width * height, MAX_PIXELS, "pixels")
     check_limit(max(width, height) // max(min(width, height), 1), MAX_ASPECT, "times the other's length", "one side")

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,41 +14,47 @@ from fewcap.data.outputs.places import check_new_file, is_folder
 from fewcap.data.outputs.text_sidecars import TextSidecars
 from fewcap.errors import FewcapError
 from fewcap.progress import log, some
-from fewcap.storage import json_line, write_atomically
+from fewcap.storage import beside, json_line, write_atomically
 
 SUFFIXES = (".jsonl", ".csv", ".json")
+UNFINISHED = "fewcap-unfinished"
 
 Authors = Mapping[str, Author]  # of the captions that are not the model's
+Drafts = Callable[[], Iterable[tuple[str, Draft]]]  # each call goes through them again, so none need be held
 
 
 class Output:
     """Prints JSON Lines. Its subclasses refuse, when they are made, what they could not write."""
 
-    def __init__(self, images: Mapping[str, Path]) -> None:
-        self.wanted = dict(images)  # those that need a model's caption
+    work: Path | None = None  # a folder in which to keep the captions until all are there
 
-    def write(self, drafts: Mapping[str, Draft], authors: Authors | None = None) -> None:
-        print(_json_lines(_records(drafts, authors or {})), end="")
+    def wants(self, name: str) -> bool:
+        """Whether the image may be given a model's caption."""
+        return True
+
+    def write(self, drafts: Drafts, authors: Authors) -> None:
+        for line in _json_lines(drafts, authors):
+            print(line, end="", flush=True)
 
 
 class FileOutput(Output):
     """A new file: JSON Lines, CSV or COCO results. `ids` is a COCO or Karpathy file that numbers the images."""
 
     def __init__(self, path: Path, images: Mapping[str, Path], ids: Path | None = None) -> None:
-        super().__init__(images)
-        self._path = path
         check_new_file(path, SUFFIXES)
+        self._path, self.work = path, beside(path, UNFINISHED)
         self._ids = coco.listed_ids(ids, list(images)) if ids else {}
 
-    def write(self, drafts: Mapping[str, Draft], authors: Authors | None = None) -> None:
+    def write(self, drafts: Drafts, authors: Authors) -> None:
         check_new_file(self._path, SUFFIXES)  # again, since captioning takes a while
         match self._path.suffix.lower():
             case ".jsonl":
-                write_atomically(self._path, _json_lines(_records(drafts, authors or {})).encode())
+                lines = _json_lines(drafts, authors)
             case ".csv":
-                write_atomically(self._path, _csv(drafts, authors or {}))
+                lines = _csv(drafts, authors)
             case _:
-                write_atomically(self._path, coco.results(_records(drafts, authors or {}), self._ids))
+                lines = coco.results(_records(drafts, authors), self._ids)
+        write_atomically(self._path, (line.encode(errors="backslashreplace") for line in lines))
 
 
 class SidecarOutput(Output):
@@ -56,12 +62,16 @@ class SidecarOutput(Output):
 
     def __init__(self, folder: Path, images: Mapping[str, Path]) -> None:
         self._folder, self._images, sidecars = folder, images, TextSidecars(folder, images)
-        super().__init__({name: path for name, path in images.items() if sidecars.is_free(name, Author.MODEL)})
-        if kept := [name for name in images if name not in self.wanted]:
-            log.info("%d images keep the captions that a person wrote: %s", len(kept), some(kept))
+        self.work = folder / f".{UNFINISHED}"
+        self._kept = dict.fromkeys(name for name in images if not sidecars.is_free(name, Author.MODEL))
+        if self._kept:
+            log.info("%d images keep the captions that a person wrote: %s", len(self._kept), some(list(self._kept)))
 
-    def write(self, drafts: Mapping[str, Draft], authors: Authors | None = None) -> None:
-        captions = {name: Credited([d.caption], (authors or {}).get(name, Author.MODEL)) for name, d in drafts.items()}
+    def wants(self, name: str) -> bool:
+        return name not in self._kept
+
+    def write(self, drafts: Drafts, authors: Authors) -> None:
+        captions = {name: Credited([draft.caption], authors.get(name, Author.MODEL)) for name, draft in drafts()}
         TextSidecars(self._folder, self._images).write(captions)
 
 
@@ -69,34 +79,33 @@ def open_output(out: Path | None, images: Mapping[str, Path], ids: Path | None =
     if ids and not (out and out.suffix.lower() == ".json"):
         raise FewcapError("--ids is for COCO results, so --out must end in .json")
     if out is None:
-        return Output(images)
+        return Output()
     return SidecarOutput(out, images) if is_folder(out) else FileOutput(out, images, ids)
 
 
-def _records(drafts: Mapping[str, Draft], authors: Authors) -> dict[str, dict[str, Any]]:
+def _records(drafts: Drafts, authors: Authors) -> Iterator[tuple[str, dict[str, Any]]]:
     """A confidence of 1 marks a person's caption, so an accepted draft needs a mark of its own."""
-    marks = {name: {SOURCE: author.value} for name, author in authors.items() if author == Author.ACCEPTED}
-    return {name: {**draft.record(), **marks.get(name, {})} for name, draft in drafts.items()}
+    for name, draft in drafts():
+        yield name, draft.record() | ({SOURCE: Author.ACCEPTED.value} if authors.get(name) == Author.ACCEPTED else {})
 
 
-def _json_lines(records: Mapping[str, Mapping[str, Any]]) -> str:
-    return "".join(json_line({"image": name, **record}) + "\n" for name, record in records.items())
+def _json_lines(drafts: Drafts, authors: Authors) -> Iterator[str]:
+    return (json_line({"image": name, **record}) + "\n" for name, record in _records(drafts, authors))
 
 
-def _csv(drafts: Mapping[str, Draft], authors: Authors) -> bytes:
-    file, marked = io.StringIO(), Author.ACCEPTED in authors.values()
-    rows = csv.writer(file, quoting=csv.QUOTE_ALL)  # so that a program that splits at semicolons leaves cells whole
-    file.write(f"image,caption,confidence,{FLAGS}{f',{SOURCE}' * marked}\r\n")
-    for name, draft in drafts.items():
-        mark = [authors.get(name, Author.MODEL).value] * marked
-        rows.writerow(
-            [
-                spreadsheet_name(name),
-                spreadsheet_text(draft.caption),
-                draft.confidence,
-                "; ".join(draft.flag_notes()),
-                *mark,
-            ]
-        )
-    content = file.getvalue()
-    return content.encode("ascii" if content.isascii() else "utf-8-sig", "backslashreplace")  # Excel needs the mark
+def _csv(drafts: Drafts, authors: Authors) -> Iterator[str]:
+    marked = Author.ACCEPTED in authors.values()
+
+    def lines() -> Iterator[str]:
+        for name, draft in drafts():
+            cells = spreadsheet_name(name), spreadsheet_text(draft.caption), draft.confidence
+            mark = [authors.get(name, Author.MODEL).value] * marked
+            # All are quoted, so that a program that splits at semicolons leaves cells whole.
+            csv.writer(line := io.StringIO(), quoting=csv.QUOTE_ALL).writerow(
+                [*cells, "; ".join(draft.flag_notes()), *mark]
+            )
+            yield line.getvalue()
+
+    yield "" if all(map(str.isascii, lines())) else "\ufeff"  # Excel needs the mark
+    yield f"image,caption,confidence,{FLAGS}{f',{SOURCE}' * marked}\r\n"
+    yield from lines()

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fewcap import processes
-from fewcap.captioners.config import CaptionerConfig, Recipe, SearchConfig
+from fewcap.captioners.config import Recipe, SearchConfig
 from fewcap.captioners.images import ImageBatch
 from fewcap.captioners.protocol import Materials
 from fewcap.captioners.words.captioner import WordCaptioner
@@ -163,8 +163,3 @@ class LabelledCaptioner(WordCaptioner):
         captioner = super().restore(saved, own, search, language)
         captioner.labeller = Labeller(**section(tensors, "labels"))
         return captioner
-
-    @classmethod
-    def made_up_inputs(cls, count: int, config: CaptionerConfig, width: int, tokens: int) -> Inputs:
-        labels, inputs = torch.randint(tokens, (count, LABELS)), super().made_up_inputs(count, config, width, tokens)
-        return with_labels(inputs, labels, torch.rand(labels.shape), 0 * labels)

@@ -5,7 +5,6 @@ import logging
 import os
 import secrets
 import signal
-import socket
 import sys
 import threading
 import webbrowser
@@ -18,6 +17,7 @@ from waitress.server import create_server
 from fewcap.data.drafts import Draft
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
+from fewcap.listening import listen
 from fewcap.progress import log
 from fewcap.review.app import make_app
 from fewcap.review.workbench import Workbench
@@ -28,7 +28,7 @@ Finding = Callable[[], tuple[Source, dict[str, Draft]]]
 
 def serve(find: Finding, run: Path | None, port: int, backbone: str | None, browse: bool) -> None:
     """Until it is interrupted."""
-    with _listen(port) as listener, _loaded(find, run, backbone) as bench:
+    with listen(HOST, port) as listener, _loaded(find, run, backbone) as bench:
         secret = secrets.token_hex(16)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a grid's images always queue
         server = create_server(make_app(bench, secret), sockets=[listener], threads=THREADS)
@@ -64,13 +64,6 @@ def _loaded(find: Finding, run: Path | None, backbone: str | None) -> Iterator[W
     finally:
         gc.unfreeze()
         gc.enable()
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server((HOST, port))
-    except OSError as error:
-        raise FewcapError(f"cannot listen on port {port} ({os.strerror(error.errno or 0)}); give --port") from None
 
 
 def _open(address: str, private: Path) -> None:

@@ -22,8 +22,8 @@ from fewcap.progress import EVERY_SECOND
 Kind = Literal["quick", "thorough", "same"]
 
 STEP = re.compile(r"(.+): (\d+) of (\d+), (?:(\d+) days?, )?(\d+):(\d\d):(\d\d) left")
-FORECAST = re.compile(r"(?:about (\d+)|a) (minute|hour|day)s? to ")
-SECONDS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+PART = re.compile(r"Part \d+ of \d+: .+")
+SECONDS = 86_400, 3600, 60, 1
 
 
 def settings_for(kind: Kind, asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,7 +44,7 @@ class Training:
         self.out, self.status, self._then = out, "running", then
         self._lines: list[str] = []
         self._step: dict[str, Any] | None = None
-        self._began, self._expected_end, self._cancelled = time.monotonic(), 0.0, False
+        self._began, self._cancelled = time.monotonic(), False
         self._work = TemporaryDirectory()
         (config := Path(self._work.name) / "settings.json").write_text(json.dumps(_nested(settings)))
         self._process = subprocess.Popen(
@@ -66,13 +66,12 @@ class Training:
         self._process.wait()
 
     def state(self) -> dict[str, Any]:
-        now = time.monotonic()
         return {
             "status": self.status,
             "out": self.out.name,
             "step": self._step,
-            "elapsed": round(now - self._began),
-            "left": round(self._expected_end - now) if self._expected_end else None,
+            "elapsed": round(time.monotonic() - self._began),
+            "part": next(filter(PART.fullmatch, reversed(self._lines)), None),
             "lines": self._lines[-40:],
         }
 
@@ -92,13 +91,11 @@ class Training:
 
     def _hear(self, line: str) -> None:
         if step := STEP.fullmatch(line):
-            left = sum(int(count or 0) * size for count, size in zip(step.groups()[3:], SECONDS.values(), strict=True))
+            left = sum(int(count or 0) * size for count, size in zip(step.groups()[3:], SECONDS, strict=True))
             self._step = {"label": step[1], "done": int(step[2]), "total": int(step[3]), "left": left}
             return
         self._step = None
         self._lines.append(line)
-        if "Expect " in line and (parts := FORECAST.findall(line)):
-            self._expected_end = time.monotonic() + sum(int(count or 1) * SECONDS[unit] for count, unit in parts)
 
 
 def _arguments(source: Source) -> list[str]:

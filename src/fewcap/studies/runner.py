@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 
 from fewcap.data.collection import Item
+from fewcap.devices import best_device
 from fewcap.errors import FewcapError, naming
 from fewcap.progress import log
 from fewcap.report.run_page import run_page
@@ -20,7 +21,7 @@ from fewcap.training import run_folder
 from fewcap.training.job import extract
 from fewcap.training.registry import open_regions
 from fewcap.training.run import Extras, train_into
-from fewcap.vision.backbone import BackboneId, best_device
+from fewcap.vision.backbone import BackboneId
 from fewcap.vision.cache import FeatureCache, backbone_for
 
 

@@ -12,6 +12,7 @@ from fewcap.captioners.images import ImageBatch, Images
 from fewcap.captioners.protocol import Captioner
 from fewcap.data.drafts import Draft
 from fewcap.data.images import content_digest
+from fewcap.devices import best_device
 from fewcap.errors import FewcapError, choose
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts
@@ -25,7 +26,7 @@ from fewcap.selection.writer import Writer
 from fewcap.storage import parse_versioned, prefixed, section, write_atomically, write_json
 from fewcap.training import migrations
 from fewcap.training.registry import PRETRAINED, find_captioner, is_pretrained
-from fewcap.vision.backbone import BackboneId, best_device
+from fewcap.vision.backbone import BackboneId
 from fewcap.vision.cache import Features
 from fewcap.vision.detections import RegionsId
 
@@ -48,6 +49,7 @@ class ModelParts:
     held_out: dict[str, float] | None  # the trial's CIDEr-D, and its count of images
     context: tuple[str, ...] = ()
     pool: Writer | None = None  # in which `writer` is the partner of a pretrained captioner
+    digest: str = ""  # of the description that it was loaded from, which has those of its weights
 
     @property
     def drafter(self) -> Writer:
@@ -141,6 +143,7 @@ class ModelParts:
                 region_count=saved["region_count"],
                 held_out=saved["held_out"],
                 context=tuple(saved["context"]),
+                digest=content_digest(folder / DESCRIPTION),
             )
         except (KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise FewcapError(f"{name}: the model is damaged ({str(error).splitlines()[0]})") from None

@@ -41,6 +41,8 @@ from fewcap.training.state import TrainingState
 WORK = "pool-work"  # a folder in the run's, until the run has finished
 LARGEST_FOLD, SMALLEST_FOLD = 0.4, 0.1  # of the described images; of those to be judged
 LEAST_GAIN, ENOUGH = 0.01, 30  # with less gain on at least so many images, the pretrained captioner is left out
+HOPELESS = 0.75  # of the run's own captioner's score; below that, and with no gain, no more folds are tried
+AMPLE = 600  # captions, from which one pass shows what a fold's pretrained captioner is worth
 
 
 class Fit(NamedTuple):
@@ -110,33 +112,41 @@ class Pooling:
     fit: Callable[[Split, Path], Fit]  # trains the run's own captioner again, with this checkpoint
     read: Callable[[Job, list[Item]], ImageBatch]
 
-    def writer(self, own: Fit, name: str, weights: dict[str, float]) -> Writer:
+    def writer(self, own: Fit, name: str, weights: dict[str, float], kept: bool = True) -> Writer:
         """The pool, with a pretrained captioner that has learned from the same images as `own`."""
         settings, work = pretrained_settings(self.settings), _work(self.out)
+        if not kept and len(own.job.trainer.method.context.described) >= AMPLE:
+            settings = override(settings, {"schedule": {"warm_up_passes": 1}})
         captioner = fine_tune(build_pretrained(own.job, settings), own.job, settings, work / f"{name}.safetensors")
         return pool_of(captioner, settings.decoding.candidates, own.writer, own.job.reranking.examples, weights)
 
     def judge(self, own: Fit, trial: Split, final: Split) -> tuple[dict[str, Any], dict[str, Draft]]:
         """What the cross-validation found, and the pool's drafts for the trial's held-out images."""
-        folds, parts = [trial, *more_folds(trial, final, self.settings)], []
-        for number, split in enumerate(folds):
+        parts, items, refits = [], list[Item](), len(final.described) > len(trial.described)
+        for number, split in enumerate(folds := [trial, *more_folds(trial, final, self.settings)]):
             if not (file := _work(self.out) / f"fold-{number}.json").exists():
                 log.info("Cross-validation, fold %d of %d", number + 1, len(folds))
                 fit = self.fit(split, file.with_name(f"own-{number}.safetensors")) if number else own
-                found = _propose(self.writer(fit, str(number), {}), self.read(fit.job, split.held_out))
-                processes.on_first(write_json, file, found.record())
+                pool = self.writer(fit, str(number), {}, kept=not (number or refits))
+                processes.on_first(write_json, file, _propose(pool, self.read(fit.job, split.held_out)).record())
             parts.append(Candidates.restore(json.loads(file.read_bytes())))
-        candidates, items = Candidates.join(parts), [item for split in folds for item in split.held_out]
-        judged = Judged(candidates, _scores(candidates, items, final.described))
-        order, count = processes.first_one(judged.order()), self.settings.pool.candidates
-        columns = {"pool": order[:, :1], "own": torch.full_like(order[:, :1], count), "pretrained": 0 * order[:, :1]}
-        scores = {name: judged.scores.gather(1, column).mean().item() for name, column in columns.items()}
-        wanted = self.settings.context or self.settings.instruction or not self.settings.pool.optional
-        used = bool(wanted) or len(items) < ENOUGH or scores["pool"] > (1 + LEAST_GAIN) * scores["own"]
-        verdict = {"used": used, "images": len(items), SCORE: scores, "weights": judged.weights()}
+            candidates, items = Candidates.join(parts), items + split.held_out
+            judged = Judged(candidates, _scores(candidates, items, final.described))
+            order = processes.first_one(judged.order())
+            verdict = processes.first_one(self._verdict(judged, order))
+            if not verdict["used"] and verdict[SCORE]["pretrained"] < HOPELESS * verdict[SCORE]["own"]:
+                break
         images, embed = self.read(own.job, trial.held_out), own.job.trainer.method.context.cache.texts
         drafts = own.job.checker(images, own.writer.describe(images, parts[0].take(order[: len(images)])), embed)
-        return processes.first_one(verdict), {item.name: d for item, d in zip(trial.held_out, drafts, strict=True)}
+        return verdict, {item.name: draft for item, draft in zip(trial.held_out, drafts, strict=True)}
+
+    def _verdict(self, judged: Judged, order: torch.Tensor) -> dict[str, Any]:
+        settings, first = self.settings, order[:, :1]
+        columns = {"pool": first, "own": torch.full_like(first, settings.pool.candidates), "pretrained": 0 * first}
+        scores = {name: judged.scores.gather(1, column).mean().item() for name, column in columns.items()}
+        wanted = settings.context or settings.instruction or not settings.pool.optional
+        used = bool(wanted) or len(order) < ENOUGH or scores["pool"] > (1 + LEAST_GAIN) * scores["own"]
+        return {"used": used, "images": len(order), SCORE: scores, "weights": judged.weights()}
 
 
 def tell(verdict: dict[str, Any]) -> str:

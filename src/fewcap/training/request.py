@@ -8,11 +8,11 @@ from typing import Any
 
 from fewcap.config import Changes, flatten, merge, override
 from fewcap.data.collection import Item
+from fewcap.devices import best_device
 from fewcap.errors import choose, naming
 from fewcap.languages.table import GENERIC, detect_language
 from fewcap.training.registry import METHODS, PRETRAINED, find_captioner, find_method, usual_region_count, whole_name
 from fewcap.training.settings import AUTO, Settings, read_corpus, read_settings
-from fewcap.vision.backbone import best_device
 
 PRESETS = dict.fromkeys(["debug", "cpu", "gpu", "paper"])
 # Settings that only a word-level captioner has. Giving one chooses such a captioner, alone.
@@ -89,4 +89,5 @@ def _with_whole_names(asked: Changes) -> dict[str, Any]:
 
 
 def usual_preset() -> str:
-    return "cpu" if best_device().type == "cpu" else "gpu"
+    """A laptop's MPS does a CPU's work sooner, and is not given a large GPU's."""
+    return "cpu" if best_device().type in ("cpu", "mps") else "gpu"

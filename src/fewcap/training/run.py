@@ -25,13 +25,13 @@ from fewcap.storage import write_atomically, write_json
 from fewcap.training import captions, curves, drafting, history, parts, pooling
 from fewcap.training import run_folder as folder
 from fewcap.training.evaluation import PER_IMAGE, SCORE, HeldOut
-from fewcap.training.forecast import forecast
 from fewcap.training.job import Job, extract, nearest_captions, prepare, read_features
 from fewcap.training.parts import ModelParts
 from fewcap.training.registry import open_regions
 from fewcap.training.settings import Settings, read_corpus
 from fewcap.training.stage_scores import full_report
 from fewcap.training.summary import RunSummary
+from fewcap.training.workload import workload
 from fewcap.vision.cache import FeatureCache, Features
 
 
@@ -89,28 +89,42 @@ class Run:
         for notice in [*outlook(split), *self._cut_captions()]:
             log.warning("%s", notice)
         if not (out / folder.TRIAL).exists():
-            forecast(self.images, [split, self.final][: 1 + self.refits], self.settings, self.cache).announce()
+            workload(self.images, self.final, self.settings, self.cache).announce()
+            self._begin("trial")
             trial = self._try({"method": self.settings.method, "images": counts})
             processes.on_first(write_json, out / folder.TRIAL, trial)
         metrics = folder.read_metrics(out, folder.TRIAL)
         if self.refits and not (out / parts.DESCRIPTION).exists():
-            log.info("Training again, on all %d described images", len(self.final.described))
+            self._begin("final")
             job = self._repeat(self.final, _kept(metrics), out / folder.FINAL_CHECKPOINT)
             processes.on_first(self._model(job, metrics, "final").save, out)
 
         model = ModelParts.load(str(out))
         if self.settings.write_captions and not (out / captions.CAPTIONS).exists():
+            self._begin("captions")
             left = [item for item in split.undescribed + split.unseen if (self.images / item.name).exists()]
             drafts = self._write(model, sorted(left, key=lambda item: item.name)).drafts
             if self.extras.source:
                 processes.on_first(captions.write_for_review, out, self.extras.source, drafts)
             processes.on_first(captions.write_drafts, out / captions.CAPTIONS, drafts)
         if split.test:
+            self._begin("test")
             drafts, guesses = self._write(model, split.test)
             metrics.update(self._score(drafts, "test", captions.TEST_CAPTIONS))
             metrics["test_guessing"] = {SCORE: drafting.cider(guesses, split.test)}
         processes.on_first(self._write_page, metrics)
         processes.on_first(write_json, out / folder.METRICS, metrics)
+
+    def _begin(self, part: str) -> None:
+        every = {
+            "trial": ("reading the images, and training a trial model", True),
+            "pool": ("cross-validating the pretrained captioner", self.settings.pool.captioner),
+            "final": (f"training again, on all {len(self.final.described)} described images", self.refits),
+            "captions": ("writing the captions", self.settings.write_captions),
+            "test": ("captioning the test images", self.split.test),
+        }
+        names = [name for name, (_, wanted) in every.items() if wanted]
+        log.info("Part %d of %d: %s", names.index(part) + 1, len(names), every[part][0])
 
     def _write_page(self, metrics: dict[str, Any]) -> None:
         if not self.extras.report:
@@ -164,6 +178,7 @@ class Run:
         metrics["names"] = best.checker.policy if best.checker.names and not best.checker.names.rare else None
         drafts: dict[str, Draft] = {}
         if self.settings.pool.captioner:
+            self._begin("pool")
             metrics["pool"], drafts = self._pooling(metrics).judge(_fit(best), split, self.final)
             metrics["notes"] = [pooling.tell(metrics["pool"])]
             log.info("%s", *metrics["notes"])

@@ -15,6 +15,7 @@ from fewcap.data.collection import Item
 from fewcap.data.images import content_digest
 from fewcap.data.lost import Roll, roll_of
 from fewcap.data.splits import Split
+from fewcap.devices import best_device
 from fewcap.errors import FewcapError, naming
 from fewcap.progress import log, some
 from fewcap.storage import discard_partial, parse_versioned, write_json
@@ -22,7 +23,7 @@ from fewcap.training import curves, migrations
 from fewcap.training.captions import CAPTIONS, HELD_OUT_CAPTIONS, REVIEW, TEST_CAPTIONS
 from fewcap.training.request import Request
 from fewcap.training.settings import AUTO, Settings
-from fewcap.vision.backbone import Backbone, BackboneId, best_device
+from fewcap.vision.backbone import Backbone, BackboneId
 from fewcap.vision.cache import backbone_for
 
 OLDEST_VERSION, FORMAT_VERSION = 8, 9

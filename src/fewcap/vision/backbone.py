@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from fewcap.data.images import ImageSource, content_digest, open_image
 from fewcap.errors import FewcapError
 from fewcap.hub import find_folder, load_pretrained, load_tokenizer
-from fewcap.vision.int8 import quantise_layers
+from fewcap.vision.kernels import quicken
 from fewcap.vision.pipeline import run_through
 from fewcap.vision.precision import EXACT, choose_precision
 from fewcap.vision.preprocessing import configuration_files, fit, longest_side, normalise, read_configuration, squashes
@@ -32,10 +32,6 @@ TOWERS = {
     "siglip": ("SiglipVisionModel", "SiglipTextModel"),
     "clip": ("CLIPVisionModelWithProjection", "CLIPTextModelWithProjection"),
 }
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 @dataclass(frozen=True)
@@ -172,8 +168,7 @@ class Backbone:
         options: dict[str, Any] = {"dtype": self._dtype, "attn_implementation": "sdpa"}
         options |= {"projection_dim": self.width} if self._family == "clip" else {}
         tower = load_pretrained(class_name, self._folder, self.id.name, "backbone", **options).to(self.device)
-        if self.id.precision == "int8":
-            quantise_layers(next(module for name, module in tower.named_modules() if name.endswith("encoder")))
+        quicken(next(module for name, module in tower.named_modules() if name.endswith("encoder")), self.id.precision)
         return tower
 
 

@@ -16,14 +16,15 @@ from fewcap import processes
 from fewcap.batching import chunks
 from fewcap.data.cache_root import cache_root
 from fewcap.data.images import ImageSource
+from fewcap.devices import best_device
 from fewcap.errors import FewcapError
 from fewcap.progress import progress
 from fewcap.storage import write_atomically
-from fewcap.vision.backbone import GRID, Backbone, best_device, pool_cells
+from fewcap.vision.backbone import GRID, Backbone, pool_cells
 from fewcap.vision.detections import FACTS, Detections, RegionSource
 from fewcap.vision.keys import image_keys
 from fewcap.vision.pipeline import GPU_BATCH
-from fewcap.vision.precision import EXACT
+from fewcap.vision.precision import PRECISIONS
 from fewcap.vision.store import ArrayStore
 from fewcap.vision.views import strong_view, weak_view
 
@@ -210,9 +211,11 @@ def fill(
 
 
 def backbone_for(name: str, images: Sequence[Path], bands: str = "") -> Backbone:
-    """In the device's quickest precision, unless the cache holds most of these images only in the exact one."""
+    """In the device's usual precision, unless the cache holds most of these images only in another that it can run."""
     backbone = Backbone(name, device=best_device(), bands=bands)
-    quick, exact = (FeatureCache(backbone, precision).missing(images) for precision in (None, EXACT))
-    if processes.first_one(2 * exact < len(images) and exact < quick):
-        return Backbone(name, backbone.id.revision, backbone.device, EXACT, bands=bands)
-    return backbone
+    missing = {one: FeatureCache(backbone, one).missing(images) for one in (backbone.id.precision, *PRECISIONS)}
+    fullest = min(missing, key=missing.__getitem__)
+    precision = processes.first_one(fullest if 2 * missing[fullest] < len(images) else backbone.id.precision)
+    if precision == backbone.id.precision:
+        return backbone
+    return Backbone(name, backbone.id.revision, backbone.device, precision, bands=bands)

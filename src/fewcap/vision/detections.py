@@ -66,6 +66,7 @@ class RegionSource(ABC):
     id: RegionsId
     width: int
     classes: Sequence[str] = ()  # none where regions have no labels
+    by_name = False  # whether regions are looked up by a file's name, so that a new image has none
 
     def __init__(self, count: int) -> None:
         self.count = count

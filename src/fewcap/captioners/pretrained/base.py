@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 
 from fewcap.data.images import content_digest
+from fewcap.devices import best_device
 from fewcap.errors import FewcapError
 from fewcap.hub import find_folder, load_pretrained, quietly
-from fewcap.vision.backbone import best_device
 from fewcap.vision.precision import choose_precision
 
 USUAL, USUAL_BASE = "vlm", "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -91,11 +91,10 @@ class Base:
     def family(self) -> Family:
         return FAMILIES.get(self.config.model_type, Family())
 
-    @cached_property
+    @property
     def dtype(self) -> torch.dtype:
-        """Of the decoder, which is trained through and so is never in int8."""
-        halved = choose_precision(self.id.precision, self.device, "decoder") == "bfloat16"
-        return torch.bfloat16 if halved else torch.float32
+        """Int8 is only for the tower's products, since the decoder is trained through."""
+        return torch.bfloat16 if self.id.precision == "bfloat16" else torch.float32
 
     @cached_property
     def model(self) -> Any:

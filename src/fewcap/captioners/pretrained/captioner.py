@@ -11,9 +11,10 @@ from fewcap.batching import chunks
 from fewcap.captioners.config import Recipe, SearchConfig
 from fewcap.captioners.images import ImageBatch
 from fewcap.captioners.pretrained import presets
+from fewcap.captioners.pretrained.adapters import Adapter
 from fewcap.captioners.pretrained.base import Base, BaseId
 from fewcap.captioners.pretrained.check import check_fit
-from fewcap.captioners.pretrained.decoder import Adapter, Decoder, Row, token_values
+from fewcap.captioners.pretrained.decoder import Decoder, Row, token_values
 from fewcap.captioners.pretrained.prompts import Requests, Template
 from fewcap.captioners.pretrained.search import Hypothesis, Limits, Strategy, beams, samples, search
 from fewcap.captioners.pretrained.tower import Tower
@@ -21,7 +22,7 @@ from fewcap.captioners.protocol import Candidate, Captioner, Materials, Sampling
 from fewcap.config import Changes
 from fewcap.languages.generic import Language
 
-AT_ONCE = 12  # images whose captions are written together
+AT_ONCE = 32  # images whose captions are written together
 WIDEST = 100  # choices for a sampled token
 
 
@@ -32,7 +33,7 @@ class PretrainedCaptioner(Captioner):
     def __init__(self, base: Base, rank: int, requests: Requests, limits: Limits) -> None:
         self.base, self.rank, self.requests, self.limits = base, rank, requests, limits
         self.tower, self.template, self._decoder = Tower(base), Template(base), Decoder(base, rank)
-        self.network = self._decoder.new_adapter()
+        self.network = self._decoder.adapted.new_adapter()
 
     @classmethod
     def defaults(cls) -> Changes:
@@ -100,7 +101,7 @@ class PretrainedCaptioner(Captioner):
         return token_values(self._decoder.log_probs(rows), [caption for row in rows for caption in row.captions])
 
     def _rows(self, images: ImageBatch, texts: Sequence[Sequence[str]]) -> list[Row]:
-        self._decoder.wear(self.network)
+        self._decoder.adapted.wear(self.network)
         return [
             Row(self.template.prompt(request), image, [self.template.encode(text) for text in some])
             for request, image, some in zip(self.requests(images), self.tower.tokens(images), texts, strict=True)

@@ -1,17 +1,19 @@
 """Writing captions, by beam search or by sampling. An image's captions share one cache of its prompt.
 
-Axes: B images that are not yet done, w captions of each that are still being written, k choices of a next token.
+Axes: w captions of an image that are still being written, S tokens that it has kept.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from fewcap.captioners.pretrained.decoder import Decoder, Ids, Row
+from fewcap.captioners.pretrained.attention import Memory
+from fewcap.captioners.pretrained.decoder import Decoder, Ids, Row, in_parts
 
 SPARE = 8  # choices beyond those wanted, since some may be refused as loops
 
@@ -71,59 +73,57 @@ def samples(top_k: int, temperature: float) -> Strategy:
     return draw
 
 
-@torch.no_grad()
+@dataclass
+class _Image:
+    start: int  # its prompt's length
+    memory: Memory
+    visible: Tensor  # [w, S]
+    captions: list[Hypothesis] = field(default_factory=lambda: [Hypothesis((), 0.0)])
+    ended: list[Hypothesis] = field(default_factory=list)
+
+    def take(self, choices: Sequence[Choice], ends: Callable[[int], bool]) -> None:
+        old, self.captions, parents = self.captions, [], []
+        for parent, token, value in choices:
+            new = Hypothesis((*old[parent].tokens, token), old[parent].log_prob + value)
+            (self.ended if ends(token) else self.captions).append(new)
+            parents += [] if ends(token) else [parent]
+        self.visible = torch.cat([self.visible[parents], torch.eye(len(parents), dtype=torch.bool)], dim=1)
+
+
 def search(
     decoder: Decoder, rows: Sequence[Row], count: int, k: int, strategy: Strategy, limits: Limits, end: int, never: Ids
 ) -> tuple[list[list[Hypothesis]], Tensor]:
     """`count` captions for each row, and the log-probabilities of any captions that the rows came with."""
-    from transformers import DynamicCache
-
-    read = decoder.read(rows, cache := DynamicCache())
-    device, states, visible = read.last.device, read.last[:, None], read.is_prompt[:, None]
-    starts = read.is_prompt.sum(1, keepdim=True)
-    done: list[list[Hypothesis]] = [[] for _ in rows]
-    active, captions = list(range(len(rows))), [[Hypothesis((), 0.0)] for _ in rows]
-    for step in range(limits.length):
-        log_probs = decoder.predict(states)
-        log_probs[..., [*never, *[end] * (step == 0)]] = -torch.inf
-        best = log_probs.topk(min(k + SPARE, log_probs.shape[2] - len(never) - 1))
-        kept, parents, following = [], [], []
-        for place, (values, tokens) in enumerate(zip(best.values.tolist(), best.indices.tolist(), strict=True)):
-            open_, ended = captions[place], done[active[place]]
-            choices = [_choices(n, old, tokens[n], values[n], limits) for n, old in enumerate(open_)]
-            going = []
-            for parent, token, value in strategy(choices, open_, count - len(ended)):
-                new = Hypothesis((*open_[parent].tokens, token), open_[parent].log_prob + value)
-                if token == end or step + 1 == limits.length:
-                    ended.append(new)
-                else:
-                    going.append((parent, new))
-            if going:
-                kept.append(place)
-                parents.append([parent for parent, _ in going])
-                following.append([new for _, new in going])
-        if not kept:
-            break
-        index, width = torch.tensor(kept, device=device), max(map(len, parents))
-        if len(kept) < len(active):
-            cache.batch_select_indices(index)
-        active, captions, starts = [active[place] for place in kept], following, starts[index]
-        origins = torch.tensor([_widened(some, width) for some in parents], device=device)
-        last = torch.tensor([_widened([new.tokens[-1] for new in some], width) for some in following], device=device)
-        itself = torch.eye(width, dtype=torch.bool, device=device).expand(len(kept), -1, -1)
-        visible = torch.cat([visible[index[:, None], origins], itself], dim=2)
-        states = decoder.run(decoder.embed(last), (starts + step).expand(-1, width), visible, cache)
-    return done, read.log_probs
+    memories = [Memory(max(row.size, len(row.prompt) + count * limits.length)) for row in rows]
+    active = images = [
+        _Image(len(row.prompt), memory, torch.ones(1, len(row.prompt), dtype=torch.bool))
+        for row, memory in zip(rows, memories, strict=True)
+    ]
+    with decoder.adapted.merged():
+        reads = [decoder.read(rows[part], memories[part]) for part in in_parts(rows)]
+        states = torch.cat([read.last for read in reads])
+        for step in range(limits.length):
+            log_probs = decoder.predict(states)
+            log_probs[:, [*never, *[end] * (step == 0)]] = -torch.inf
+            best = log_probs.topk(min(k + SPARE, log_probs.shape[1] - len(never) - 1))
+            found, last = zip(best.indices.tolist(), best.values.tolist(), strict=True), step + 1 == limits.length
+            for image in active:
+                each = enumerate(zip(image.captions, islice(found, len(image.captions)), strict=True))
+                choices = [_choices(number, caption, *next_, limits) for number, (caption, next_) in each]
+                chosen = strategy(choices, image.captions, count - len(image.ended))
+                image.take(chosen, lambda token, last=last: last or token == end)  # type: ignore[misc]
+            if not (active := [image for image in active if image.captions]):
+                break
+            tokens = [caption.tokens[-1] for image in active for caption in image.captions]
+            positions = [image.start + step for image in active for _ in image.captions]
+            states = decoder.step(tokens, positions, [one.visible for one in active], [one.memory for one in active])
+    return [image.ended for image in images], torch.cat([read.log_probs for read in reads])
 
 
 def _choices(number: int, caption: Hypothesis, tokens: list[int], values: list[float], limits: Limits) -> list[Choice]:
     looping = limits.looping(caption.tokens)
     every = [Choice(number, token, value) for token, value in zip(tokens, values, strict=True)]
     return [choice for choice in every if choice.token not in looping] or every
-
-
-def _widened(values: list[int], width: int) -> list[int]:
-    return values + values[:1] * (width - len(values))
 
 
 def _longest_repeat(tokens: Ids) -> int:

@@ -16,7 +16,7 @@ from fewcap.captioners.pretrained.base import SIDE, Base
 from fewcap.data.cache_root import cache_root
 from fewcap.data.images import open_image
 from fewcap.vision.cache import FORMAT_VERSION, Original, fill, image_keys
-from fewcap.vision.int8 import quantise_layers
+from fewcap.vision.kernels import quicken
 from fewcap.vision.pipeline import run_through
 from fewcap.vision.store import ArrayStore
 from fewcap.vision.views import strong_view, weak_view
@@ -75,8 +75,8 @@ class Tower:
     @cached_property
     def _model(self) -> Any:
         model = self.base.model
-        if self.base.id.precision == "int8" and self.base.family.measured:
-            quantise_layers(model.get_encoder("image").encoder)
+        if self.base.family.measured:
+            quicken(model.get_encoder("image").encoder, self.base.id.precision)
         return model
 
 

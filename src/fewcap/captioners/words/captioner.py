@@ -6,20 +6,18 @@ from functools import lru_cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fewcap import processes
 from fewcap.batching import chunks
 from fewcap.captioners.config import CaptionerConfig, Recipe, SearchConfig, Tokens
 from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Candidate, Captioner, Materials, Reward, Sampling, Targets, TokenValues, Trial
+from fewcap.captioners.protocol import Candidate, Captioner, Materials, Reward, Sampling, Targets, TokenValues
 from fewcap.captioners.words import decoding, presets
 from fewcap.captioners.words.guidance import steer_toward
 from fewcap.captioners.words.inputs import Inputs
 from fewcap.captioners.words.losses import TokenReward, cross_entropies, self_critical_losses
 from fewcap.captioners.words.network import WordNetwork
-from fewcap.captioners.words.timing import time_network
 from fewcap.captioners.words.treebank import TreebankVocabulary
 from fewcap.captioners.words.vocabulary import END, UNKNOWN, Caption, Vocabulary
 from fewcap.config import Changes
@@ -150,16 +148,6 @@ class WordCaptioner(Captioner):
 
     def rewarded_losses(self, inputs: Inputs, reward: TokenReward, samples: int) -> Tensor:
         return self_critical_losses(self.network, inputs, reward, samples, self.search.max_length)[0]
-
-    @classmethod
-    def trial_seconds(cls, recipe: Recipe, trial: Trial) -> tuple[float, float]:
-        return time_network(cls.architecture, cls.made_up_inputs, recipe, trial)
-
-    @classmethod
-    def made_up_inputs(cls, count: int, config: CaptionerConfig, width: int, tokens: int) -> Inputs:
-        """Of the right shapes, for timing."""
-        real, boxes = torch.ones(count, config.rows, dtype=torch.bool), torch.rand(count, config.rows, 4).sort().values
-        return Inputs(torch.rand(count, config.rows, width), boxes, real)
 
     def _replay(self, inputs: Inputs, captions: Sequence[Caption]) -> TokenValues:
         scores, predicted = decoding.replay(self.network, inputs, captions)

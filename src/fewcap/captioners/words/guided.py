@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import torch
 
-from fewcap.captioners.config import CaptionerConfig, Recipe
+from fewcap.captioners.config import Recipe
 from fewcap.captioners.images import ImageBatch
 from fewcap.captioners.protocol import Materials
 from fewcap.captioners.words import presets
@@ -79,7 +79,3 @@ class GuidedCaptioner(WordCaptioner):
 
     def inputs(self, images: ImageBatch) -> Inputs:
         return Inputs.of(torch.cat([images.reading.place, images.reading.probabilities], dim=1))
-
-    @classmethod
-    def made_up_inputs(cls, count: int, config: CaptionerConfig, width: int, tokens: int) -> Inputs:
-        return Inputs.of(torch.rand(count, PLACE + tokens))

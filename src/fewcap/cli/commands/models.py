@@ -1,5 +1,6 @@
 """The commands that use a trained model."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -58,21 +59,43 @@ def caption(
     ] = None,
 ) -> None:
     """Caption images with a trained model, a JSON line for each."""
+    from fewcap import processes
+    from fewcap.cli.captioning import Captioning
+
     columns = Columns.of(image_column, caption_column, None, encoding, exclude, bands)
-    images, folders = files.named_images(paths, columns)
-    writer = open_output(out, images, ids)
-    peoples = peoples_captions(Path(model), folders, images, captions, columns, edits) if edits else {}
-    drafts = {name: Draft(found.texts[0], 1.0) for name, found in peoples.items()}
-    banned = read_text(forbid, encoding) if forbid else None
-    captioner = fewcap.load(
-        model, backbone=backbone, base=base, regions=regions, bands=bands, names=names, forbid=banned
-    )
-    records = None if edits and not captioner.context_columns else captions
-    context = files.known_fields(records, image_column, captioner.context_columns, images, encoding)
-    others = {name: path for name, path in writer.wanted.items() if name not in drafts}
-    if others := files.sound_images(others, captioner.bands):
-        drafts.update(zip(others, captioner.draft(others.values(), [context[name] for name in others]), strict=True))
-    writer.write({name: drafts[name] for name in images if name in drafts}, {n: c.author for n, c in peoples.items()})
+    with processes.together():
+        images, folders = processes.on_first(files.named_images, paths, columns)
+        writer = processes.on_first(open_output, out, images, ids)
+        peoples = peoples_captions(Path(model), folders, images, captions, columns, edits) if edits else {}
+        banned = read_text(forbid, encoding) if forbid else None
+        loaded = fewcap.load(
+            model, backbone=backbone, base=base, regions=regions, bands=bands, names=names, forbid=banned
+        )
+        records = None if edits and not loaded.context_columns else captions
+        context = files.known_fields(records, image_column, loaded.context_columns, images, encoding)
+        given = {name: Draft(found.texts[0], 1.0) for name, found in peoples.items()}
+        Captioning(loaded, images, context, given, writer).finish({name: c.author for name, c in peoples.items()})
+
+
+def serve(
+    model: ModelName,
+    host: Annotated[
+        str, Option(help="The address to listen on. Anyone who can reach it can use the model.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    max_megabytes: Annotated[int, Option(min=1, help="The largest request.")] = 32,
+    bands: Bands = None,
+    names: Names = None,
+    forbid: Forbid = None,
+    backbone: MovedBackbone = None,
+    base: MovedBase = None,
+) -> None:
+    """Caption the images that are uploaded to POST /caption."""
+    from fewcap.service import server
+
+    banned = read_text(forbid) if forbid else None
+    load = partial(fewcap.load, model, backbone=backbone, base=base, bands=bands, names=names, forbid=banned)
+    server.serve(load, host, port, max_megabytes * 1_000_000)
 
 
 def explain(
@@ -88,8 +111,8 @@ def explain(
     """Draw an image's graph, a caption's, and the transport between them."""
     files.check_drawing(out)
     loaded = fewcap.load(model, backbone=backbone, base=base)
-    [context] = files.known_fields(captions, image_column, loaded.context_columns, {str(image): image}, None).values()
-    found = loaded.explain(image, caption, context)
+    context = files.known_fields(captions, image_column, loaded.context_columns, {str(image): image}, None)
+    found = loaded.explain(image, caption, context.get(str(image)))
     write_atomically(out, (found.svg() if out.suffix.lower() == ".svg" else found.html()).encode())
     output.print_explanation(found.caption, found.distance, found.unsupported, found.left_out)
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -18,11 +18,12 @@ from fewcap.progress import some
 _COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})")
 
 
-def results(records: Mapping[str, Mapping[str, Any]], ids: Mapping[str, str | int]) -> bytes:
-    rows = [
-        {"image_id": ids.get(name, _id_in(name) or name), "file_name": name, **row} for name, row in records.items()
-    ]
-    return ("[" + ",\n ".join(map(json.dumps, rows)) + "]\n").encode()
+def results(records: Iterable[tuple[str, Mapping[str, Any]]], ids: Mapping[str, str | int]) -> Iterator[str]:
+    yield "["
+    for number, (name, record) in enumerate(records):
+        row = {"image_id": ids.get(name, _id_in(name) or name), "file_name": name, **record}
+        yield ",\n " * bool(number) + json.dumps(row)
+    yield "]\n"
 
 
 def listed_ids(path: Path, names: list[str]) -> dict[str, str | int]:

@@ -64,6 +64,8 @@ def _tables(path: Path) -> list[Path]:
 class BottomUp(RegionSource):
     """An image's id is its file's name without the extension, or the number that this ends with."""
 
+    by_name = True
+
     def __init__(self, path: Path, count: int, entries: Mapping[str, Any]) -> None:
         super().__init__(count)
         self.name, self._entries, self._warned = str(path), entries, False

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from fewcap.batching import chunks
 from fewcap.data.images import ImageSource, content_digest, open_image
+from fewcap.devices import best_device
 from fewcap.errors import FewcapError
 from fewcap.hub import find_folder, load_pretrained, load_tokenizer
-from fewcap.vision.backbone import best_device
 from fewcap.vision.detections import RegionsId, RegionSource
 from fewcap.vision.keys import keys_of
 from fewcap.vision.pipeline import run_through

@@ -26,9 +26,8 @@ function showOffer({ counts, run }, running) {
   $("cancel").disabled = !running;
 }
 
-function showProgress({ step: part, left, elapsed }) {
-  const whole = left === null ? "Working out how long it will take" : left > 0 ? `Up to about ${duration(left)} left` : "It is taking longer than expected";
-  fill("time-left", `${whole}. It has run for ${duration(elapsed)}.`);
+function showProgress({ step: part, part: whole, elapsed }) {
+  fill("time-left", `${whole ?? "Starting"}. It has run for ${duration(elapsed)}.`);
   fill("step", part ? `${part.label}: ${part.done.toLocaleString("en")} of ${part.total.toLocaleString("en")}, with ${duration(part.left)} left of this step` : "Working…");
   if (part) $("progress").value = part.done / part.total;
   else $("progress").removeAttribute("value");

@@ -1,0 +1,77 @@
+"""LoRA adapters on the base's language model: by `peft` for training, and merged into its weights for writing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fewcap.vision.kernels import FrozenLinear, linear_layers
+
+
+class Adapter(nn.Module):
+    """One set of LoRA weights, by `peft`'s names. A teacher and its student have one each, and share the decoder."""
+
+    def __init__(self, weights: dict[str, Tensor]) -> None:
+        super().__init__()
+        for name, weight in weights.items():
+            *path, leaf = name.split(".")
+            holder: nn.Module = self
+            for part in path:
+                if not hasattr(holder, part):
+                    holder.add_module(part, nn.Module())
+                holder = holder.get_submodule(part)
+            holder.register_parameter(leaf, nn.Parameter(weight.detach().float().clone()))
+
+
+class Adapted:
+    """A network that wears one adapter at a time."""
+
+    def __init__(self, network: nn.Module, rank: int) -> None:
+        from peft import LoraConfig, inject_adapter_in_model
+
+        places = [(parent, name) for parent, name, _ in linear_layers(network)]
+        names = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
+        inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=names), network)
+        self._network, self._layers = network, {place: getattr(*place) for place in places}
+        for layer in self._layers.values():
+            layer.cast_input_dtype_enabled = False  # autocast does it
+        self._untrained = {name: weight.detach() for name, weight in network.named_parameters() if "lora_" in name}
+        self.worn: Adapter | None = None
+        self._merged: dict[tuple[Any, str], FrozenLinear] = {}
+        self._merged_from = torch.empty(0)
+
+    def new_adapter(self) -> Adapter:
+        return Adapter(self._untrained)
+
+    def wear(self, adapter: Adapter) -> None:
+        if adapter is not self.worn:
+            for name, weight in adapter.named_parameters():
+                self._network.get_submodule(name.removesuffix(".weight")).weight = weight
+            self.worn = adapter
+
+    @contextmanager
+    def merged(self) -> Iterator[None]:
+        """Within it each layer is one product, and no gradient passes."""
+        assert self.worn
+        with torch.no_grad():
+            weights = nn.utils.parameters_to_vector(self.worn.parameters()).cpu()
+            if not torch.equal(weights, self._merged_from):
+                self._merged.clear()
+                self._merged, self._merged_from = {at: _merge(layer) for at, layer in self._layers.items()}, weights
+            try:
+                _install(self._merged)
+                yield
+            finally:
+                _install(self._layers)
+
+
+def _merge(layer: Any) -> FrozenLinear:
+    plain = layer.get_base_layer()
+    return FrozenLinear((plain.weight + layer.get_delta_weight("default")).to(plain.weight.dtype), plain.bias)
+
+
+def _install(layers: dict[tuple[Any, str], Any]) -> None:
+    for (parent, name), layer in layers.items():
+        setattr(parent, name, layer)

@@ -1,0 +1,63 @@
+"""The decoder's attention. A batch's tokens stand in one row with no padding, and each image's attend only to its own.
+
+So no image's arithmetic depends on its batch, which in bfloat16 would be enough to change captions.
+
+Axes: T new tokens of an image, S those that it has kept, H heads, D their width.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+BY_IMAGES = "fewcap_by_images"
+
+
+class Memory:
+    """An image's keys and values in each layer, with room for so many tokens. With no room, none is kept."""
+
+    def __init__(self, room: int = 0) -> None:
+        self._room, self._layers = room, dict[nn.Module, Tensor]()
+
+    def add(self, layer: nn.Module, keys: Tensor, values: Tensor, end: int) -> tuple[Tensor, Tensor]:
+        """Write [1, H, T, D] of each so that they stop at `end`, and give all up to there."""
+        if not self._room:
+            return keys, values
+        if (kept := self._layers.get(layer)) is None:
+            kept = self._layers[layer] = keys.new_empty(2, *keys.shape[:2], self._room, keys.shape[3])
+        all_keys, all_values = kept[:, :, :, :end]
+        all_keys[:, :, -keys.shape[2] :], all_values[:, :, -keys.shape[2] :] = keys, values
+        return all_keys, all_values
+
+
+class Part:
+    """An image's tokens in one pass."""
+
+    def __init__(self, visible: Tensor, memory: Memory, like: Tensor) -> None:
+        """`visible` [T, S + T] says what each may attend to."""
+        self.memory = memory
+        self.mask = torch.zeros(visible.shape, dtype=_dtype(like)).masked_fill(~visible, -torch.inf).to(like.device)
+
+
+def attend(
+    layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, _: Any, *, parts: Sequence[Part], **options: Any
+) -> tuple[Tensor, None]:
+    """For `transformers`' `AttentionInterface`."""
+    sizes, found = [len(part.mask) for part in parts], []
+    each = zip(parts, *(whole.to(_dtype(query)).split(sizes, 2) for whole in (query, key, value)), strict=True)
+    with torch.autocast(query.device.type, enabled=False):
+        for part, queries, keys, values in each:
+            keys, values = part.memory.add(layer, keys, values, part.mask.shape[1])
+            found.append(
+                F.scaled_dot_product_attention(
+                    queries, keys, values, part.mask, scale=options.get("scaling"), enable_gqa=True
+                )
+            )
+    return torch.cat(found, 2).to(query.dtype).transpose(1, 2), None
+
+
+def _dtype(like: Tensor) -> torch.dtype:
+    """A CPU's fused attention is quicker in float32."""
+    return torch.float32 if like.device.type == "cpu" else like.dtype

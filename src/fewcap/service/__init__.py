@@ -1,0 +1,1 @@
+"""`fewcap serve`: a model behind HTTP."""
