@@ -96,8 +96,7 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
 def _fit_checker(context: Context, reranking: Reranking, split: Split, settings: Settings) -> Checker:
     names, familiarity, described = None, None, context.described.images
     if parser := reranking.image_parser:
-        examples = Images(described.features, parser, torch.tensor(described.examples))  # read as a new image will be
-        names = Names.fit(context.language, context.examples, examples.reading(described.examples).similarity)
+        names = Names.fit(context.language, context.examples, described.reading(described.examples).similarity)
         familiarity = Familiarity.fit(parser.evidence, context.collection[len(described.examples) :])
     return Checker(
         language=context.language,
@@ -146,9 +145,8 @@ def _fit_context(
         )
         refined = find_method(settings.method).refine(matcher, summaries[examples], features.undescribed)
         matcher = processes.first_one(refined)
-    described = Images(features.described, matcher.image_parser if matcher else None, examples)
-    own = described.batch(examples.tolist())
     if matcher:
+        own = Images(features.described, matcher.image_parser, examples).batch(examples.tolist())
         words = [word for node in general.values() for word in node.words]
         usage = Usage.fit([text for group in texts for text in group] + corpus, words) if config.usage_cost else None
         reranking = Reranking.fit(config, matcher, known, own, collection, cache.texts, usage)
@@ -156,6 +154,7 @@ def _fit_context(
             pairs = [(item.context, item.captions) for item in split.described]
             fields = KnownFields.fit(language, pairs, [item.context for item in split.undescribed])
             reranking = replace(reranking, fields=fields)
+    described = Images(features.described, reranking.image_parser, examples)  # `Reranking.fit` may change the parser
     undescribed = Images(features.undescribed, reranking.image_parser)
     return Context(
         described=Pairs(described, texts),
@@ -164,7 +163,7 @@ def _fit_context(
         matcher=reranking.matcher,
         general=general,
         collection=collection,
-        sample=undescribed.batch(others) if others else own,
+        sample=undescribed.batch(others) if others else described.batch(examples.tolist()),
         cache=cache,
         examples=known,
         language=language,
