@@ -1,6 +1,7 @@
 """Quicker ways to run a frozen `transformers` network on a CPU, by PyTorch's own oneDNN kernels."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -52,6 +53,32 @@ class FrozenLinear(nn.Module):
             return nn.functional.linear(inputs, self._weight, self._bias)
         after, form = ("gelu", "tanh") if self._gelu else ("none", "")
         return torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, after, [], form)
+
+
+class PassingLinear(nn.Module):
+    """A frozen layer through which the gradient passes, by a second copy of its weights."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return _Product.apply(inputs, *self._both_ways)
+
+    @cached_property
+    def _both_ways(self) -> tuple[FrozenLinear, FrozenLinear]:
+        return FrozenLinear(self.weight, self.bias), FrozenLinear(self.weight.T.contiguous(), None)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, onward: FrozenLinear, back: FrozenLinear) -> Tensor:
+        context.back = back
+        return onward(inputs)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.back(gradient.contiguous()), None, None
 
 
 def _attend_by_heads(

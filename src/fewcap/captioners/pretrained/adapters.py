@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fewcap.vision.kernels import FrozenLinear, linear_layers
+from fewcap.vision.kernels import FrozenLinear, PassingLinear, linear_layers
+from fewcap.vision.precision import is_x86
 
 
 class Adapter(nn.Module):
@@ -37,6 +38,10 @@ class Adapted:
         self._network, self._layers = network, {place: getattr(*place) for place in places}
         for layer in self._layers.values():
             layer.cast_input_dtype_enabled = False  # autocast does it
+            if layer.weight.dtype == torch.bfloat16 and is_x86(
+                layer.weight.device
+            ):  # in float32 it costs too much memory
+                layer.base_layer = PassingLinear(layer.base_layer)
         self._untrained = {name: weight.detach() for name, weight in network.named_parameters() if "lora_" in name}
         self.worn: Adapter | None = None
         self._merged: dict[tuple[Any, str], FrozenLinear] = {}

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 BY_IMAGES = "fewcap_by_images"
+FEW = 32  # tokens; with more, plain products in bfloat16 are twice as quick on a CPU as its fused attention
 
 
 class Memory:
@@ -46,16 +47,24 @@ def attend(
 ) -> tuple[Tensor, None]:
     """For `transformers`' `AttentionInterface`."""
     sizes, found = [len(part.mask) for part in parts], []
+    scale, halved = options.get("scaling") or query.shape[3] ** -0.5, query.dtype != _dtype(query)
     each = zip(parts, *(whole.to(_dtype(query)).split(sizes, 2) for whole in (query, key, value)), strict=True)
     with torch.autocast(query.device.type, enabled=False):
         for part, queries, keys, values in each:
             keys, values = part.memory.add(layer, keys, values, part.mask.shape[1])
-            found.append(
-                F.scaled_dot_product_attention(
-                    queries, keys, values, part.mask, scale=options.get("scaling"), enable_gqa=True
-                )
-            )
-    return torch.cat(found, 2).to(query.dtype).transpose(1, 2), None
+            if halved and len(part.mask) > FEW:
+                found.append(_by_products(*(x.to(query.dtype) for x in (queries * scale, keys, values, part.mask))))
+            else:
+                fused = F.scaled_dot_product_attention(queries, keys, values, part.mask, scale=scale, enable_gqa=True)
+                found.append(fused.to(query.dtype))
+    return torch.cat(found, 2).transpose(1, 2), None
+
+
+def _by_products(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """Heads that share their keys go through one product."""
+    scores = queries.reshape(keys.shape[1], -1, keys.shape[3]) @ keys[0].mT
+    weights = (scores.view(-1, *mask.shape) + mask).softmax(2).view_as(scores)
+    return (weights @ values[0]).view(*queries.shape[:3], -1)
 
 
 def _dtype(like: Tensor) -> torch.dtype:
