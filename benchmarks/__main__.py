@@ -12,9 +12,11 @@ import transformers
 from benchmarks.features import captioning, features, precision, texts
 from benchmarks.materials import Materials
 from benchmarks.parsing import parsing
+from benchmarks.pretrained import candidates, fine_tuning, folder, tower
 from benchmarks.review import review
 from benchmarks.rounds import rounds
 from benchmarks.scorers import reward, scores
+from benchmarks.service import serving, streaming
 from benchmarks.size import size, size_described
 from benchmarks.startup import startup
 from benchmarks.transport import transport
@@ -22,18 +24,21 @@ from fewcap.progress import log
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 QUICK = transport, scores, reward, parsing, features, precision, texts, rounds, captioning, startup, review
-STAGES = {stage.__name__: stage for stage in (*QUICK, size, size_described)}
+LONG = tower, candidates, folder, fine_tuning, serving, streaming, size, size_described
+STAGES = {stage.__name__: stage for stage in (*QUICK, *LONG)}
 
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     quick = [stage.__name__ for stage in QUICK]
-    parser.add_argument("--only", nargs="+", choices=STAGES, default=quick, help="by default, all but the sizes")
+    parser.add_argument("--only", nargs="+", choices=STAGES, default=quick, help="by default, the quick ones")
     parser.add_argument("--data", type=Path, help="holds flickr8k/ and coco_scores/; without it, scenes are drawn")
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE, help="a SigLIP model")
     parser.add_argument("--offline", action="store_true", help="build the backbone from its config, at random")
     parser.add_argument("--scale", type=float, default=1.0, help="of each stage's size; the targets are for 1")
     parser.add_argument("--preset", help="of the runs that are trained")
+    parser.add_argument("--base", default="vlm", help="the pretrained captioner")
+    parser.add_argument("--run", type=Path, help="one of the default, to use in place of training another")
     asked = parser.parse_args(arguments)
 
     transformers.logging.set_verbosity_error()
@@ -44,7 +49,7 @@ def main(arguments: list[str]) -> int:
     agreed = True
     with TemporaryDirectory() as work:
         backbone = None if asked.offline else asked.backbone
-        materials = Materials(Path(work), asked.data, backbone, asked.scale, asked.preset)
+        materials = Materials(Path(work), asked.data, backbone, asked.scale, asked.preset, asked.base, asked.run)
         for row in (row for name in asked.only for row in STAGES[name](materials)):
             target = row.target + ("" if row.met else ", **missed**")
             finding = row.check.finding + ("" if row.check.passed else ", **FAILED**")

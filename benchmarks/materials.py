@@ -29,6 +29,8 @@ class Materials:
     backbone_name: str | None = DEFAULT_BACKBONE  # None for one of that size, with random weights
     scale: float = 1.0  # of every benchmark's size
     preset: str | None = None
+    base: str = "vlm"  # the pretrained captioner
+    run: Path | None = None  # one of the default, with no context columns
 
     def count(self, full: int) -> int:
         return max(3, round(self.scale * full))
@@ -81,6 +83,15 @@ class Materials:
         folder = self.write_folder("training", self.training)
         options = {"preset": self.preset, "backbone": self.backbone, "config": {"write_captions": False}}
         return fewcap.train(folder, out=self.work / "model", captioner="guided", **options)
+
+    @cached_property
+    def default(self) -> Path:
+        """A run of the pool."""
+        if not self.run:
+            config = {"write_captions": False, "pool": {"captioner": self.base, "optional": False, "judged": 1}}
+            options = {"preset": self.preset, "backbone": self.backbone, "config": config}
+            fewcap.train(self.write_folder("pooled", self.training), out=self.work / "default", **options)
+        return self.run or self.work / "default"
 
     @cached_property
     def scored(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
