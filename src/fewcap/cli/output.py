@@ -77,13 +77,15 @@ def print_run(folder: Path) -> None:
     print(f"Model: {folder}")
 
 
-def print_demo(folder: Path, without: dict[str, Any], with_undescribed: dict[str, Any], examples: list[str]) -> None:
-    counts = with_undescribed["images"]
+def print_demo(folder: Path, supervised: dict[str, Any], default: dict[str, Any], examples: list[str]) -> None:
+    counts = default["images"]
     print("These scenes are synthetic: the scores show the method at work, and say nothing of your images.\n")
     print("\n".join(examples))
-    described = counts["described"] + counts["held_out"]
-    print(f"\nAoANet's CIDEr-D on {counts['test']} test scenes, with {described} described:")
-    print(f"  without the undescribed images (supervised)  {without['test']['CIDEr-D']:6.1f}")
-    label = f"with the {counts['undescribed']} undescribed images (wgm)"
-    print(f"  {label:45}{with_undescribed['test']['CIDEr-D']:6.1f}")
+    print(f"\nCIDEr-D on {counts['test']} test scenes, with {default['final_described']} described:")
+    rows = {
+        "AoANet, on those alone (supervised)": supervised,
+        f"fewcap train, with {counts['undescribed']} undescribed too (wgm)": default,
+    }
+    for label, metrics in rows.items():
+        print(f"  {label:48}{metrics['test']['CIDEr-D']:6.1f}")
     print(f"\nThe model, its captions and the scenes are in {folder}; open {folder / 'report.html'} to see them")

@@ -38,10 +38,8 @@ class Adapted:
         self._network, self._layers = network, {place: getattr(*place) for place in places}
         for layer in self._layers.values():
             layer.cast_input_dtype_enabled = False  # autocast does it
-            if layer.weight.dtype == torch.bfloat16 and is_x86(
-                layer.weight.device
-            ):  # in float32 it costs too much memory
-                layer.base_layer = PassingLinear(layer.base_layer)
+            if layer.weight.dtype == torch.bfloat16 and is_x86(layer.weight.device):
+                layer.base_layer = PassingLinear(layer.base_layer)  # in float32 it would cost too much memory
         self._untrained = {name: weight.detach() for name, weight in network.named_parameters() if "lora_" in name}
         self.worn: Adapter | None = None
         self._merged: dict[tuple[Any, str], FrozenLinear] = {}

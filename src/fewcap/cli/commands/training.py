@@ -38,7 +38,7 @@ def demo(
     preset: Preset = None,
     backbone: Backbone = None,
 ) -> None:
-    """Train on synthetic scenes, with and without the undescribed ones."""
+    """Train on synthetic scenes, beside a captioner that sees only the described ones."""
     from fewcap.demo.run import run_demo
 
     output.print_demo(out, *run_demo(out, preset, backbone))
