@@ -1,16 +1,27 @@
 """The captions of similar images, as candidates and as a signal."""
 
+import json
+import random
+from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
-from conftest import batch_like, candidates_of
+from conftest import batch_like, candidates_of, quick_train
 
-from fewcap.languages.table import ENGLISH
+from fewcap.captioners.config import CaptionerConfig
+from fewcap.captioners.words.aoanet import AoANet
+from fewcap.captioners.words.captioner import WordCaptioner
+from fewcap.captioners.words.inputs import Inputs
+from fewcap.captioners.words.vocabulary import Vocabulary
+from fewcap.languages.table import ENGLISH, GENERIC
 from fewcap.selection.config import DecodingConfig
 from fewcap.selection.examples import Examples
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.retrieval import Retrieval
+from fewcap.selection.selector import Selector
+from fewcap.training.captions import read_drafts
 
 
 def sentence(*numbers):
@@ -37,7 +48,12 @@ def test_an_example_offers_its_most_typical_caption_that_can_be_written():
     usual, near, odd = sentence(*range(9)), sentence(*range(7), 20, 21), sentence(*range(30, 39))
     groups = [[odd, near, usual], [usual], [usual], *([sentence(100 + n)] for n in range(5))]
     retrieval = Retrieval.fit(Examples(groups, ENGLISH), 1 - torch.eye(8))
-    assert retrieval.offers(0, lambda _: True)[0] == usual and retrieval.offers(0, usual.__ne__)[0] == near
+    retrieval = replace(
+        retrieval, examples=replace(retrieval.examples, captions=[retrieval.examples.captions[0], *groups[3:]])
+    )
+    image = batch_like(torch.eye(6)[:1])
+    for writable, offered in ((lambda _: True, usual), (usual.__ne__, near), (lambda _: False, usual)):
+        assert retrieval.propose(image, 1, writable) == [[offered]]
 
 
 def test_an_image_like_one_example_gets_the_wording_that_examples_of_its_kind_prefer():
@@ -78,3 +94,50 @@ def test_retrieval_gives_way_where_the_distance_knows_an_images_own_caption(seen
 def test_rare_words_are_kept_where_retrieval_is_trusted(trust, needed):
     retrieval = Retrieval(Examples([["a caption"]], ENGLISH), trust)
     assert Reranking(DecodingConfig(), None, retrieval).trusts_retrieval == needed
+
+
+def test_an_example_shares_its_weight_as_its_tf_idf_words_give():
+    groups = [[sentence(*torch.randint(20, (6,)).tolist()) for _ in range(2)] for _ in range(12)]
+    bags = [Counter(" ".join(group).split()) for group in groups]
+    rarity = {word: np.log(12 / count) for word, count in Counter(word for bag in bags for word in bag).items()}
+    vectors = np.array([[bag[word] * weight for word, weight in rarity.items()] for bag in bags])
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    wanted = (vectors @ vectors.T) ** 4
+    wanted[wanted < np.sort(wanted)[:, [-8]]] = 0
+    np.testing.assert_allclose(Examples(groups, ENGLISH).sharing, wanted / wanted.sum(1, keepdims=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("limit", [24, 15])
+def test_beams_and_retrieved_captions_that_fit_are_proposed_with_one_likelihood(limit):
+    texts = [sentence(*range(20 * n, 20 * n + size)) for n, size in enumerate([16, 12, 13, 9, 5, 6])]
+    vocabulary, inputs = Vocabulary.build(texts, 1), Inputs.of(torch.randn(1, 2, 4))
+    network = AoANet(CaptionerConfig(width=8, heads=1, grid=1), 4, len(vocabulary)).eval()
+    network.is_content[2:] = 1
+    captioner = WordCaptioner(network, vocabulary, DecodingConfig(max_length=limit), GENERIC)
+    captioner.inputs, images = lambda _: inputs, batch_like([[1.0] * 4 + [0] * 2])
+    found = Selector({}, {}, fit(texts, 1 - torch.eye(6))).propose(captioner, images, 16)
+    assert (texts[0] in found.texts) == (limit > 16)
+    assert set(found.texts) > set(texts[1:4]) and max(len(text.split()) for text in found.texts) <= limit
+    scored = captioner.log_probs(images, found.texts)
+    means = -scored.sums() / torch.tensor(scored.lengths)
+    assert found.mean_nll[0].tolist() == pytest.approx(means.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("free", "config", "kept"), [(False, {}, True), (False, {"min_word_count": 2}, False), (True, {}, False)]
+)
+def test_only_formulas_keep_their_rare_words_and_only_the_examples(scenes, tmp_path, free, config, kept):
+    """Each caption ends in a name that no other has."""
+    rows = [json.loads(line) for line in scenes.captions.read_text().splitlines()]
+    draw, words = random.Random(0), "red blue old wet tall dog cat boat tree road lake bird car hill".split()
+    for number, row in enumerate(rows):
+        formula = f"a {words[number % 2]} boat on a {words[number % 2 + 8]} in the sun near"
+        text = " ".join(draw.sample(words, 9)) if free else formula
+        row["captions"] = [f"{text} pier{number}"] * bool(row["captions"])
+    (tmp_path / "captions.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    config = {**config, "refit": False, "schedule": {"warm_up_passes": 1, "passes": 1}}
+    quick_train(scenes.images, tmp_path / "captions.jsonl", tmp_path / "run", described=20, config=config)
+    owners = {f"pier{number}": row["image"] for number, row in enumerate(rows)}
+    said = owners.keys() & json.loads((tmp_path / "run/model.json").read_text())["vocabulary"]["words"]
+    scored = {name for part in ("held_out", "test") for name in read_drafts(tmp_path / f"run/{part}_captions.jsonl")}
+    assert len(said) == 16 * kept and not any(owners[name] in scored for name in said)

@@ -22,7 +22,6 @@ class GraphConfig(Config):
     parser: Literal["basic", "full", "smooth"] = "smooth"
     fit_steps: Count = 500  # of the image parser's network
     general_words: Switch = True
-    caption_match: Weight = 0.7  # the weight of the backbone's score in any `CaptionSimilarity`
     image_nodes: Count = 12
     dimensions: Count = 192
     whitening: Share = 0.5

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.graphs.caption_similarity import MAX_SCORE, CaptionSimilarity
 from fewcap.graphs.neighbourhood import Chains, Neighbourhood, Position
 from fewcap.languages.graph import Kind
 
 SHARPNESS = (2.0, 4.0)  # of the softmax over standardised similarities to captions and to images
-RIDGE, SHARED_RIDGE = 0.7, 0.3  # `CaptionSimilarity` smooths too, so it leaves less for a ridge to do
+RIDGE = 0.7
+MAX_SCORE = 15.0  # standard deviations; bounds an image that is unlike the whole collection
 FLOOR = 0.003  # added to a frequency before its logarithm
 PLACE = 64  # dimensions
 
@@ -56,7 +56,6 @@ class Evidence:
     positions: Tensor | None = None  # [2, E, ...]: the examples' own and diffused positions
     neighbourhood: Neighbourhood | None = None
     chains: Chains | None = None
-    caption_similarity: CaptionSimilarity | None = None  # replaces the examples' weights, and no node's evidence
 
     def centred(self, summaries: Tensor) -> Tensor:
         return F.normalize(summaries[:, 0], dim=1) - self.centre
@@ -74,7 +73,7 @@ class Evidence:
             *_nearest(cosines, is_own, self._shares),
             *_nearest(centred @ self._caption_vectors.T, is_own[:, self.owners], self._mentions),
         ]
-        similarity = _regress(kernel := cosines + 1, self._inverse, own)
+        similarity = _regress(cosines + 1, self._inverse, own)
         scores = (centred @ self.probes.mT).clamp(-MAX_SCORE, MAX_SCORE)
         columns = [
             20 * images @ self.node_embeddings.T,
@@ -87,7 +86,7 @@ class Evidence:
         place = F.pad(centred[:, :PLACE], (0, max(0, PLACE - centred.shape[1])))
         if self.neighbourhood and self.traits is not None and self.positions is not None:
             position = self.neighbourhood.locate(summaries)
-            similarity = _regress(kernel := self._kernel(position), self._position_inverse, own)
+            similarity = _regress(self._kernel(position), self._position_inverse, own)
             regressed, lengths = similarity @ self._shares, self.probes[2].norm(dim=1).clamp_min(1e-6)
             columns += [
                 *self.traits.T,
@@ -101,9 +100,6 @@ class Evidence:
             ]
             place = (position.own + position.diffused)[:, :PLACE]
         evidence = torch.stack([column.float().expand_as(prior) for column in columns], dim=2)
-        if self.caption_similarity:
-            regressed = _regress(kernel, self._shared_inverse, own)
-            similarity = self.caption_similarity.weigh(regressed, centred).masked_fill(is_own, 0)
         return Gathered(evidence, similarity, PLACE**0.5 * F.normalize(place, dim=1))
 
     @cached_property
@@ -131,23 +127,19 @@ class Evidence:
 
     @cached_property
     def _inverse(self) -> Tensor:
-        return self._invert(None, RIDGE)
+        return self._invert(None)
 
     @cached_property
     def _position_inverse(self) -> Tensor:
-        return self._invert(self.positions, RIDGE)
+        return self._invert(self.positions)
 
-    @cached_property
-    def _shared_inverse(self) -> Tensor:
-        return self._invert(self.positions, SHARED_RIDGE)
-
-    def _invert(self, positions: Tensor | None, ridge: float) -> Tensor:
+    def _invert(self, positions: Tensor | None) -> Tensor:
         """Of the kernel among the examples' positions or, with none, their directions."""
         if positions is None:
             kernel = self._directions @ self._directions.T + 1
         else:
             kernel = self._kernel(Position(positions[0], positions[1], self.examples))
-        return torch.linalg.inv(kernel + ridge * torch.eye(len(kernel)))
+        return torch.linalg.inv(kernel + RIDGE * torch.eye(len(kernel)))
 
     def _kernel(self, position: Position) -> Tensor:
         assert self.positions is not None and self.chains

@@ -7,10 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from fewcap.errors import FewcapError
-from fewcap.graphs.caption_similarity import CaptionSimilarity
 from fewcap.graphs.convolution import fit_convolution
 from fewcap.graphs.distance import Clouds, Convolution, Distances, GraphConfig, embed_graphs, wasserstein
 from fewcap.graphs.evidence import Evidence
@@ -66,20 +64,6 @@ class GraphMatcher:
         sentences = [[space.locate(graph) for graph in group] for group in graphs]
         return replace(matcher, convolution=fit_convolution(images, sentences, space, parser.evidence.kinds, config))
 
-    def with_caption_similarity(
-        self, sharing: Tensor, captions: Sequence[Sequence[str]], collection: Tensor, embed: EmbedTexts
-    ) -> "GraphMatcher":
-        """From each example's captions, which this puts through the backbone."""
-        each, evidence = (
-            F.normalize(embed([text for group in captions for text in group]), dim=1),
-            self.image_parser.evidence,
-        )
-        means = torch.stack([group.mean(0) for group in each.split([len(group) for group in captions])])
-        found = CaptionSimilarity.fit(sharing, means, evidence.centred(collection), self.config.caption_match)
-        return replace(
-            self, image_parser=replace(self.image_parser, evidence=replace(evidence, caption_similarity=found))
-        )
-
     @cached_property
     def node_of(self) -> Callable[[str], int]:
         """Gives the node that a lower-case word names, or -1."""
@@ -134,7 +118,6 @@ class GraphMatcher:
             ("image_parser", self.image_parser),
             ("image_parser", evidence),
             ("neighbourhood", evidence.neighbourhood),
-            ("caption_similarity", evidence.caption_similarity),
         ]
         return {
             f"{prefix}.{field.name}": value.contiguous().clone()
@@ -150,10 +133,7 @@ class GraphMatcher:
         stored, nearby = section(tensors, "image_parser"), section(tensors, "neighbourhood")
         own = {field.name: stored.pop(field.name) for field in fields(ImageParser) if field.name in stored}
         neighbourhood = Neighbourhood(**nearby) if nearby else None
-        captions = CaptionSimilarity(**found) if (found := section(tensors, "caption_similarity")) else None
-        evidence = Evidence(
-            **stored, neighbourhood=neighbourhood, chains=CHAINS.get(config.parser), caption_similarity=captions
-        )
+        evidence = Evidence(**stored, neighbourhood=neighbourhood, chains=CHAINS.get(config.parser))
         space = NodeSpace(names, **section(tensors, "nodes"))
         return cls(space, ImageParser(evidence, **own), config, language, **section(tensors, "matcher"))
 

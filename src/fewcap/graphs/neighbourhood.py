@@ -74,10 +74,10 @@ class Neighbourhood:
 
     def locate(self, summaries: Tensor) -> Position:
         """A member is located as a new image is: by its neighbours, without itself."""
-        weights = self._weights(own := self.own_position(summaries))
+        weights = self._weights(own := self._own_position(summaries))
         return Position(own, F.normalize(weights @ self.diffused, dim=1), weights @ self.members @ self.to_pooled)
 
-    def own_position(self, summaries: Tensor) -> Tensor:
+    def _own_position(self, summaries: Tensor) -> Tensor:
         centred = F.normalize(F.normalize(summaries, dim=2) - self.centre, dim=2)
         return F.normalize(centred.flatten(1) @ self.axes, dim=1)
 

@@ -45,11 +45,8 @@ class Method:
 
     @classmethod
     def defaults(cls) -> Changes:
-        """What it changes in its captioner's defaults, under any preset.
-
-        A baseline is never replaced by its warm-up. Retrieval that learns from self-training's beams gets worse.
-        """
-        return {"fallback": False, "decoding": {"learned_likeness": 0.0}, "wgm": {"shortlist": 0, "settle": False}}
+        """What it changes in its captioner's defaults, under any preset. A baseline never falls back."""
+        return {"fallback": False, "wgm": {"shortlist": 0}}
 
     @classmethod
     def preset(cls, name: str) -> Changes:

@@ -9,7 +9,7 @@ from fewcap.captioners.images import ImageBatch, Images
 from fewcap.captioners.protocol import Targets
 from fewcap.methods.base import Method
 from fewcap.progress import progress
-from fewcap.selection.writer import CHUNK, Writer
+from fewcap.selection.writer import CHUNK
 
 T = TypeVar("T")
 
@@ -18,14 +18,9 @@ class PseudoLabelling(Method):
     uses_undescribed = True
     pseudo_labels: dict[int, str]  # of the round's images
 
-    def label(
-        self, student: Writer, images: Sequence[int], choose: Callable[[ImageBatch], list[str]], size: int = CHUNK
-    ) -> None:
-        """Choose the round's pseudo-labels, `size` images at a time. The student's selector learns from them."""
+    def label(self, images: Sequence[int], choose: Callable[[ImageBatch], list[str]], size: int = CHUNK) -> None:
+        """Choose the round's pseudo-labels, `size` images at a time."""
         self.pseudo_labels = choose_for_each(self.context.undescribed, images, choose, size)
-        student.selector = student.selector.taught(
-            self.context.undescribed.batch(images), list(self.pseudo_labels.values())
-        )
 
     def targets(self, images: Sequence[int]) -> Targets:
         """Each image's pseudo-label, to be learned from any of its views."""

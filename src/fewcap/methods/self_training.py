@@ -10,7 +10,7 @@ from fewcap.selection.writer import Writer
 
 class SelfTraining(PseudoLabelling):
     def begin_round(self, teacher: Writer, student: Writer, images: Sequence[int]) -> None:
-        self.label(student, images, lambda batch: [best.text for [best] in teacher.captioner.propose(batch, 1)])
+        self.label(images, lambda batch: [best.text for [best] in teacher.captioner.propose(batch, 1)])
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         return {"own captions": self.targets(images)}

@@ -63,10 +63,8 @@ class Wgm(PseudoLabelling):
         if self.config.estimator != "best-of-n":
             return
         selector = teacher.selector.without("graph").weighted(likelihood=self.config.likelihood)
-        if selector.retrieval and self.config.settle:
-            selector = selector.with_retrieval(selector.retrieval.among(self.context.undescribed.batch(images)))
         choose = partial(self.best_of_n, teacher.captioner, selector, teacher.selector.weights["graph"])
-        self.label(student, images, choose, SHORTLISTED if self.shortlist else CHUNK)
+        self.label(images, choose, SHORTLISTED if self.shortlist else CHUNK)
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         if self.config.estimator == "best-of-n":

@@ -16,7 +16,6 @@ class WgmConfig(Config):
     proposals: Literal["samples", "beams"] = "beams"  # where best-of-n's candidates come from
     samples: Annotated[Count, Field(ge=2)] = 16  # candidates for each image, shared among its views
     shortlist: Natural = 3  # of those, how many best-of-n parses, having ranked them by a rough W; 0 for all
-    settle: Switch = True  # whether the round's images may correct what is retrieved for each other
     guidance: Weight = 0.0  # how strongly the image's graph steers best-of-n's samples
     top_k: Natural = 4  # best-of-n samples from this many likeliest words; 0 for all
     temperature: Positive = 0.7  # of best-of-n's samples

@@ -1,9 +1,6 @@
 """The settings of proposing captions and reranking them."""
 
 from dataclasses import dataclass
-from typing import Annotated
-
-from pydantic import Field
 
 from fewcap.captioners.config import SearchConfig
 from fewcap.config import Config, Count, Rate, Switch, Weight
@@ -14,8 +11,6 @@ class DecodingConfig(SearchConfig):
     candidates: Count = 16  # among which the graph distance and the signals below choose
     likelihood: Weight = 0.5  # the weight of a candidate's mean negative log-likelihood
     precedent: Weight = 0.6  # the weight of its agreement with the captions retrieved from similar images
-    consensus: Switch = True  # whether that is judged phrase by phrase, where captions are formulas
-    learned_likeness: Annotated[Weight, Field(le=2)] = 0.7  # there, how far pseudo-labels correct what is retrieved
     flaw_cost: Weight = 1.0  # for each fault of wording
     usage_cost: Weight = 0.2  # the weight of a noun that its preposition or verb seldom takes
     synonym_cost: Weight = 1.0  # for two names of one thing

@@ -5,7 +5,7 @@ Axes: E examples.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -13,11 +13,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fewcap.captioners.words.vocabulary import frequent
 from fewcap.languages.generic import Language
 from fewcap.metrics.cider import CiderD
 
 NEAREST = 8
 SHARING = 4  # the power of two examples' cosine; so high that free captions share next to nothing
+FORMULAS = 1.0  # the least predictability of such captions; free ones give 0.1 or 0.2
+BLANK = "rareword"
 
 
 @dataclass(frozen=True)
@@ -53,19 +56,26 @@ class Examples:
         scores, shares = self.cider(texts, similarity)
         return (scores @ shares).mean().item()
 
-    @cached_property
-    def cosines(self) -> Tensor:
-        """[E, E], between their captions' TF-IDF words."""
-        return (self._vectors @ self._vectors.T).fill_diagonal_(1)
+    def are_formulas(self, similarity: Tensor) -> bool:
+        """Whether they are a few sentences, used again and again. Rare words are blanked, as they may fill a slot."""
+        counts = Counter(word for group in self.sentences for words in group for word in words)
+        common = set(frequent(counts, 2))
+        blanked = [
+            [" ".join(w if w in common else BLANK for w in words) for words in group] for group in self.sentences
+        ]
+        firsts = [group[0] for group in self.captions]
+        return replace(self, captions=blanked).predictability(firsts, similarity) >= FORMULAS
 
     @cached_property
     def sharing(self) -> Tensor:
-        """[E, E]: how each shares its weight with the examples whose captions use nearly the same words."""
-        return _shared(self.cosines)
-
-    def sharing_of(self, texts: Sequence[str]) -> Tensor:
-        """[texts, E]: how each would share its weight. One with none of the examples' telling words shares none."""
-        return _shared(self._tf_idf([self.words(text) for text in texts]) @ self._vectors.T)
+        """[E, E]: how each shares its weight with the examples whose captions have nearly the same TF-IDF words."""
+        bags = [Counter(word for words in group for word in words) for group in self.sentences]
+        frequencies = Counter(word for bag in bags for word in bag)
+        columns, counts = {word: n for n, word in enumerate(frequencies)}, torch.zeros(len(bags), len(frequencies))
+        for row, bag in zip(counts, bags, strict=True):
+            row[[columns[word] for word in bag]] = torch.tensor([*bag.values()], dtype=row.dtype)
+        vectors = F.normalize(counts * (len(self) / torch.tensor([*frequencies.values()])).log(), dim=1)
+        return F.normalize(nearest_only((vectors @ vectors.T).fill_diagonal_(1) ** SHARING), p=1, dim=1)
 
     def cosines_among(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, texts], by their TF-IDF words and pairs of words. One that no example has is as rare as can be."""
@@ -84,27 +94,6 @@ class Examples:
     def _scorer(self) -> CiderD:
         return CiderD(self.sentences)
 
-    @cached_property
-    def _bags(self) -> list[list[str]]:
-        return [[word for words in group for word in words] for group in self.sentences]
-
-    @cached_property
-    def _columns(self) -> tuple[dict[str, int], Tensor]:
-        """Each word's column, and the columns' inverse document frequencies."""
-        frequencies = Counter(word for bag in self._bags for word in dict.fromkeys(bag))
-        return {word: n for n, word in enumerate(frequencies)}, (
-            len(self) / torch.tensor([*frequencies.values()])
-        ).log()
-
-    @cached_property
-    def _vectors(self) -> Tensor:
-        return self._tf_idf(self._bags)
-
-    def _tf_idf(self, bags: Sequence[Sequence[str]]) -> Tensor:
-        columns, rarity = self._columns
-        known = (torch.tensor([columns[word] for word in bag if word in columns], dtype=torch.long) for bag in bags)
-        return F.normalize(torch.stack([bag.bincount(minlength=len(columns)) for bag in known]) * rarity, dim=1)
-
 
 def _grams(words: tuple[str, ...]) -> list[tuple[str, ...]]:
     return [words[start : start + size] for size in (1, 2) for start in range(len(words) - size + 1)]
@@ -114,7 +103,3 @@ def nearest_only(weights: Tensor) -> Tensor:
     """With all but each row's `NEAREST` greatest set to zero."""
     values, columns = weights.topk(min(NEAREST, weights.shape[1]))
     return torch.zeros_like(weights).scatter(1, columns, values)
-
-
-def _shared(cosines: Tensor) -> Tensor:
-    return F.normalize(nearest_only(cosines**SHARING), p=1, dim=1)

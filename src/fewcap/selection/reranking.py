@@ -11,13 +11,11 @@ from fewcap.captioners.images import ImageBatch
 from fewcap.graphs.distance import GraphConfig
 from fewcap.graphs.image_parser import ImageParser
 from fewcap.graphs.matcher import GraphMatcher
-from fewcap.graphs.nodes import EmbedTexts
 from fewcap.languages.english.usage import Usage
 from fewcap.languages.generic import Language
 from fewcap.selection.candidates import Signal
 from fewcap.selection.config import DecodingConfig
 from fewcap.selection.examples import Examples
-from fewcap.selection.formulas.retrieval import FormulaRetrieval, are_formulas
 from fewcap.selection.retrieval import Retrieval
 from fewcap.selection.selector import Selector
 from fewcap.selection.signals.fields import KnownFields
@@ -37,6 +35,7 @@ class Reranking:
     retrieval: Retrieval | None = None
     usage: Usage | None = None
     fields: KnownFields | None = None
+    has_formulas: bool = False  # which only training asks, so it is not saved
 
     @classmethod
     def fit(
@@ -45,8 +44,6 @@ class Reranking:
         matcher: GraphMatcher,
         examples: Sequence[Sequence[str]],
         images: ImageBatch,
-        collection: Tensor,
-        embed: EmbedTexts,
         usage: Usage | None,
     ) -> "Reranking":
         """From the image parser's examples: their captions, and their images, each read as if it were no example."""
@@ -55,12 +52,8 @@ class Reranking:
         reading, judge = images.reading, matcher.judge
         retrieval = Retrieval.fit(index := Examples(examples, matcher.language), reading.similarity)
         retrieval = retrieval.balanced(reading.similarity, lambda texts: judge(reading, texts).values)
-        if processes.first_one(are_formulas(index, reading.similarity)):
-            if matcher.config.caption_match:
-                sharing = retrieval.examples.sharing
-                matcher = processes.first_one(matcher.with_caption_similarity(sharing, examples, collection, embed))
-            retrieval = FormulaRetrieval.of(retrieval, matcher.image_parser.evidence, config)
-        return cls(config, matcher, retrieval, usage)
+        formulas = processes.first_one(index.are_formulas(reading.similarity))
+        return cls(config, matcher, retrieval, usage, has_formulas=formulas)
 
     @property
     def image_parser(self) -> ImageParser | None:
@@ -71,10 +64,6 @@ class Reranking:
         """None, if there is no retrieval."""
         assert self.matcher
         return self.retrieval.examples if self.retrieval else Examples([], self.matcher.language)
-
-    @property
-    def has_formulas(self) -> bool:
-        return isinstance(self.retrieval, FormulaRetrieval)
 
     @property
     def trusts_retrieval(self) -> bool:
@@ -118,7 +107,5 @@ class Reranking:
         matcher = GraphMatcher.restore(saved["nodes"], tensors, GraphConfig(**saved["graphs"]), language)
         if stored := saved["retrieval"]:
             retrieval = Retrieval(Examples(stored["captions"], language), stored["trust"], stored["balance"])
-            if stored.get("formulas"):
-                retrieval = FormulaRetrieval.of(retrieval, matcher.image_parser.evidence, config)
         usage = Usage(**saved["usage"]) if saved["usage"] else None
         return cls(config, matcher, retrieval, usage, saved["fields"] and KnownFields(language, **saved["fields"]))

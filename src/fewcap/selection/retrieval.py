@@ -15,7 +15,7 @@ agreement outweighs the graph distance only as far as that cannot tell an image'
 Axes: B images, E examples, n candidates of each image.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -61,15 +61,16 @@ class Retrieval:
         return replace(self, balance=min(odds.item() / USUAL_ODDS, MOST_BALANCE))
 
     def __call__(self, images: ImageBatch, candidates: Candidates) -> Tensor:
-        """A balance above 1 drowns the other signals, so it is only for a caption that a person might have written."""
-        balance = torch.where(candidates.each(self.is_sound) > 0, self.balance, min(self.balance, 1.0))
+        """A balance above 1 drowns the other signals, so it is only for a caption that a person wrote."""
+        written = candidates.each(lambda text: self.examples.words(text) in self.examples.written)
+        balance = torch.where(written > 0, self.balance, min(self.balance, 1.0))
         return -balance * self.agreement(candidates.texts, self.weights(images))
 
     def propose(self, images: ImageBatch, count: int, writable: Writable) -> list[list[str]]:
-        """As many captions for each image: one from each of its `count` nearest examples."""
-        return [
-            [self.offers(example, writable)[0] for example in row] for row in self.nearest(self.weights(images), count)
-        ]
+        """As many captions for each image: the first that can be written of each of its `count` nearest examples."""
+        nearest = self.weights(images).topk(min(count, len(self.examples))).indices.tolist()
+        groups = self.examples.captions
+        return [[next(filter(writable, groups[n]), groups[n][0]) for n in row] for row in nearest]
 
     def support(self, images: ImageBatch, texts: Sequence[str]) -> Tensor:
         """[B], for a caption of each image: up to 1, for one that is word for word all its nearest examples'."""
@@ -82,35 +83,10 @@ class Retrieval:
     def pool(self, similarity: Tensor) -> Tensor:
         return nearest_only(similarity).to_sparse() @ self.examples.sharing
 
-    def nearest(self, weights: Tensor, count: int) -> list[list[int]]:
-        return weights.topk(min(count, len(self.examples))).indices.tolist()
-
-    def offers(self, example: int, writable: Writable) -> Sequence[str]:
-        """Its captions that can be written, or else its first."""
-        captions = self.examples.captions[example]
-        return [text for text in captions if writable(text)] or captions[:1]
-
     def agreement(self, texts: Sequence[str], weights: Tensor) -> Tensor:
         """[B, n]: the trust, times the geometric mean of the CIDEr-D against the nearest examples."""
         scores, shares = self.examples.cider(texts, weights)
         return self.trust * (scores.log1p() @ shares).expm1()[:, :, 0]
-
-    def is_sound(self, text: str) -> bool:
-        return self.examples.words(text) in self.examples.written
-
-    def among(self, images: ImageBatch) -> Self:
-        """For choosing the pseudo-labels of just these images, which may tell it about each other."""
-        return self
-
-    def taught(self, images: ImageBatch, pseudo_labels: Sequence[str]) -> Self:
-        """With whatever it can learn from them."""
-        return self
-
-    def learned(self) -> dict[str, Tensor]:
-        return {}
-
-    def with_learned(self, tensors: Mapping[str, Tensor]) -> Self:
-        return self
 
     def export(self) -> dict[str, Any]:
         return {"captions": self.examples.captions, "trust": self.trust, "balance": self.balance}

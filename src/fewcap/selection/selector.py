@@ -1,6 +1,6 @@
 """The one way in which a caption is chosen: propose candidates, and rerank them by a weighted sum of signals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -31,16 +31,6 @@ class Selector:
 
     def with_retrieval(self, retrieval: Retrieval) -> "Selector":
         return replace(self, signals={**self.signals, "retrieval": retrieval}, retrieval=retrieval)
-
-    def taught(self, images: ImageBatch, pseudo_labels: Sequence[str]) -> "Selector":
-        return self.with_retrieval(self.retrieval.taught(images, pseudo_labels)) if self.retrieval else self
-
-    def learned(self) -> dict[str, Tensor]:
-        """What `taught` changes, to be kept beside the captioner's weights."""
-        return self.retrieval.learned() if self.retrieval else {}
-
-    def with_learned(self, tensors: Mapping[str, Tensor]) -> "Selector":
-        return self.with_retrieval(self.retrieval.with_learned(tensors)) if self.retrieval else self
 
     def propose(self, captioner: Captioner, images: ImageBatch, count: int) -> Candidates:
         """The captioner's best captions. The last few give way to retrieved ones that it could have written."""

@@ -21,7 +21,7 @@ ALTERNATIVES = 4
 
 @dataclass
 class Writer:
-    """All that training changes. A teacher, or the best round, is a copy of one."""
+    """A teacher, or the best round, is a copy of one."""
 
     captioner: Captioner
     selector: Selector
@@ -63,11 +63,10 @@ class Writer:
         return list(zip(*(self.selector.weighted(graph=weight).best(scored) for weight in graph_weights), strict=True))
 
     def weights(self) -> dict[str, Tensor]:
-        return self.captioner.network.state_dict() | self.selector.learned()
+        return self.captioner.network.state_dict()
 
     def load_weights(self, tensors: Mapping[str, Tensor]) -> None:
-        self.selector, learned = self.selector.with_learned(tensors), self.selector.learned()
-        self.captioner.network.load_state_dict({name: value for name, value in tensors.items() if name not in learned})
+        self.captioner.network.load_state_dict(tensors)
 
     def frozen_copy(self) -> "Writer":
         (captioner := self.captioner.copy()).network.eval().requires_grad_(False)

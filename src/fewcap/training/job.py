@@ -145,16 +145,16 @@ def _fit_context(
         )
         refined = find_method(settings.method).refine(matcher, summaries[examples], features.undescribed)
         matcher = processes.first_one(refined)
+    described = Images(features.described, matcher.image_parser if matcher else None, examples)
     if matcher:
-        own = Images(features.described, matcher.image_parser, examples).batch(examples.tolist())
+        own = described.batch(examples.tolist())
         words = [word for node in general.values() for word in node.words]
         usage = Usage.fit([text for group in texts for text in group] + corpus, words) if config.usage_cost else None
-        reranking = Reranking.fit(config, matcher, known, own, collection, cache.texts, usage)
+        reranking = Reranking.fit(config, matcher, known, own, usage)
         if settings.context:
             pairs = [(item.context, item.captions) for item in split.described]
             fields = KnownFields.fit(language, pairs, [item.context for item in split.undescribed])
             reranking = replace(reranking, fields=fields)
-    described = Images(features.described, reranking.image_parser, examples)  # `Reranking.fit` may change the parser
     undescribed = Images(features.undescribed, reranking.image_parser)
     return Context(
         described=Pairs(described, texts),

@@ -24,10 +24,18 @@ RUN_8: Saved = {
 RUN_8_MAX_LENGTH = 24
 RUN_8_FLAGS = ["method", "captioner", "seed", "described", "validation", "words", "corpus", "regions"]
 LOST_WORD = "unknownword"  # model 9 kept retrieved captions as token ids, and so without their rare words
+# Of the parts that the release had for formulas. What is left of a model writes as well without them.
+DELETED_SETTINGS = {"consensus", "learned_likeness", "caption_match", "settle"}
+DELETED_TENSORS = {"learned_likeness", "image_parser.kin", "image_parser.caption_probes"}
 
 
 def run_8_to_9(saved: Saved) -> Saved:
-    return saved | {"settings": saved["settings"] | RUN_8 | {"pool": {"captioner": ""}}, "asked": RUN_8_FLAGS}
+    settings = _without_deleted(saved["settings"]) | RUN_8 | {"pool": {"captioner": ""}}
+    return saved | {"settings": settings, "asked": RUN_8_FLAGS}
+
+
+def tensors_in_use(tensors: Tensors) -> Tensors:
+    return {name: tensor for name, tensor in tensors.items() if name not in DELETED_TENSORS}
 
 
 def as_run_8(settings: Settings, asked: Container[str]) -> Settings:
@@ -55,15 +63,14 @@ def model_9_to_10(saved: Saved, weights: Tensors, graphs: Tensors) -> tuple[Save
         "vocabulary": vocabulary,
         "retrieval": saved["precedents"] and _retrieval(saved["precedents"], TreebankVocabulary(**vocabulary)),
     }
-    if new["retrieval"]:
-        new["decoding"] = saved["decoding"] | {"consensus": saved["precedents"]["by_consensus"]}
     if saved["captioner"] in ("ancaption", "graph-align", "uic", "r2m", "rsa", "sme", "scs"):
         weights = weights | prefixed("labels", section(graphs, "labels"))
-    moved = {
-        "image_parser.kin": "caption_similarity.sharing",
-        "image_parser.caption_probes": "caption_similarity.probes",
-    }
-    return saved | new, weights, {moved.get(name, name): tensor for name, tensor in graphs.items()}
+    return _without_deleted(saved) | new, tensors_in_use(weights), tensors_in_use(graphs)
+
+
+def _without_deleted(saved: Saved) -> Saved:
+    sections = (name for name in ("decoding", "graphs", "wgm") if saved.get(name))
+    return saved | {name: {k: v for k, v in saved[name].items() if k not in DELETED_SETTINGS} for name in sections}
 
 
 def _retrieval(old: Saved, vocabulary: TreebankVocabulary) -> Saved:
@@ -79,5 +86,4 @@ def _retrieval(old: Saved, vocabulary: TreebankVocabulary) -> Saved:
         "captions": [[text(caption) for caption in (group[n], *group[:n], *group[n + 1 :])] for group, n in groups],
         "trust": old["trust"],
         "balance": old["balance"],
-        "formulas": old["tailored"] or old["by_consensus"],
     }

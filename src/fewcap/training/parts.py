@@ -70,7 +70,7 @@ class ModelParts:
     def save(self, folder: Path, local_paths: bool = True) -> None:
         """Without `local_paths`, a folder that the model needs is named by its last part alone."""
         (captioner, weights), (reranking, graphs) = self.writer.captioner.export(), self.reranking.export()
-        weights, pool = weights | self.writer.selector.learned(), None
+        pool = None
         if self.pool:
             pool, adapter = self.pool.captioner.export()
             pool |= {"candidates": self.pool.candidates, "weights": self.pool.selector.weights}
@@ -114,7 +114,7 @@ class ModelParts:
                     raise FewcapError(f"{name}: {file} is damaged, or is another model's")
             language = choose("language", saved["language"], LANGUAGES)
             reranking = Reranking.restore(saved, graphs, language)
-            selector = reranking.selector(saved["graph_weight"]).with_learned(weights)
+            selector = reranking.selector(saved["graph_weight"])
             places = {"name": base, "hub": {k: v for k, v in hub_options.items() if k != "revision"}}
 
             def restore(kind: str, entries: dict[str, Any], tensors: dict[str, Tensor]) -> Captioner:
@@ -124,7 +124,7 @@ class ModelParts:
                 captioner.network.to(best_device()).eval()
                 return captioner
 
-            others = {*selector.learned(), *prefixed(POOL, adapter := section(weights, POOL) if saved[POOL] else {})}
+            others = prefixed(POOL, adapter := section(weights, POOL) if saved[POOL] else {})
             captioner = restore(saved["captioner"], saved, {k: v for k, v in weights.items() if k not in others})
             writer, pool = Writer(captioner, selector, reranking.config.candidates), None
             if stored := saved[POOL]:

@@ -11,8 +11,6 @@ DEFAULTS: Changes = {
         "repeat_cost": 3.0,
         "candidates": 1,
         "precedent": 0.0,
-        "consensus": False,
-        "learned_likeness": 0.0,
         "flaw_cost": 0.0,
         "usage_cost": 0.0,
         "synonym_cost": 0.0,
@@ -34,13 +32,12 @@ DEFAULTS: Changes = {
     "graphs": {
         "parser": "basic",
         "general_words": False,
-        "caption_match": 0.0,
         "image_nodes": 16,
         "dimensions": 96,
         "whitening": 0.0,
         "embedding": "eq4",
     },
-    "wgm": {"proposals": "samples", "samples": 12, "settle": False, "guidance": 1.0, "likelihood": 0.4},
+    "wgm": {"proposals": "samples", "samples": 12, "guidance": 1.0, "likelihood": 0.4},
 }
 
 PRESETS: dict[str, Changes] = {

@@ -108,7 +108,7 @@ class A3vse(WordMethod, PseudoLabelling):
                 for row, n in enumerate(best)
             ]
 
-        self.label(student, images, choose)
+        self.label(images, choose)
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         return {"retrieved captions": self.targets(images)}

@@ -51,7 +51,7 @@ class PerPre(WordMethod, PseudoLabelling):
             drafts = self._decode(word_level(teacher.captioner), batch)
             return list(map(self.vocabulary.decode, self.paraphraser.rewrite(drafts, self.search)))
 
-        self.label(student, images, write)
+        self.label(images, write)
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
         batch, texts = self.targets(images)
