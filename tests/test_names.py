@@ -108,6 +108,25 @@ def test_a_record_supports_its_own_value_and_no_other_name():
     assert drafted(ENGLISH, ARCHIVE, "A mill at Port Elm, Maine", record={"place": "Maine"}) == "A mill, Maine"
     assert drafted(ENGLISH, ARCHIVE, "A mill, Oxley, N.Y.", record={"place": "N.Y."}) == "A mill, N.Y."
     assert drafted(ENGLISH, SHOP, "Qwik Zoomer Men Blue Shirt", record={"brand": "qwik"}) == "Qwik Men Blue Shirt"
+    assert drafted(ENGLISH, ARCHIVE, "A portrait of Mrs. Oxley", record={"sitter": "Oxley"}) == "A portrait of Oxley"
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("Rip tracks at Oxley's freight yard", "Rip tracks at the freight yard"),
+        ("A fire tower manned by Ann Oxley, at dusk", "A fire tower, at dusk"),
+        ("Old houses that have been condemned by Ann Oxley", "Old houses that have been condemned"),
+        ("A bomber plant in [Oxley], at dusk", "A bomber plant, at dusk"),
+    ],
+)
+def test_what_leads_to_a_name_goes_with_it(text, wanted):
+    assert drafted(ENGLISH, ARCHIVE, text) == wanted
+
+
+def test_an_edit_that_has_a_known_field_twice_gives_way():
+    drafts = "A saw mill, Maine, Ohio, Maine", "A lumber mill, Maine"
+    assert drafted(ENGLISH, ARCHIVE, *drafts, record={"place": "Maine"}) == drafts[1]
 
 
 def test_a_caption_of_names_alone_gives_way_and_so_does_one_with_a_forbidden_word():
@@ -126,7 +145,7 @@ PARTS = 'a the of in and old farm Oxley Ohio Mrs. St. X-12 1942 , . [ ] ( ) ? & 
 def test_an_edit_ends_adds_no_word_and_leaves_no_code_or_forbidden_word(parts, described):
     text = " ".join(parts).replace(" ,", ",")
     said = set(keys_of(drafted(ENGLISH, described, text, forbidden=["old"])))
-    assert said <= {*keys_of(text), "someone", "a", "an"} and said.isdisjoint({"x-12", "1942", "old"})
+    assert said <= {*keys_of(text), "someone", "a", "an", "the"} and said.isdisjoint({"x-12", "1942", "old"})
 
 
 def test_the_habit_of_capitals_is_learned():

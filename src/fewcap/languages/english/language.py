@@ -13,7 +13,7 @@ from fewcap.languages.english.parser.parser import shipped_parser
 from fewcap.languages.generic import Language
 from fewcap.languages.graph import ConceptGraph, GeneralNode
 
-NO_NOUNS = frozenset("was were has have had who which that where when while or but".split())
+NO_NOUNS = frozenset("been was were has have had who which that where when while or but".split())
 
 
 @dataclass(frozen=True)

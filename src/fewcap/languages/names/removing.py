@@ -62,11 +62,18 @@ def without(text: str, spans: Sequence[range], language: Language, full_stop: bo
     return language.mend(edited.strip())
 
 
-def without_glosses(text: str, spans: Sequence[range]) -> str:
-    """Without what stands in brackets straight after these names, as in "Compton [i.e. Campton]"."""
+def without_trimmings(text: str, spans: Sequence[range]) -> str:
+    """Without what stands in brackets straight after these names, as in "Compton [i.e. Campton]".
+
+    A title goes too, with its full stop, where the name after it is to stay.
+    """
     words = words_of(text)
-    for end in sorted((words[span[-1]].end for span in spans), reverse=True):
-        text = text[:end] + regex.sub(r"^(?:\.? [(\[][^()\[\]]*[)\]])+", "", text[end:])
+    for span in sorted(spans, key=lambda span: -span.start):
+        last = words[span[-1]]
+        if last.key in TITLES and regex.match(r"\. \p{Lu}", text[last.end :]):
+            text = text[: last.start] + text[last.end + 2 :]
+        else:
+            text = text[: last.end] + regex.sub(r"^(?:\.? [(\[][^()\[\]]*[)\]])+", "", text[last.end :])
     return text
 
 
@@ -76,12 +83,16 @@ def _extent(words: Sequence[Word], span: range, language: Language) -> tuple[int
         (word for word in words[span.stop : span.stop + 1] if word.gap in (" ", ". ") and not word.opens), None
     )
     if following and language.linking_words and language.may_be_noun(following.key):
-        return span.start, ""  # it only qualifies that noun
+        owns = any(words[n].text.endswith(("'s", "\u2019s")) for n in span)
+        has_article = span.start and words[span.start - 1].key in ("a", "an", "the")
+        return span.start, "the" if owns and not has_article else ""  # it only qualifies that noun
     start = span.start
     if start > 1 and words[start].gap == words[start - 1].gap == " " and words[start - 2].key == "the":
         start -= 1  # an adjective, as in "the upper Delaware"
-    while start and words[start].gap in (" ", "") and _leads_to_name(words[start - 1], language):
+    while start and words[start].gap in (" ", "", " [") and _leads_to_name(words[start - 1], language):
         start -= 1
+    if start > 1 and words[start].key in ("by", "to") and _is_participle(words[start - 2], words[start - 1], language):
+        start -= 1  # as in "a tower manned by"
     if (
         start == span.start
         and start
@@ -92,6 +103,10 @@ def _extent(words: Sequence[Word], span: range, language: Language) -> tuple[int
         start -= 1  # its label, as in ", item 1481"
     acts = following and words[span.start].opens and (len(span) > 1 or words[start].key in TITLES)
     return start, language.someone if acts else ""
+
+
+def _is_participle(noun: Word, verb: Word, language: Language) -> bool:
+    return verb.key.endswith("ed") and language.may_be_noun(noun.key) and not language.may_be_noun(verb.key)
 
 
 def _leads_to_name(word: Word, language: Language) -> bool:

@@ -15,7 +15,7 @@ from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts
 from fewcap.languages.generic import Language
 from fewcap.languages.graph import Kind
-from fewcap.languages.names.removing import without, without_glosses
+from fewcap.languages.names.removing import without, without_trimmings
 from fewcap.languages.names.words import keys_of, words_of
 from fewcap.selection.checks.familiarity import Familiarity
 from fewcap.selection.checks.names import Names, Verdict
@@ -109,20 +109,22 @@ class Checker:
         for text in (draft.caption, *draft.alternatives):
             if edited := self._edited(text, known):
                 avoidable = bool(self._banned(text)) or bool(self.names and self.names.rare and edited != text)
-                ranks.setdefault(edited, (edited != text and self._is_rough(edited), avoidable))
+                ranks.setdefault(edited, (edited != text and self._is_rough(edited, known.record), avoidable))
         return sorted(ranks, key=ranks.__getitem__)
 
-    def _is_rough(self, text: str) -> bool:
-        """Whether an edit has left a fault, or next to nothing."""
-        said = [key for key in keys_of(text) if self.language.is_content(key) and key != "one"]
-        return len(said) < 2 or keys_of(text)[-1] == "one" or self.language.flaws(text) > 0
+    def _is_rough(self, text: str, record: Mapping[str, str]) -> bool:
+        """Whether an edit has left a fault, next to nothing, or a known field twice."""
+        keys, values = keys_of(text), filter(None, map(keys_of, record.values()))
+        said = [key for key in keys if self.language.is_content(key) and key != "one"]
+        twice = any(sum(keys[n : n + len(value)] == value for n in range(len(keys))) > 1 for value in values)
+        return len(said) < 2 or twice or keys[-1] == "one" or self.language.flaws(text) > 0
 
     def _edited(self, text: str, known: Known) -> str:
         """An edit can lay a new name bare, or join a forbidden phrase, so it goes on until none is left."""
         while spans := self._unwanted(text, known):
-            if (plainer := without_glosses(text, spans)) == text:
+            if (plainer := without_trimmings(text, spans)) == text:
                 plainer = without(text, spans, self.language, self.names.full_stop if self.names else True)
-            text = plainer if len(keys_of(plainer)) < len(keys_of(text)) else ""
+            text = plainer if _size(plainer) < _size(text) else ""
         return text
 
     def _unwanted(self, text: str, known: Known) -> list[range]:
@@ -167,6 +169,12 @@ class Checker:
             names = [text[words[span.start].start : words[span[-1]].end] for span in verdict.unsupported]
             found.append([*names, *(node for node in unseen if node not in parts)])
         return found
+
+
+def _size(text: str) -> tuple[int, int]:
+    """Every edit must lessen it, even one that puts "the" in a name's place."""
+    keys = keys_of(text)
+    return len(keys) - keys.count("the"), len(keys)
 
 
 def digest(caption: str) -> str:
