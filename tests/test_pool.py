@@ -18,8 +18,10 @@ from fewcap.data.collection import Item
 from fewcap.data.splits import make_split
 from fewcap.languages.table import GENERIC
 from fewcap.selection.candidates import Candidates
+from fewcap.selection.examples import Examples
 from fewcap.selection.judge import Judged
 from fewcap.selection.signals.fields import CONTRADICTION, KnownFields
+from fewcap.selection.signals.sources import Garbled
 from fewcap.training import pooling
 from fewcap.training.captions import read_drafts
 from fewcap.vision.cache import Original
@@ -199,12 +201,26 @@ def test_a_fold_never_learns_from_a_picture_that_it_judges(count):
 def test_the_judge_learns_the_signal_that_tells_and_judges_no_image_by_its_own_score():
     costs = {name: torch.rand(100, 6) for name in ("likelihood", "graph", "retrieval")}
     candidates = Candidates([""] * 600, costs["likelihood"], torch.ones(100, 6, dtype=torch.bool), costs)
-    judged = Judged(candidates, 2 - costs["retrieval"] + 0.05 * torch.randn(100, 6))
+    judged = Judged(candidates, 2 - costs["retrieval"] + 0.05 * torch.randn(100, 6), 5)
     assert (judged.order()[:, 0] == costs["retrieval"].argmin(1)).float().mean() > 0.7
     scores = judged.scores.clone()
     scores[0] = 1000 * costs["graph"][0]
     orders = replace(judged, scores=scores).order(), judged.order()
     assert torch.equal(orders[0][0], orders[1][0]) and not torch.equal(*orders)
+
+
+@pytest.mark.parametrize(("scores", "chosen"), [([2.0, 1, 1, 1], 3), ([1.0, 1, 2, 2], 2)])
+def test_what_the_pretrained_captioner_finds_garbled_gives_way_where_it_is_the_better_writer(scores, chosen):
+    texts, nll = (
+        ["a girl", "a child", "a girl in a smiling", "A girl, by a person."],
+        torch.tensor([[1.0, 2.5, 2.5, 3]]),
+    )
+    candidates = Candidates(texts * 10, nll.repeat(10, 1), torch.ones(10, 4, dtype=torch.bool))
+    garbled = Garbled(range(2), Examples([["a girl by a person"]], GENERIC))(None, candidates)
+    assert garbled[0].tolist() == [0, 0, 1, 0]
+    costs = {"garbled": garbled, "flaws": torch.tensor([[0.9, 0.9, 0, 0.5]] * 10), "graph": torch.zeros(10, 4)}
+    judged = Judged(replace(candidates, costs=costs), torch.tensor([scores] * 10), 2)
+    assert judged.order()[:, 0].tolist() == [chosen] * 10
 
 
 def test_a_field_is_stated_only_by_its_whole_value_and_an_everyday_word_contradicts_nothing():

@@ -18,7 +18,7 @@ from fewcap.data.edits import NAME, Edit, companion, read_edits, save_edit
 from fewcap.data.splits import make_split
 from fewcap.review.rows import id_of
 from fewcap.review.runs import Runs
-from fewcap.review.training import Training, settings_for
+from fewcap.review.training import Training, _arguments, settings_for
 from fewcap.training.request import Request
 from fewcap.vision.backbone import Backbone
 
@@ -301,6 +301,16 @@ def test_a_run_with_no_review_file_is_reviewed_once_its_images_are_named(cli, tm
     assert "give --images" in cli("review", run).err
     cards = Client(run, images, FIXTURES / "released/captions.jsonl", tmp_path / "e.jsonl").waiting()
     assert cards and cards["007.png"]["drafts"]
+
+
+def test_a_folder_is_reviewed_and_trained_with_its_known_fields(cli, tmp_path, monkeypatch):
+    write_pictures(tmp_path, "a.jpg", "b.jpg")
+    (table := tmp_path / "records.csv").write_text("image,caption,place\na.jpg,A dog.,Elm\nb.jpg,,Oslo\n")
+    sources = []
+    monkeypatch.setattr("fewcap.review.server.serve", lambda find, *_: sources.append(find()[0]))
+    assert cli("review", tmp_path, "--captions", table, "--context-column", "place").code == 0
+    assert [item.context for item in sources[0].read().items] == [{"place": "Elm"}, {"place": "Oslo"}]
+    assert "--context-column=place" in _arguments(sources[0])
 
 
 def test_suggestions_leave_out_what_was_saved(cli, tmp_path):

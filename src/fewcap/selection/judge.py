@@ -14,7 +14,7 @@ from torch import Tensor
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.reranking import FIELDS
 
-FIXED = {"flaws": 1.0, "fields": FIELDS}  # a reader minds these more than CIDEr-D does
+FIXED = {"flaws": 1.0, "garbled": 1.0, "fields": FIELDS}  # a reader minds these more than CIDEr-D does
 PRIOR = {"likelihood": 0.1, "graph": 0.5}
 PULL = 10.0  # towards the prior, in images
 PARTS = 5
@@ -24,6 +24,7 @@ PARTS = 5
 class Judged:
     candidates: Candidates  # with every signal's costs
     scores: Tensor  # [N, n], the CIDEr-D of each
+    partner: int  # the column of the partner's best; the pretrained captioner's is the first
 
     def weights(self, images: Tensor | None = None) -> dict[str, float]:
         """A ridge regression of how the scores of an image's candidates differ on how their costs do."""
@@ -35,7 +36,9 @@ class Judged:
         prior = torch.tensor([PRIOR.get(name, 0.0) for name in names], dtype=torch.double)
         pull = torch.diag(PULL * self.scores.shape[1] * x.square().mean(0) + 1e-6)
         fitted = prior + torch.linalg.solve(x.T @ x + pull, x.T @ (y - x @ prior))
-        return dict(zip(names, fitted.tolist(), strict=True)) | FIXED
+        weights = dict(zip(names, fitted.tolist(), strict=True)) | FIXED
+        means = self.scores[chosen].mean(0)  # only the better writer can say what is garbled
+        return weights if means[0] > means[self.partner] else weights | {"garbled": 0.0}
 
     def order(self) -> Tensor:
         """[N, n]: each image's candidates, best first, by weights that were fitted without it."""

@@ -9,7 +9,7 @@ from fewcap.captioners.protocol import Captioner
 from fewcap.selection.candidates import Candidates, Signal
 from fewcap.selection.examples import Examples
 from fewcap.selection.selector import Selector
-from fewcap.selection.signals.sources import Disagreement, NotFrom
+from fewcap.selection.signals.sources import Disagreement, Garbled, NotFrom
 from fewcap.selection.writer import Writer
 
 FROM_PARTNER, RETRIEVED = 3, 2
@@ -39,6 +39,7 @@ def pool_of(
         "not the partner's best": NotFrom(theirs[:1]),
         "unlike the pretrained": Disagreement(own, examples),
         "unlike the partner's": Disagreement(theirs, examples),
+        "garbled": Garbled(own, examples),
     }
     return Writer(captioner, PoolSelector(signals, weights, partner.selector.retrieval, partner=partner), count)
 

@@ -131,7 +131,7 @@ class Pooling:
                 processes.on_first(write_json, file, _propose(pool, self.read(fit.job, split.held_out)).record())
             parts.append(Candidates.restore(json.loads(file.read_bytes())))
             candidates, items = Candidates.join(parts), items + split.held_out
-            judged = Judged(candidates, _scores(candidates, items, final.described))
+            judged = Judged(candidates, _scores(candidates, items, final.described), self.settings.pool.candidates)
             order = processes.first_one(judged.order())
             verdict = processes.first_one(self._verdict(judged, order))
             if not verdict["used"] and verdict[SCORE]["pretrained"] < HOPELESS * verdict[SCORE]["own"]:
@@ -142,7 +142,7 @@ class Pooling:
 
     def _verdict(self, judged: Judged, order: torch.Tensor) -> dict[str, Any]:
         settings, first = self.settings, order[:, :1]
-        columns = {"pool": first, "own": torch.full_like(first, settings.pool.candidates), "pretrained": 0 * first}
+        columns = {"pool": first, "own": torch.full_like(first, judged.partner), "pretrained": 0 * first}
         scores = {name: judged.scores.gather(1, column).mean().item() for name, column in columns.items()}
         wanted = settings.context or settings.instruction or not settings.pool.optional
         used = bool(wanted) or len(order) < ENOUGH or scores["pool"] > (1 + LEAST_GAIN) * scores["own"]

@@ -1,5 +1,6 @@
 """The commands that look at a collection, add to it and give it back."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +15,7 @@ from fewcap.cli.options import (
     Bands,
     CaptionColumns,
     CaptionFile,
+    ContextColumns,
     Edits,
     Encoding,
     Exclude,
@@ -86,6 +88,7 @@ def review(
     image_column: ImageColumn = None,
     caption_column: CaptionColumns = None,
     split_column: SplitColumn = None,
+    context_column: ContextColumns = None,
     encoding: Encoding = None,
     exclude: Exclude = None,
     bands: Bands = None,
@@ -98,6 +101,7 @@ def review(
     from fewcap.review.server import serve
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
+    columns = replace(columns, context=tuple(context_column or ()))
     run = folder if (folder / "run.json").is_file() else None
     serve(partial(find_source, folder, images, captions, columns, edits), run, port, backbone, browser)
 

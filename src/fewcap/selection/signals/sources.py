@@ -14,6 +14,8 @@ from fewcap.captioners.images import ImageBatch
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.examples import Examples
 
+GARBLED = 1.0  # nats a token; nearly all the guided captioner's drafts beyond it are nonsense
+
 
 @dataclass(frozen=True)
 class NotFrom:
@@ -39,3 +41,16 @@ class Disagreement:
         groups = chunks(candidates.texts, candidates.finished.shape[1])
         cosines = np.stack([self.examples.cosines_among(group) for group in groups])
         return 1 - torch.from_numpy(cosines[:, :, self.columns]).float().mean(2)
+
+
+@dataclass(frozen=True)
+class Garbled:
+    """1 for a caption that no person wrote, and that is far less likely than the best in these columns."""
+
+    columns: range
+    examples: Examples
+
+    def __call__(self, images: ImageBatch, candidates: Candidates) -> Tensor:
+        gaps = candidates.mean_nll - candidates.mean_nll[:, self.columns].amin(1, keepdim=True)
+        gaps[:, self.columns] = 0
+        return (gaps > GARBLED) * candidates.each(lambda text: self.examples.words(text) not in self.examples.written)
