@@ -61,7 +61,7 @@ def run_suite(data: Path, out: Path, changes: Mapping[str, Any], only: Sequence[
         raise FewcapError(f"{taken[0]}: the study would replace this file; choose another --out")
     scores: dict[str, dict[str, float]] = {}
     for name in rows:
-        row, runs = ROWS[name], out / "runs" / name.lower().replace(", ", "-")
+        row, runs = ROWS[name], runs_of(name, out)
         images = (data / row.file).parent / "images"
         items = with_fewer_tests(load_collection(images, data / row.file, row.columns))
         asked = merge({**SETTINGS, "described": row.described, "context": list(row.columns.context)}, changes)
@@ -82,6 +82,10 @@ def run_suite(data: Path, out: Path, changes: Mapping[str, Any], only: Sequence[
             write_atomically(files[0], markdown(scores).encode())
             write_csv(files[1], [{"row": row, **dict.fromkeys(SHOWN), **each} for row, each in scores.items()])
     return markdown(scores)
+
+
+def runs_of(row: str, out: Path) -> Path:
+    return out / "runs" / row.lower().replace(", ", "-")
 
 
 def with_fewer_tests(items: list[Item]) -> list[Item]:

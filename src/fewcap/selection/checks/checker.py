@@ -2,11 +2,10 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import torch
 
 from fewcap.captioners.images import ImageBatch
 from fewcap.data.drafts import Draft
@@ -76,17 +75,14 @@ class Checker:
 
     @classmethod
     def restore(cls, saved: Mapping[str, Any], reranking: Reranking, language: Language) -> "Checker":
-        familiarity = None
-        if parser := reranking.image_parser:
-            familiarity = Familiarity.fit(parser.evidence, torch.empty(0, 2, len(parser.evidence.centre)))
-            familiarity = replace(familiarity, limit=saved["limit"] or familiarity.limit)
+        parser = reranking.image_parser
         return cls(
             language=language,
             reranking=reranking,
             policy=saved["policy"],
             forbidden=saved["forbidden"],
             names=saved["names"] and Names.restore(saved["names"], language),
-            familiarity=familiarity,
+            familiarity=Familiarity.restore(parser.evidence, saved["limit"]) if parser else None,
             written=saved["written"],
         )
 

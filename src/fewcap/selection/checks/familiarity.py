@@ -35,6 +35,11 @@ class Familiarity:
             found = torch.cat([found, own / (1 - own / len(own)).clamp_min(1e-6)])  # exactly as if it were left out
         return replace(untuned, limit=found.quantile(1 - FLAGGED, interpolation="higher").item())
 
+    @classmethod
+    def restore(cls, evidence: Evidence, limit: float | None) -> "Familiarity":
+        """A model of version 9 has no limit, so its examples set one."""
+        return cls(evidence, limit) if limit else cls.fit(evidence, torch.empty(0, 2, len(evidence.centre)))
+
     def unfamiliar(self, images: ImageBatch) -> list[bool]:
         far = (self._distances(self.evidence.centred(images.summaries())) > self.limit).tolist()
         return [one or _is_blank(original) for one, original in zip(far, images.originals, strict=True)]

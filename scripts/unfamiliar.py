@@ -1,0 +1,40 @@
+"""The share of each English collection's test images that each one's model flags as unfamiliar.
+
+python scripts/unfamiliar.py ../shared/data SUITE
+
+SUITE is the folder of `fewcap study suite`, with at least the column Guided.
+"""
+
+import sys
+from pathlib import Path
+
+from fewcap.data.collection import load_collection
+from fewcap.devices import best_device
+from fewcap.studies.markdown import table
+from fewcap.studies.suite import ROWS, runs_of, with_fewer_tests
+from fewcap.training.job import read_features
+from fewcap.training.parts import ModelParts
+from fewcap.training.run_folder import settings_of
+from fewcap.vision.backbone import Backbone
+from fewcap.vision.cache import FeatureCache
+
+NAMES = ["Flickr8k, 60", "UCM", "Textures", "Fashion", "Archive"]
+
+
+def main(data: Path, suite: Path) -> None:
+    tests, lines = [], []
+    for row in map(ROWS.get, NAMES):
+        images = (data / row.file).parent / "images"
+        items = with_fewer_tests(load_collection(images, data / row.file, row.columns))
+        tests.append((images, [item for item in items if item.split == "test"]))
+    for name in NAMES:
+        runs = (file.parent for file in runs_of(name, suite).glob("*/metrics.json"))
+        model = ModelParts.load(str(next(run for run in runs if not settings_of(run).pool.captioner)))
+        cache = FeatureCache(Backbone.from_id(model.backbone, best_device()))
+        flags = (model.checker.familiarity.unfamiliar(model.images(read_features(*test, cache))) for test in tests)
+        lines.append([name, *(f"{sum(some) / len(some):.1%}" for some in flags)])
+    print(table(["Model", *NAMES], lines))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
