@@ -42,6 +42,7 @@ def main(arguments: list[str]) -> int:
     asked = parser.parse_args(arguments)
 
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     log.setLevel(logging.ERROR)
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else torch.backends.cpu.get_cpu_capability()
     print(f"torch {torch.__version__} on {device}, threads: {torch.get_num_threads()}\n")

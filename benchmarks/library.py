@@ -36,7 +36,14 @@ class Library:
     def tokens(self, paths: Sequence[Path]) -> Tensor:
         inputs = self.inputs(paths)
         found = self.model.get_image_features(inputs.pixel_values, inputs.pixel_attention_mask, return_dict=True)
-        return found.pooler_output
+        return torch.stack([one.flatten(0, -2) for one in found.pooler_output])
+
+    def with_tokens(self, paths: Sequence[Path], tokens: Tensor) -> dict[str, Tensor]:
+        """`inputs`, with the tower's work done."""
+        ids = self.inputs(paths).input_ids
+        embeddings = self.model.get_input_embeddings()(ids)
+        embeddings[ids == self.model.config.image_token_id] = tokens.flatten(0, 1).to(embeddings)
+        return {"input_ids": ids, "inputs_embeds": embeddings, "attention_mask": torch.ones_like(ids)}
 
     @torch.inference_mode()
     def generate(self, inputs: Mapping[str, Tensor], length: int, count: int = 1) -> list[str]:

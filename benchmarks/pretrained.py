@@ -43,9 +43,7 @@ def candidates(materials: Materials) -> Iterator[Row]:
     """Eight beams. Both start from the tower's tokens."""
     (ours, theirs), paths = _pair(materials), _new_images(materials, BATCH)
     ours.prefetch(images := _batch(paths, cached=True))
-    tokens = ours.tower.tokens(images).to(ours.base.device).float()
-    inputs = {name: value for name, value in theirs.inputs(paths).items() if not name.startswith("pixel")}
-    generate = partial(theirs.generate, inputs | {"image_hidden_states": tokens}, ours.limits.length, 8)
+    generate = partial(theirs.generate, theirs.with_tokens(paths, ours.tower.tokens(images)), ours.limits.length, 8)
     ours.propose(_batch(paths[:1], cached=True), 1)
     quick, exact = race([partial(ours.propose, images, 8), generate], 1)
     pairs = zip(quick.result, chunks(exact.result, 8), strict=True)
@@ -70,7 +68,9 @@ def folder(materials: Materials) -> Iterator[Row]:
 
 def fine_tuning(materials: Materials) -> Iterator[Row]:
     """With the same rates, steps and first weights, from the files. One caption an image is our worst case."""
-    items = [replace(item, captions=item.captions[:1]) for item in materials.items("train", materials.count(52))]
+    items = [
+        replace(item, captions=item.captions[:1]) for item in materials.items("train", max(8, materials.count(52)))
+    ]
     unseen, items = items[: (cut := len(items) // 4 - 1 or 1)], items[cut:]
     asked = {"preset": materials.preset, "backbone": materials.backbone, "pool": {"captioner": materials.base}}
     settings, split = Request.of(asked).for_collection(items), Split(items, [], [], [], [])
