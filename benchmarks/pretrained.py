@@ -76,7 +76,7 @@ def fine_tuning(materials: Materials) -> Iterator[Row]:
     settings, split = Request.of(asked).for_collection(items), Split(items, [], [], [], [])
     cache = FeatureCache(backbone_for(settings.backbone, paths := materials.paths(items)))
     job = prepare(extract(materials.collection[0], split, settings, cache), split, settings, cache)
-    job = replace(job, reranking=replace(job.reranking, retrieval=None))
+    job = replace(job, reranking=replace(job.reranking, retrieval=None, has_formulas=False))
     with materials.empty_cache():
         ours = build_pretrained(job, settings := pretrained_settings(settings))
         theirs = Library(ours.base, ours.rank, ours.network.state_dict(), merged=False)
