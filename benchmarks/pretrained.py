@@ -26,6 +26,7 @@ from fewcap.training.request import Request
 from fewcap.vision.cache import FeatureCache, Features, Original, backbone_for
 
 BATCH, LEAST_COSINE, MOST_LOSS = 8, 0.98, 1.03
+MOST_BEAM_LOSS = 1.15  # of the peer's, whose beams may loop, and do not narrow as they end
 
 
 def tower(materials: Materials) -> Iterator[Row]:
@@ -46,9 +47,10 @@ def candidates(materials: Materials) -> Iterator[Row]:
     generate = partial(theirs.generate, theirs.with_tokens(paths, ours.tower.tokens(images)), ours.limits.length, 8)
     ours.propose(_batch(paths[:1], cached=True), 1)
     quick, exact = race([partial(ours.propose, images, 8), generate], 1)
-    pairs = zip(quick.result, chunks(exact.result, 8), strict=True)
-    shared = np.mean([one.text in texts for group, texts in pairs for one in group])
-    check = Check(f"{shared:.0%} of the captions are the peer's too", shared >= 0.3)
+    with torch.no_grad():
+        texts = [[one.text for group in quick.result for one in group], exact.result]
+        mine, peers = (-ours.log_probs(images, some).values.mean().item() for some in texts)
+    check = Check(f"their tokens' losses are {mine:.2f} and {peers:.2f}", mine <= MOST_BEAM_LOSS * peers)
     yield faster("Eight candidates, an image", quick.seconds / len(paths), exact.seconds / len(paths), 3, check)
 
 
