@@ -1,5 +1,6 @@
 """The benchmarks run with no network and no outside data, and their two sides agree. No time is judged here."""
 
+import os
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ def test_the_benchmarks_agree_with_their_peers(pretrained):
     stages = "transport scores reward features texts rounds captioning review tower candidates folder fine_tuning"
     command = [sys.executable, "-m", "benchmarks", "--backbone", BACKBONE, "--scale", "0.05", "--preset", "debug"]
     command += ["--base", pretrained, "--only", *stages.split()]
-    done = subprocess.run(command, cwd=FIXTURES.parents[1], capture_output=True, text=True)
+    alone = os.environ | {"OMP_NUM_THREADS": "1"}  # or its threads would spin against the other tests
+    done = subprocess.run(command, env=alone, cwd=FIXTURES.parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count("\n| ") == 19

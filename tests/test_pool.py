@@ -115,13 +115,17 @@ def test_a_run_does_not_resume_on_another_base(records, pretrained, tmp_path, mo
         train_pool(records, tmp_path / "run", base)
 
 
-def test_a_pretrained_captioner_that_adds_nothing_is_left_out(records, pretrained, tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize(("hopeless", "folds"), [(0, 2), (1e9, 1)])
+def test_a_pretrained_captioner_that_adds_nothing_is_left_out(
+    records, pretrained, tmp_path, monkeypatch, caplog, hopeless, folds
+):
+    monkeypatch.setattr(pooling, "HOPELESS", hopeless)
     monkeypatch.setattr(pooling, "ENOUGH", 2)
     monkeypatch.setattr(pooling, "LEAST_GAIN", 100)
     with caplog.at_level("INFO", "fewcap"):
         train_pool(records, tmp_path / "pool", pretrained)
     quick_train(records.images, records.captions, tmp_path / "guided")
-    assert "So it is left out" in caplog.text and caplog.text.count("Fine-tuning") == 2
+    assert "So it is left out" in caplog.text and caplog.text.count("Fine-tuning") == folds
     for name in [*MODEL_FILES, "captions.jsonl"]:
         assert (tmp_path / "pool" / name).read_bytes() == (tmp_path / "guided" / name).read_bytes()
 

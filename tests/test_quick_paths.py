@@ -118,4 +118,5 @@ def test_a_cache_of_exact_features_is_used_and_not_made_again(scenes, tmp_path, 
     monkeypatch.setenv("FEWCAP_CACHE", str(tmp_path))
     paths = sorted(scenes.images.iterdir())[:9]
     FeatureCache(Backbone(str(BACKBONE), precision="float32")).images(paths[:3])
-    assert [backbone_for(str(BACKBONE), paths[:n]).id.precision for n in (4, 9)] == ["float32", "int8"]
+    assert (usual := Backbone(str(BACKBONE)).id.precision) != "float32"
+    assert [backbone_for(str(BACKBONE), paths[:n]).id.precision for n in (4, 9)] == ["float32", usual]

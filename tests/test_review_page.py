@@ -435,7 +435,7 @@ def test_a_bare_folder_becomes_a_catalogue_through_a_real_retraining(
     write_drafts(tmp_path / "photos-run-1/captions.jsonl", old)
     go(tab, "Train")
     tab.click("#start")
-    says(tab, "Up to about", "#time-left")
+    says(tab, "It has run for", "#time-left")
     says(tab, "It learned from 9 images, and wrote 11 drafts", "#result")
     new = Audit(tmp_path / "photos-run-2").drafts
     assert json.loads((tmp_path / "photos-run-2/run.json").read_text())["settings"]["preset"] == "debug"
