@@ -407,7 +407,7 @@ def test_a_bare_folder_becomes_a_catalogue_through_a_real_retraining(
         says(tab, "cancelled", "#stopped")
         if first_by == "page":
             tab.click("#start")
-            expect(tab.locator("#running")).to_be_visible()
+            says(tab, "Training has begun again")
         else:  # which saves a second process its imports
             quick_train(images, None, tmp_path / "photos-run-1")
             tab.goto((server := serve(images)).address + "#train")

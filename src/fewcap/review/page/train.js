@@ -64,6 +64,7 @@ watch((earlier) => {
   $("stopped").hidden = !ending;
   fill("stopped", ending);
   if (earlier.training?.status === "running" && !running) say(ending ?? `Training has finished, with ${counted(run.drafts, "draft")}.`);
+  else if (earlier.training && running) say("Training has begun again.");
 });
 
 export const enter = () => $("train-screen").querySelector("h2[tabindex]").focus({ preventScroll: true });
