@@ -74,8 +74,8 @@ def fine_tuning(materials: Materials) -> Iterator[Row]:
         replace(item, captions=item.captions[:1]) for item in materials.items("train", max(8, materials.count(52)))
     ]
     unseen, items = items[: (cut := len(items) // 4 - 1 or 1)], items[cut:]
-    asked = {"preset": materials.preset, "backbone": materials.backbone, "pool": {"captioner": materials.base}}
-    settings, split = Request.of(asked).for_collection(items), Split(items, [], [], [], [])
+    asked = Request.of({"pool": {"captioner": materials.base}}, preset=materials.preset, backbone=materials.backbone)
+    settings, split = asked.for_collection(items), Split(items, [], [], [], [])
     cache = FeatureCache(backbone_for(settings.backbone, paths := materials.paths(items)))
     job = prepare(extract(materials.collection[0], split, settings, cache), split, settings, cache)
     job = replace(job, reranking=replace(job.reranking, retrieval=None, has_formulas=False))
