@@ -44,6 +44,10 @@ class Examples:
     def written(self) -> set[tuple[str, ...]]:
         return {words for group in self.sentences for words in group}
 
+    def is_written(self, text: str) -> bool:
+        """Whether some example has these very words."""
+        return self.words(text) in self.written
+
     def cider(self, texts: Sequence[str], similarity: Tensor) -> tuple[Tensor, Tensor]:
         """Of each image's n texts against its k nearest examples [B, n, k], and those examples' shares [B, k, 1]."""
         weights, examples = similarity.topk(min(NEAREST, len(self)))

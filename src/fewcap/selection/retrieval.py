@@ -62,8 +62,7 @@ class Retrieval:
 
     def __call__(self, images: ImageBatch, candidates: Candidates) -> Tensor:
         """A balance above 1 drowns the other signals, so it is only for a caption that a person wrote."""
-        written = candidates.each(lambda text: self.examples.words(text) in self.examples.written)
-        balance = torch.where(written > 0, self.balance, min(self.balance, 1.0))
+        balance = torch.where(candidates.each(self.examples.is_written) > 0, self.balance, min(self.balance, 1.0))
         return -balance * self.agreement(candidates.texts, self.weights(images))
 
     def propose(self, images: ImageBatch, count: int, writable: Writable) -> list[list[str]]:

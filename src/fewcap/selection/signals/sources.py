@@ -53,4 +53,4 @@ class Garbled:
     def __call__(self, images: ImageBatch, candidates: Candidates) -> Tensor:
         gaps = candidates.mean_nll - candidates.mean_nll[:, self.columns].amin(1, keepdim=True)
         gaps[:, self.columns] = 0
-        return (gaps > GARBLED) * candidates.each(lambda text: self.examples.words(text) not in self.examples.written)
+        return (gaps > GARBLED) * (1 - candidates.each(self.examples.is_written))
