@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from conftest import quick_train
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.spatial.distance import mahalanobis
 
 import fewcap
 from fewcap.data.drafts import Draft
@@ -19,7 +21,8 @@ from fewcap.languages.names.finding import NameFinder
 from fewcap.languages.names.words import keys_of
 from fewcap.languages.table import GENERIC, LANGUAGES
 from fewcap.selection.checks.checker import Checker
-from fewcap.selection.checks.names import Names
+from fewcap.selection.checks.familiarity import RIDGE, Familiarity
+from fewcap.selection.checks.names import Known, Names
 from fewcap.selection.config import DecodingConfig
 from fewcap.selection.reranking import Reranking
 from fewcap.training.captions import read_drafts
@@ -48,7 +51,7 @@ EVERYDAY_GERMAN = [
 ]
 
 
-def drafted(language, described, *texts, record=None, forbidden=()):
+def drafted(language, described, *texts, record=None, forbidden=(), writing=""):
     """What comes of these candidates, for an image whose neighbours support no name."""
     names = Names.fit(language, [[text] for text in described], torch.zeros(len(described), len(described)))
     reranking = Reranking(DecodingConfig(), None)
@@ -56,7 +59,10 @@ def drafted(language, described, *texts, record=None, forbidden=()):
         language=language, reranking=reranking, policy="supported", names=names, forbidden=forbidden, written={}
     )
 
+    checker = replace(checker, transcribe=lambda images: [writing] * len(images))
+
     class Batch(list):
+        rows, source = (0,), SimpleNamespace(batch=list)
         originals = (Original(None, record or {}),)
         reading = SimpleNamespace(similarity=torch.zeros(1, len(described)))
 
@@ -102,6 +108,18 @@ def drafted(language, described, *texts, record=None, forbidden=()):
 )
 def test_a_caption_is_written_without_its_unsupported_names(language, described, text, wanted):
     assert drafted(language, described, text) == wanted
+
+
+@pytest.mark.parametrize(
+    ("writing", "wanted"),
+    [
+        ('The text says "PORT ELM".', "Boats at a pier, Port Elm"),
+        ("Port Oak, Maine", "Boats at a pier, Maine"),
+        ("The image shows a port elm.", "Boats at a pier"),
+    ],
+)
+def test_a_name_that_is_read_in_the_picture_stays(writing, wanted):
+    assert drafted(ENGLISH, ARCHIVE, "Boats at a pier, Port Elm, Maine", writing=writing) == wanted
 
 
 def test_a_record_supports_its_own_value_and_no_other_name():
@@ -163,9 +181,9 @@ def test_neighbours_support_a_name_only_where_cross_validation_shows_that_they_t
     captions = [[f"A farm, Town{'abcdefghijklmnopqrst'[place]}, item SK{1000 + n}"] for n, place in enumerate(places)]
     similarity = (series[:, None] == series) * (1 - np.eye(60)) / 2
     names, near = Names.fit(ENGLISH, captions, torch.tensor(similarity)), np.eye(60)[0]
-    verdict = names.judge(captions[0][0], near, {}, None)
+    verdict = names.judge(captions[0][0], Known(near, {}), None)
     assert (verdict.supported, verdict.unsupported[-1]) == ([range(2, 3)] * telling, range(4, 5))
-    assert not names.judge(captions[0][0], near / 10, {}, None).supported
+    assert not names.judge(captions[0][0], Known(near / 10, {}), None).supported
 
 
 @pytest.fixture(scope="module")
@@ -223,3 +241,16 @@ def test_the_score_adds_the_backbones_similarity_to_an_unchanged_distance(run, s
     assert [one.distance for one in found] == model.match(paths, texts)
     assert len({round(one.score + one.distance, 5) for one in found}) == 3
     assert model.judge(paths[2:], texts[2:])[0] == pytest.approx(found[2], abs=1e-3) and model.judge([], []) == []
+
+
+@pytest.mark.parametrize("count", [12, 200])
+def test_a_member_of_the_collection_is_measured_as_if_it_were_new(count):
+    pooled = torch.randn(count, 40, generator=torch.Generator().manual_seed(count)) * torch.linspace(0.1, 1, 40) + 1
+    familiarity = Familiarity.fit(pooled[:, None])
+    unit = torch.nn.functional.normalize(familiarity.members.double(), dim=1).numpy()
+    ridge, expected = RIDGE * unit.var(0).mean() * np.eye(40), []
+    for left_out in range(count):
+        others = np.delete(unit, left_out, 0)
+        precision = np.linalg.inv(np.cov(others.T, ddof=0) * (count - 1) / count + ridge)
+        expected.append(mahalanobis(unit[left_out], others.mean(0), precision) ** 2)
+    assert familiarity.distances(pooled).tolist() == pytest.approx(expected, rel=1e-3)

@@ -18,7 +18,7 @@ from fewcap.captioners.images import Images
 from fewcap.captioners.pretrained import base as bases
 from fewcap.captioners.pretrained import decoder
 from fewcap.captioners.pretrained.base import SIDE, Base
-from fewcap.captioners.pretrained.captioner import PretrainedCaptioner
+from fewcap.captioners.pretrained.captioner import TRANSCRIBE, PretrainedCaptioner
 from fewcap.captioners.pretrained.check import check_fit
 from fewcap.captioners.pretrained.prompts import Requests, Template
 from fewcap.captioners.pretrained.search import Limits
@@ -83,6 +83,19 @@ def test_its_search_finds_what_generate_finds(pair, count):
         written = theirs.generate(**inputs, **options, suppress_tokens=ours.template.never, do_sample=False)
         wanted = [ours.template.decode(tokens.tolist())[0] for tokens in written[:, inputs["input_ids"].shape[1] :]]
         assert [candidate.text for candidate in group] == wanted
+
+
+def test_writing_is_read_by_the_base_alone_and_with_no_second_pass_of_the_tower(pretrained, monkeypatch):
+    ours, images = captioner_of(pretrained), images_of()
+    theirs = AutoModelForImageTextToText.from_pretrained(pretrained).eval()
+    before = ours.propose(images, 2)
+    monkeypatch.setattr("fewcap.captioners.pretrained.captioner.TRANSCRIPT", NO_LIMITS)
+    monkeypatch.setattr(ours.tower, "embed", None)
+    for image, text in zip([2, 0], ours.transcribe(images.source.batch([2, 0])), strict=True):
+        inputs = ours.base.inputs(TRANSCRIBE, PICTURES[image])
+        [written] = theirs.generate(**inputs, max_new_tokens=NO_LIMITS.length, suppress_tokens=ours.template.never)
+        assert text == ours.template.decode(written[inputs["input_ids"].shape[1] :].tolist())[0]
+    assert ours.propose(images, 2) == before
 
 
 def test_candidates_that_end_at_different_times_have_the_likelihood_that_scoring_gives(pretrained):

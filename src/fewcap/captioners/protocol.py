@@ -148,6 +148,10 @@ class Captioner(ABC):
     def prefetch(self, images: ImageBatch) -> None:  # noqa: B027
         """Do now whatever slow reading of these images it would do later. Every process must call it."""
 
+    def transcribe(self, images: ImageBatch) -> list[str]:
+        """Any writing that it can read in each picture."""
+        return [""] * len(images)
+
     def can_write(self, text: str) -> bool:
         """Whether `propose` could give it."""
         return True

@@ -86,18 +86,16 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     cache.backbone.unload()
     writer = Writer(captioner, reranking.selector(), settings.decoding.candidates)
     writer.load_weights(processes.first_one({name: value.cpu() for name, value in writer.weights().items()}))
-    state, checker = (
-        TrainingState(writer, settings.schedule.weight_decay),
-        _fit_checker(context, reranking, split, settings),
-    )
+    state = TrainingState(writer, settings.schedule.weight_decay)
+    checker = replace(_fit_checker(context, reranking, split, settings), transcribe=captioner.transcribe)
     return Job(Trainer(settings.schedule, method), state, reranking, checker)
 
 
 def _fit_checker(context: Context, reranking: Reranking, split: Split, settings: Settings) -> Checker:
     names, familiarity, described = None, None, context.described.images
-    if parser := reranking.image_parser:
+    if reranking.matcher:
         names = Names.fit(context.language, context.examples, described.reading(described.examples).similarity)
-        familiarity = Familiarity.fit(parser.evidence, context.collection[len(described.examples) :])
+        familiarity = Familiarity.fit(context.collection)
     return Checker(
         language=context.language,
         reranking=reranking,

@@ -9,6 +9,7 @@ from torch import Tensor
 from fewcap.captioners.words.treebank import TreebankVocabulary
 from fewcap.captioners.words.vocabulary import UNKNOWN
 from fewcap.languages.table import RUN_8_ENGLISH
+from fewcap.selection.checks.checker import MEMBERS
 from fewcap.storage import prefixed, section
 from fewcap.training.settings import Settings
 
@@ -56,7 +57,7 @@ def model_9_to_10(saved: Saved, weights: Tensors, graphs: Tensors) -> tuple[Save
         "context": [],
         "fields": None,
         "pool": None,
-        "checks": {"policy": "guess", "forbidden": [], "names": None, "limit": None, "written": {}},
+        "checks": {"policy": "guess", "forbidden": [], "names": None, "written": {}},
         "sha256": {},
         "max_length": saved["decoding"]["max_length"],
         "region_count": saved["model"]["regions"],
@@ -65,6 +66,8 @@ def model_9_to_10(saved: Saved, weights: Tensors, graphs: Tensors) -> tuple[Save
     }
     if saved["captioner"] in ("ancaption", "graph-align", "uic", "r2m", "rsa", "sme", "scs"):
         weights = weights | prefixed("labels", section(graphs, "labels"))
+    if saved["graphs"]:  # of the collection, it kept only the described images
+        graphs = graphs | {MEMBERS: graphs["image_parser.examples"]}
     return _without_deleted(saved) | new, tensors_in_use(weights), tensors_in_use(graphs)
 
 

@@ -1,6 +1,6 @@
 """The parts of a trained model, and the files that they are saved in."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -70,12 +70,12 @@ class ModelParts:
     def save(self, folder: Path, local_paths: bool = True) -> None:
         """Without `local_paths`, a folder that the model needs is named by its last part alone."""
         (captioner, weights), (reranking, graphs) = self.writer.captioner.export(), self.reranking.export()
-        pool = None
+        (checks, members), pool = self.checker.export(), None
         if self.pool:
             pool, adapter = self.pool.captioner.export()
             pool |= {"candidates": self.pool.candidates, "weights": self.pool.selector.weights}
             weights |= prefixed(POOL, adapter)
-        for name, tensors in ((CAPTIONER_WEIGHTS, weights), (GRAPH_WEIGHTS, graphs)):
+        for name, tensors in ((CAPTIONER_WEIGHTS, weights), (GRAPH_WEIGHTS, graphs | members)):
             write_atomically(folder / name, save(tensors))
         description: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
@@ -88,7 +88,7 @@ class ModelParts:
             "held_out": self.held_out,
             "context": self.context,
             POOL: pool,
-            "checks": self.checker.export(),
+            "checks": checks,
             "sha256": {name: content_digest(folder / name) for name in (CAPTIONER_WEIGHTS, GRAPH_WEIGHTS)},
         }
         for part in (description["backbone"], description["regions"], (pool or captioner).get("base")):
@@ -130,13 +130,14 @@ class ModelParts:
             if stored := saved[POOL]:
                 pretrained = restore(PRETRAINED, stored, adapter)
                 pool = pool_of(pretrained, stored["candidates"], writer, reranking.examples, stored["weights"])
+            checker = Checker.restore(saved["checks"], graphs, reranking, language)
             return cls(
                 captioner_name=saved["captioner"],
                 language=language,
                 writer=writer,
                 pool=pool,
                 reranking=reranking,
-                checker=Checker.restore(saved["checks"], reranking, language),
+                checker=replace(checker, transcribe=(pool or writer).captioner.transcribe),
                 graph_weight=saved["graph_weight"],
                 backbone=BackboneId(**saved["backbone"]),
                 regions=RegionsId(**saved["regions"]) if saved["regions"] else None,

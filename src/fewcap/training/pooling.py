@@ -121,23 +121,29 @@ class Pooling:
         return pool_of(captioner, settings.decoding.candidates, own.writer, own.job.reranking.examples, weights)
 
     def judge(self, own: Fit, trial: Split, final: Split) -> tuple[dict[str, Any], dict[str, Draft]]:
-        """What the cross-validation found, and the pool's drafts for the trial's held-out images."""
+        """What the cross-validation found, and the pool's drafts for the trial's held-out images, if it is used."""
         parts, items, refits = [], list[Item](), len(final.described) > len(trial.described)
         for number, split in enumerate(folds := [trial, *more_folds(trial, final, self.settings)]):
             if not (file := _work(self.out) / f"fold-{number}.json").exists():
                 log.info("Cross-validation, fold %d of %d", number + 1, len(folds))
                 fit = self.fit(split, file.with_name(f"own-{number}.safetensors")) if number else own
                 pool = self.writer(fit, str(number), {}, kept=not (number or refits))
-                processes.on_first(write_json, file, _propose(pool, self.read(fit.job, split.held_out)).record())
+                processes.on_first(write_json, file, propose(pool, self.read(fit.job, split.held_out)).record())
             parts.append(Candidates.restore(json.loads(file.read_bytes())))
             candidates, items = Candidates.join(parts), items + split.held_out
-            judged = Judged(candidates, _scores(candidates, items, final.described), self.settings.pool.candidates)
+            judged = Judged(
+                candidates, candidate_scores(candidates, items, final.described), self.settings.pool.candidates
+            )
             order = processes.first_one(judged.order())
             verdict = processes.first_one(self._verdict(judged, order))
             if not verdict["used"] and verdict[SCORE]["pretrained"] < HOPELESS * verdict[SCORE]["own"]:
                 break
+        if not verdict["used"]:
+            return verdict, {}
         images, embed = self.read(own.job, trial.held_out), own.job.trainer.method.context.cache.texts
-        drafts = own.job.checker(images, own.writer.describe(images, parts[0].take(order[: len(images)])), embed)
+        reader = build_pretrained(own.job, pretrained_settings(self.settings))
+        chosen = own.writer.describe(images, parts[0].take(order[: len(images)]))
+        drafts = replace(own.job.checker, transcribe=reader.transcribe)(images, chosen, embed)
         return verdict, {item.name: draft for item, draft in zip(trial.held_out, drafts, strict=True)}
 
     def _verdict(self, judged: Judged, order: torch.Tensor) -> dict[str, Any]:
@@ -179,7 +185,7 @@ def _work(out: Path) -> Path:
     return work
 
 
-def _propose(pool: Writer, images: ImageBatch) -> Candidates:
+def propose(pool: Writer, images: ImageBatch) -> Candidates:
     pool.captioner.prefetch(images)
     with progress("Proposing captions", len(processes.share(images.rows))) as advance:
 
@@ -193,7 +199,7 @@ def _propose(pool: Writer, images: ImageBatch) -> Candidates:
         return Candidates.join(processes.divide(work, images.rows))
 
 
-def _scores(candidates: Candidates, judged: list[Item], described: list[Item]) -> torch.Tensor:
+def candidate_scores(candidates: Candidates, judged: list[Item], described: list[Item]) -> torch.Tensor:
     """[judged, n]. All the described captions say which words are rare."""
     items = list({item.name: item for item in judged + described}.values())
     scorer = CiderD([[tokenize(text) for text in item.captions] for item in items])

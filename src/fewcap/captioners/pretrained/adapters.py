@@ -1,7 +1,7 @@
 """LoRA adapters on the base's language model: by `peft` for training, and merged into its weights for writing."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -54,8 +54,7 @@ class Adapted:
                 self._network.get_submodule(name.removesuffix(".weight")).weight = weight
             self.worn = adapter
 
-    @contextmanager
-    def merged(self) -> Iterator[None]:
+    def merged(self) -> AbstractContextManager[None]:
         """Within it each layer is one product, and no gradient passes."""
         assert self.worn
         with torch.no_grad():
@@ -63,11 +62,20 @@ class Adapted:
             if not torch.equal(weights, self._merged_from):
                 self._merged.clear()
                 self._merged, self._merged_from = {at: _merge(layer) for at, layer in self._layers.items()}, weights
-            try:
-                _install(self._merged)
+        return self._installed(self._merged)
+
+    def bare(self) -> AbstractContextManager[None]:
+        """As `merged`, but with no adapter."""
+        return self._installed({at: layer.get_base_layer() for at, layer in self._layers.items()})
+
+    @contextmanager
+    def _installed(self, layers: dict[tuple[Any, str], Any]) -> Iterator[None]:
+        try:
+            _install(layers)
+            with torch.no_grad():
                 yield
-            finally:
-                _install(self._layers)
+        finally:
+            _install(self._layers)
 
 
 def _merge(layer: Any) -> FrozenLinear:

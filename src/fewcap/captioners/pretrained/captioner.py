@@ -23,6 +23,7 @@ from fewcap.config import Changes
 from fewcap.languages.generic import Language
 
 AT_ONCE = 32  # images whose captions are written together
+TRANSCRIBE, TRANSCRIPT = "What does the text say?", Limits(length=20, loop=3)
 WIDEST = 100  # choices for a sampled token
 
 
@@ -100,6 +101,16 @@ class PretrainedCaptioner(Captioner):
         rows = self._rows(distinct, [some for _, some in runs])
         return token_values(self._decoder.log_probs(rows), [caption for row in rows for caption in row.captions])
 
+    def transcribe(self, images: ImageBatch) -> list[str]:
+        """By the base alone, and with no caption in the prompt, so that it has no name to guess from."""
+        template, texts = self.template, []
+        for some in images.chunks(AT_ONCE):
+            rows = [Row(template.prompt(TRANSCRIBE), image, []) for image in self.tower.tokens(some)]
+            with self._decoder.adapted.bare():
+                found, _ = search(self._decoder, rows, 1, 1, beams, TRANSCRIPT, template.end, template.never)
+            texts += [template.decode(written.tokens)[0] for [written] in found]
+        return texts
+
     def _rows(self, images: ImageBatch, texts: Sequence[Sequence[str]]) -> list[Row]:
         self._decoder.adapted.wear(self.network)
         return [
@@ -114,9 +125,10 @@ class PretrainedCaptioner(Captioner):
         for some, offered in zip(images.chunks(AT_ONCE), chunks(offers, AT_ONCE), strict=True):
             distinct = [list(dict.fromkeys(texts)) for texts in offered]
             rows = self._rows(some, distinct)
-            found, log_probs = search(
-                self._decoder, rows, count, k, strategy, self.limits, template.end, template.never
-            )
+            with self._decoder.adapted.merged():
+                found, log_probs = search(
+                    self._decoder, rows, count, k, strategy, self.limits, template.end, template.never
+                )
             captions = [caption for row in rows for caption in row.captions]
             nlls = iter(mean_nlls(token_values(log_probs, captions)) if captions else ())
             for written, texts, scored in zip(found, offered, distinct, strict=True):

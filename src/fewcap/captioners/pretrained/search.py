@@ -93,30 +93,32 @@ class _Image:
 def search(
     decoder: Decoder, rows: Sequence[Row], count: int, k: int, strategy: Strategy, limits: Limits, end: int, never: Ids
 ) -> tuple[list[list[Hypothesis]], Tensor]:
-    """`count` captions for each row, and the log-probabilities of any captions that the rows came with."""
+    """`count` captions for each row, and the log-probabilities of any captions that the rows came with.
+
+    The decoder must be merged, or bare.
+    """
     memories = [Memory(max(row.size, len(row.prompt) + count * limits.length)) for row in rows]
     active = images = [
         _Image(len(row.prompt), memory, torch.ones(1, len(row.prompt), dtype=torch.bool))
         for row, memory in zip(rows, memories, strict=True)
     ]
-    with decoder.adapted.merged():
-        reads = [decoder.read(rows[part], memories[part]) for part in in_parts(rows)]
-        states = torch.cat([read.last for read in reads])
-        for step in range(limits.length):
-            log_probs = decoder.predict(states)
-            log_probs[:, [*never, *[end] * (step == 0)]] = -torch.inf
-            best = log_probs.topk(min(k + SPARE, log_probs.shape[1] - len(never) - 1))
-            found, last = zip(best.indices.tolist(), best.values.tolist(), strict=True), step + 1 == limits.length
-            for image in active:
-                each = enumerate(zip(image.captions, islice(found, len(image.captions)), strict=True))
-                choices = [_choices(number, caption, *next_, limits) for number, (caption, next_) in each]
-                chosen = strategy(choices, image.captions, count - len(image.ended))
-                image.take(chosen, lambda token, last=last: last or token == end)  # type: ignore[misc]
-            if not (active := [image for image in active if image.captions]):
-                break
-            tokens = [caption.tokens[-1] for image in active for caption in image.captions]
-            positions = [image.start + step for image in active for _ in image.captions]
-            states = decoder.step(tokens, positions, [one.visible for one in active], [one.memory for one in active])
+    reads = [decoder.read(rows[part], memories[part]) for part in in_parts(rows)]
+    states = torch.cat([read.last for read in reads])
+    for step in range(limits.length):
+        log_probs = decoder.predict(states)
+        log_probs[:, [*never, *[end] * (step == 0)]] = -torch.inf
+        best = log_probs.topk(min(k + SPARE, log_probs.shape[1] - len(never) - 1))
+        found, last = zip(best.indices.tolist(), best.values.tolist(), strict=True), step + 1 == limits.length
+        for image in active:
+            each = enumerate(zip(image.captions, islice(found, len(image.captions)), strict=True))
+            choices = [_choices(number, caption, *next_, limits) for number, (caption, next_) in each]
+            chosen = strategy(choices, image.captions, count - len(image.ended))
+            image.take(chosen, lambda token, last=last: last or token == end)  # type: ignore[misc]
+        if not (active := [image for image in active if image.captions]):
+            break
+        tokens = [caption.tokens[-1] for image in active for caption in image.captions]
+        positions = [image.start + step for image in active for _ in image.captions]
+        states = decoder.step(tokens, positions, [one.visible for one in active], [one.memory for one in active])
     return [image.ended for image in images], torch.cat([read.log_probs for read in reads])
 
 

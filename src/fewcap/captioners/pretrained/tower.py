@@ -30,17 +30,20 @@ View = tuple[Original, int]
 class Tower:
     def __init__(self, base: Base) -> None:
         self.base = base
+        self._latest: list[tuple[View, Tensor]] = []  # of the last batch that was not stored, to be transcribed
 
     def tokens(self, images: ImageBatch) -> Tensor:
         """[B, image tokens, width] in float16. A run's own images are stored, and others only looked for."""
         views = list(zip(images.originals, images.views, strict=True))
         keys = [_key(*view) for view in views]
         rows = self.store.find(keys)
-        if len(new := np.flatnonzero(rows < 0)):
+        made = {n: tokens for n, view in enumerate(views) for old, tokens in self._latest if _same(view, old)}
+        if new := [n for n in np.flatnonzero(rows < 0).tolist() if n not in made]:
             with closing(self._compute([views[n] for n in new])) as computed:
-                made = dict(zip(new.tolist(), computed, strict=True))
-            if kept := [n for n in made if views[n][0].cached]:
+                made.update(zip(new, computed, strict=True))
+            if kept := [n for n in new if views[n][0].cached]:
                 self.store.append([keys[n] for n in kept], torch.stack([made[n] for n in kept]).numpy())
+            self._latest = [(views[n], made[n]) for n in new if n not in kept]
         stored = self.store.array()
         return torch.stack([made[n] if row < 0 else torch.tensor(stored[row]) for n, row in enumerate(rows)])
 
@@ -78,6 +81,10 @@ class Tower:
         if self.base.family.measured:
             quicken(model.get_encoder("image").encoder, self.base.id.precision)
         return model
+
+
+def _same(first: View, second: View) -> bool:
+    return first[0] is second[0] and first[1] == second[1]
 
 
 def _square(view: View) -> Image.Image:

@@ -1,11 +1,11 @@
 """The last step of every draft: taking out what it may not state, and flagging what a person should look at."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-import numpy as np
+from torch import Tensor
 
 from fewcap.captioners.images import ImageBatch
 from fewcap.data.drafts import Draft
@@ -17,19 +17,13 @@ from fewcap.languages.graph import Kind
 from fewcap.languages.names.removing import without, without_trimmings
 from fewcap.languages.names.words import keys_of, words_of
 from fewcap.selection.checks.familiarity import Familiarity
-from fewcap.selection.checks.names import Names, Verdict
+from fewcap.selection.checks.names import Known, Names, Verdict
 from fewcap.selection.reranking import Reranking
 
 Policy = Literal["supported", "guess"]
 
+MEMBERS = "familiarity.members"
 UNFAMILIAR = 0.25  # multiplies the confidence, whose parts all assume an image like the collection's
-
-
-class Known(NamedTuple):
-    """What could support a name, for one image."""
-
-    weights: np.ndarray | None
-    record: Mapping[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +35,10 @@ class Checker:
     names: Names | None = None
     familiarity: Familiarity | None = None
     written: Mapping[str, str]  # a described image, by the digest of each caption
+    transcribe: Callable[[ImageBatch], list[str]] | None = None
 
     def __call__(self, images: ImageBatch, drafts: Sequence[Draft], embed: EmbedTexts) -> list[Draft]:
-        strange, known = self._known(images)
+        strange, known = self._known(images, [draft.caption for draft in drafts])
         options = [self._options(draft, facts) for draft, facts in zip(drafts, known, strict=True)]
         texts = [some[0] if some else self._last_resort(images, n, known[n]) for n, some in enumerate(options)]
         return [
@@ -62,39 +57,43 @@ class Checker:
 
     def doubts(self, images: ImageBatch, texts: Sequence[str], embed: EmbedTexts) -> list[list[str]]:
         """For a caption of each image: its names that have no support, as written, and such objects and attributes."""
-        return self._doubts(images, texts, self._known(images)[1], embed)
+        return self._doubts(images, texts, self._known(images, texts)[1], embed)
 
-    def export(self) -> dict[str, Any]:
-        return {
-            "policy": self.policy,
-            "forbidden": self.forbidden,
-            "names": self.names and self.names.export(),
-            "limit": self.familiarity and self.familiarity.limit,
-            "written": self.written,
-        }
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        names = self.names and self.names.export()
+        saved = {"policy": self.policy, "forbidden": self.forbidden, "names": names, "written": self.written}
+        return saved, {MEMBERS: self.familiarity.members} if self.familiarity else {}
 
     @classmethod
-    def restore(cls, saved: Mapping[str, Any], reranking: Reranking, language: Language) -> "Checker":
-        parser = reranking.image_parser
+    def restore(
+        cls, saved: Mapping[str, Any], tensors: Mapping[str, Tensor], reranking: Reranking, language: Language
+    ) -> "Checker":
         return cls(
             language=language,
             reranking=reranking,
             policy=saved["policy"],
             forbidden=saved["forbidden"],
             names=saved["names"] and Names.restore(saved["names"], language),
-            familiarity=Familiarity.restore(parser.evidence, saved["limit"]) if parser else None,
+            familiarity=Familiarity(tensors[MEMBERS]) if reranking.matcher else None,
             written=saved["written"],
         )
 
-    def _known(self, images: ImageBatch) -> tuple[list[bool], list[Known]]:
+    def _known(self, images: ImageBatch, texts: Sequence[str]) -> tuple[list[bool], list[Known]]:
+        """A picture is read only if nothing else supports a name in its text."""
         strange = self.familiarity.unfamiliar(images) if self.familiarity else [False] * len(images)
-        return strange, [
+        known = [
             Known(images.reading.similarity[n].numpy() if self.names and not odd else None, original.context)
             for n, (odd, original) in enumerate(zip(strange, images.originals, strict=True))
         ]
+        doubted = [n for n, text in enumerate(texts) if not strange[n] and self._verdict(text, known[n]).unsupported]
+        if self.transcribe and doubted:
+            some = images.source.batch([images.rows[n] for n in doubted])
+            for n, writing in zip(doubted, self.transcribe(some), strict=True):
+                known[n] = known[n]._replace(writing=writing)
+        return strange, known
 
     def _verdict(self, text: str, known: Known) -> Verdict:
-        return self.names.judge(text, *known, self.reranking.fields) if self.names else Verdict([], [])
+        return self.names.judge(text, known, self.reranking.fields) if self.names else Verdict([], [])
 
     def _options(self, draft: Draft, known: Known) -> list[str]:
         """What may be said, best first. A caption that is whole without an edit comes before a forbidden word's gap.

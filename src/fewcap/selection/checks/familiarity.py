@@ -1,57 +1,66 @@
-"""Whether an image is like the collection's: by its Mahalanobis distance from their mean, in the examples' spread.
+"""Whether an image is like the collection's: by its Mahalanobis distance from a sample of them, described or not.
 
-The distance to the nearest examples tells other collections apart less well, and most of all where few are described.
+The distance to the nearest images tells other collections apart less well, and so does the described images' spread.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from fewcap.captioners.images import ImageBatch
 from fewcap.data.images import open_image
-from fewcap.graphs.evidence import Evidence
+from fewcap.graphs.neighbourhood import SAME
 from fewcap.vision.cache import Original
 
-FLAGGED = 0.025  # of the collection's own images
-ENOUGH = 100  # other images, to set the limit by; with fewer, each example stands in for one
+FLAGGED = 0.03  # of the collection's own images
+MOST_MEMBERS = 2000
+RIDGE = 0.03  # of the mean variance
 FLAT = 2.0  # of 255: the most that a blank image's pixels spread
 
 
 @dataclass(frozen=True)
 class Familiarity:
-    evidence: Evidence
-    limit: float
+    members: Tensor  # [images, D], their pooled vectors
 
     @classmethod
-    def fit(cls, evidence: Evidence, others: Tensor) -> "Familiarity":
-        """`others` are the summaries of images of the collection that are no examples."""
-        untuned = cls(evidence, 0.0)
-        found = untuned._distances(evidence.centred(others))
-        if len(found) < ENOUGH:
-            own = untuned._distances(evidence.examples - evidence.centre)
-            found = torch.cat([found, own / (1 - own / len(own)).clamp_min(1e-6)])  # exactly as if it were left out
-        return replace(untuned, limit=found.quantile(1 - FLAGGED, interpolation="higher").item())
-
-    @classmethod
-    def restore(cls, evidence: Evidence, limit: float | None) -> "Familiarity":
-        """A model of version 9 has no limit, so its examples set one."""
-        return cls(evidence, limit) if limit else cls.fit(evidence, torch.empty(0, 2, len(evidence.centre)))
+    def fit(cls, summaries: Tensor) -> "Familiarity":
+        step = -(-len(summaries) // MOST_MEMBERS)
+        return cls(F.normalize(summaries[::step, 0], dim=1).half())
 
     def unfamiliar(self, images: ImageBatch) -> list[bool]:
-        far = (self._distances(self.evidence.centred(images.summaries())) > self.limit).tolist()
+        limit = self._left_out.quantile(1 - FLAGGED, interpolation="higher")
+        far = (self.distances(images.summaries()[:, 0]) > limit).tolist()
         return [one or _is_blank(original) for one, original in zip(far, images.originals, strict=True)]
 
-    def _distances(self, centred: Tensor) -> Tensor:
-        return ((centred.double() @ self._precision) * centred).sum(1)
+    def distances(self, pooled: Tensor) -> Tensor:
+        """A member is measured as if it were not one, or a stray image would vouch for itself."""
+        unit = F.normalize(pooled.double(), dim=1)
+        nearest = (unit @ self._unit.T).max(1)
+        return torch.where(nearest.values > SAME, self._left_out[nearest.indices], self._squared(unit))
+
+    def _squared(self, unit: Tensor) -> Tensor:
+        centred = unit - self._unit.mean(0)
+        return ((centred @ self._precision) * centred).sum(1)
+
+    @cached_property
+    def _left_out(self) -> Tensor:
+        """By the Sherman-Morrison formula."""
+        found, others = self._squared(self._unit), max(len(self.members) - 1, 1)
+        return (1 + 1 / others) ** 2 * found / (1 - found / others).clamp_min(1e-9)
+
+    @cached_property
+    def _unit(self) -> Tensor:
+        return F.normalize(self.members.double(), dim=1)
 
     @cached_property
     def _precision(self) -> Tensor:
-        spread = (self.evidence.examples - self.evidence.centre).double()
+        spread = self._unit - self._unit.mean(0)
         covariance = spread.T @ spread / len(spread)
-        ridge = covariance.trace() / len(covariance) + 1e-9
+        ridge = RIDGE * covariance.trace() / len(covariance) + 1e-9
         return torch.linalg.inv(covariance + ridge * torch.eye(len(covariance)))
 
 

@@ -1,4 +1,4 @@
-"""Which names a caption of an image may state: those in its record, and those that its neighbours make all but certain.
+"""Which names a caption of an image may state: those in its record or its picture, or that are all but certain.
 
 A name's sureness is the weight of the described images whose captions have it, in the image parser's regression. How
 sure is sure enough comes from the described images themselves, each read as if it were not one of them.
@@ -26,6 +26,14 @@ TRIED = 3  # nearest examples, whose names are tried on each described image
 RARE = 0.1  # of the captions have a name, where names are no part of the collection's style
 
 Key = tuple[str, ...]
+
+
+class Known(NamedTuple):
+    """What could support a name, for one image."""
+
+    weights: np.ndarray | None  # [E]; None for an unfamiliar image
+    record: Mapping[str, str]
+    writing: str = ""  # what was read in the picture
 
 
 class Verdict(NamedTuple):
@@ -66,10 +74,8 @@ class Names:
         sure = [value for (value, _), share in zip(trials, right, strict=False) if share >= NEARLY_ALWAYS and value > 0]
         return replace(names, least=min(sure, default=None))
 
-    def judge(
-        self, text: str, weights: np.ndarray | None, record: Mapping[str, str], fields: KnownFields | None
-    ) -> Verdict:
-        """`weights` [E] are the image's. With none, as for an unfamiliar image, only its record supports a name."""
+    def judge(self, text: str, known: Known, fields: KnownFields | None) -> Verdict:
+        weights, record, writing = known
         words, values, verdict = words_of(text), [keys_of(value) for value in record.values()], Verdict([], [])
         keys = tuple(word.key for word in words)
         given = {n for value in values if (at := find_run(value, keys)) is not None for n in range(at, at + len(value))}
@@ -80,7 +86,7 @@ class Names:
             contradicts = fields and any(
                 fields.read(written, *field)[1] for field in record.items() if field[0] in fields.values
             )
-            if in_record or (not contradicts and self._is_sure(key, weights)):
+            if in_record or (not contradicts and (_is_in(writing, key) or self._is_sure(key, weights))):
                 verdict.supported.append(span)
             else:
                 verdict.unsupported.extend(_runs([n for n in span if n not in given]))
@@ -129,6 +135,13 @@ class Names:
                 for word in set(name):
                     index[word].append((tuple(name), example))
         return index
+
+
+def _is_in(writing: str, key: Key) -> bool:
+    """Where it finds no writing, the reader describes the picture. Its plain words are no names."""
+    words = words_of(writing)
+    at = find_run(key, tuple(word.key for word in words))
+    return at is not None and not words[at].text.islower()
 
 
 def _runs(numbers: Sequence[int]) -> list[range]:
