@@ -279,3 +279,41 @@ def test_the_suite_scores_each_column_once(scenes, pretrained, tmp_path, cli, mo
     monkeypatch.setattr("fewcap.studies.alternatives.prepare", None)
     monkeypatch.setattr("fewcap.studies.runner._fill_cache", None)
     assert cli(*command).out == first.out
+
+
+def edited(records, folder, changes):
+    """The records, with other captions for some rows."""
+    rows = list(csv.reader(records.captions.read_text().splitlines()))
+    for number, caption in changes.items():
+        rows[1 + number][1] = caption
+    with (folder / "edited.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return SimpleNamespace(images=records.images, captions=folder / "edited.csv")
+
+
+def test_a_run_after_edits_learns_anew_and_says_whose_trial_it_has(pooled, records, pretrained, tmp_path, monkeypatch):
+    monkeypatch.setattr(pooling.Pooling, "judge", None)
+    options = {"context_column": "place", "instruction": "Be brief.", "after": pooled}
+    train_pool(records, same := tmp_path / "same", pretrained, **options)
+    assert all((same / name).read_bytes() == (pooled / name).read_bytes() for name in MODEL_FILES)
+
+    train_pool(edited(records, tmp_path, {12: "A quagga Ohio"}), out := tmp_path / "run", pretrained, **options)
+    metrics = json.loads((out / "metrics.json").read_text())
+    assert metrics["after"] == {"run": pooled.name, "described": 12} and metrics["final_described"] == 13
+    assert list(read_drafts(out / "captions.jsonl")) == sorted(records.undescribed[1:])
+    assert (out / "model.safetensors").read_bytes() != (pooled / "model.safetensors").read_bytes()
+    assert f"are those of {pooled.name}" in (out / "report.html").read_text()
+
+
+def test_a_trial_is_made_anew_for_other_settings_or_far_more_captions(records, tmp_path):
+    def train(name, described, **options):
+        few = edited(records, tmp_path, dict.fromkeys(range(described, 12), ""))
+        quick_train(few.images, few.captions, tmp_path / name, **options)
+        return json.loads((tmp_path / name / "metrics.json").read_text()).get("after")
+
+    assert not train("first", 6)
+    assert train("second", 9, after=tmp_path / "first") == {"run": "first", "described": 6}
+    assert not train("third", 10, after=tmp_path / "second")
+    assert not train("seeded", 6, after=tmp_path / "first", seed=1)
+    with pytest.raises(FewcapError, match="--after needs a finished run"):
+        train("fourth", 6, after=tmp_path / "nothing")

@@ -248,7 +248,7 @@ def test_a_training_tells_of_its_progress_and_of_why_it_failed(page, tmp_path, m
     )
     program.chmod(0o700)
     monkeypatch.setattr("sys.executable", str(program))
-    training = Training(page.bench.source, tmp_path / ".out", {}, pytest.fail)
+    training = Training(page.bench.source, tmp_path / ".out", None, {}, pytest.fail)
     training._reader.join()
     state = training.state()
     assert state["part"] == lines[0] and state["step"] == {"label": "Reading", "done": 3, "total": 9, "left": 65}

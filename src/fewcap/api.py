@@ -24,6 +24,7 @@ from fewcap.report.run_page import run_page
 from fewcap.selection.checks.checker import Policy
 from fewcap.training import run_folder as run
 from fewcap.training.curves import check_tracker
+from fewcap.training.inheriting import check_finished
 from fewcap.training.parts import ModelParts
 from fewcap.training.request import Request
 from fewcap.training.run import Extras, train_into
@@ -59,6 +60,7 @@ def train(
     regions: PathLike | None = None,
     config: PathLike | Mapping[str, Any] | None = None,
     edits: PathLike | None = None,
+    after: PathLike | None = None,
     track: str | None = None,
 ) -> Model:
     """Learn to caption the folder `images` from the file `captions`, and write the run into the folder `out`.
@@ -72,6 +74,8 @@ def train(
         raise FewcapError("give out=, the folder for the run")
     out = Path(out)
     check_tracker(track)
+    if after is not None and not (out / run.METRICS).exists():
+        check_finished(Path(after))
     flags = {
         "preset": preset,
         "backbone": backbone and os.fspath(backbone),
@@ -106,12 +110,12 @@ def train(
                 stored, None, Columns(context=context, exclude=columns.exclude, bands=columns.bands), _path(edits)
             )
             source = replace(source, edits=edits_file(out, _path(edits)))
-        while not _attempt(out, source, request, track):
+        while not _attempt(out, source, request, track, _path(after)):
             log.warning("An undescribed image was deleted while the run was using it, so the run goes on without it")
     return load(out)
 
 
-def _attempt(out: Path, source: Source, request: Request, track: str | None) -> bool:
+def _attempt(out: Path, source: Source, request: Request, track: str | None, after: Path | None) -> bool:
     """Begin or resume the run. False if it stopped for want of an undescribed image, which it can do without."""
     found = processes.on_first(lambda: usable(source.read(), source.folder, source.captions))
     settings = processes.on_first(run.settings_for, out, request, found.items)
@@ -120,7 +124,7 @@ def _attempt(out: Path, source: Source, request: Request, track: str | None) -> 
     )
     problems = [Problem(Kind.BAD_IMAGE, str(path.relative_to(source.folder)), "it was deleted") for path in deleted]
     warn_of(problems)
-    extras = Extras(source, found.problems + problems, track, list(flatten(request.asked)), run_page)
+    extras = Extras(source, found.problems + problems, track, list(flatten(request.asked)), run_page, after)
     try:
         with excusing(deleted):
             if not train_into(out, source.folder, items, settings, extras):

@@ -59,7 +59,9 @@ def print_run(folder: Path) -> None:
             print(f"{label} score, on {counts[part]} images: {scores}")
     if metrics.get("by_character"):
         print(f"{BY_CHARACTER}.")
-    if metrics["final_described"] > counts["described"]:
+    if after := metrics.get("after"):
+        print(printable(f"The held-out score is that of {after['run']}, with {after['described']} described images."))
+    elif metrics["final_described"] > counts["described"]:
         print("The held-out score is a trial model's. The saved one learned from those images too.")
     for note in metrics.get("notes", ()):
         print(note)

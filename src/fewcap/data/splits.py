@@ -20,6 +20,10 @@ class Split:
     test: list[Item]  # scored once, at the end
     unseen: list[Item]  # images with no caption that training leaves alone: they are only captioned
 
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: len(getattr(self, name)) for name in ("described", "undescribed", "held_out", "test")}
+
     def with_held_out_described(self) -> "Split":
         """The split of the final fit, which learns from the described images that were held out too."""
         returned = [item for item in self.held_out if item.split == "train"]

@@ -75,7 +75,7 @@ class RunPage(RunSummary):
                 ("Next, correct the least confident captions:", f"fewcap review {out}"),
                 ("Find out how many can be published unchecked:", f"fewcap audit {out} --count 100"),
                 ("Get the whole collection's captions:", f"fewcap export {out} --out catalogue.csv"),
-                ("Train again with a new --out. It reads your corrections, and reuses the images' features.", ""),
+                (f"Train again with a new --out, and --after {out} to save time. It reads your corrections.", ""),
                 ("See what a weak caption gets wrong:", f"fewcap explain {out} {weakest} --out why.html"),
             ]
         if self.drafts and self.metrics["final_described"] < FEW_DESCRIBED:

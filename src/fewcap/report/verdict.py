@@ -18,6 +18,11 @@ MEANINGS = {
 def verdict(run: RunSummary) -> list[str]:
     metrics, sentences = run.metrics, []
     ours, count = metrics["held_out"]["CIDEr-D"], metrics["images"]["held_out"]
+    if after := metrics.get("after"):
+        sentences.append(
+            f"The scores here are those of {after['run']}, which had {after['described']} described images. "
+            "They were not measured again."
+        )
     if (nearest := metrics.get("nearest")) is not None:
         sentences.append(
             f"On {count} of your images that the model had not seen, its captions are {_compared(ours, nearest)} "

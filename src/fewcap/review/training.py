@@ -18,6 +18,7 @@ from fewcap.config import merge
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
 from fewcap.progress import EVERY_SECOND
+from fewcap.review.runs import is_finished
 
 Kind = Literal["quick", "thorough", "same"]
 
@@ -39,7 +40,9 @@ def inputs_digest(source: Source, settings: Mapping[str, Any]) -> str:
 
 
 class Training:
-    def __init__(self, source: Source, out: Path, settings: Mapping[str, Any], then: Callable[[Path], None]) -> None:
+    def __init__(
+        self, source: Source, out: Path, after: Path | None, settings: Mapping[str, Any], then: Callable[[Path], None]
+    ) -> None:
         """It starts at once, and calls `then` with the finished run."""
         self.out, self.status, self._then = out, "running", then
         self._lines: list[str] = []
@@ -47,8 +50,9 @@ class Training:
         self._began, self._cancelled = time.monotonic(), False
         self._work = TemporaryDirectory()
         (config := Path(self._work.name) / "settings.json").write_text(json.dumps(_nested(settings)))
+        places = [f"--out={out}", f"--config={config}", *[f"--after={after}"] * bool(after and is_finished(after))]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fewcap", "train", f"--out={out}", f"--config={config}", *_arguments(source)],
+            [sys.executable, "-P", "-m", "fewcap", "train", *places, *_arguments(source)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,

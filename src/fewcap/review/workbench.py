@@ -99,7 +99,7 @@ class Workbench:
             self.source.edits.open("ab").close()  # train takes only a file that is there, and records which
             out = self.runs.begin(self.run, asked, inputs_digest(self.source, settings), resume=not failed)
             log.info("Training into %s", out)
-            self.training = Training(self.source, out, settings, self._adopt)
+            self.training = Training(self.source, out, self.run, settings, self._adopt)
 
     def suggest(self) -> None:
         """Put first the images that are most worth describing. It takes long, so it has a thread of its own."""
@@ -166,6 +166,7 @@ def _summary(run: Path) -> dict[str, Any]:
     return {
         "name": run.resolve().name,
         "score": metrics.get("held_out", {}).get("CIDEr-D"),
+        "scored": metrics.get("after", {}).get("run"),  # where its score is another run's
         "held_out": metrics.get("images", {}).get("held_out"),
         "described": metrics.get("final_described"),
         "report": (run / "report.html").is_file(),

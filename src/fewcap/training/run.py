@@ -22,7 +22,7 @@ from fewcap.languages.table import GENERIC
 from fewcap.metrics.tokens import by_character
 from fewcap.progress import log
 from fewcap.storage import write_atomically, write_json
-from fewcap.training import captions, curves, drafting, history, parts, pooling
+from fewcap.training import captions, curves, drafting, history, inheriting, parts, pooling
 from fewcap.training import run_folder as folder
 from fewcap.training.evaluation import PER_IMAGE, SCORE, HeldOut
 from fewcap.training.job import Job, extract, nearest_captions, prepare, read_features
@@ -37,13 +37,14 @@ from fewcap.vision.cache import FeatureCache, Features
 
 @dataclass(frozen=True)
 class Extras:
-    """What a run tells of, and to whom. None of it changes the model."""
+    """What a run tells of, and to whom. Only `after` can change the model."""
 
     source: Source | None = None
     problems: Sequence[Problem] = ()
     tracker: str | None = None
     asked: Sequence[str] = ()  # the names of the settings that the user gave
     report: Callable[[RunSummary], str] | None = None  # gives report.html
+    after: Path | None = None  # a run whose trial may stand for this one's
 
 
 def train_into(out: Path, images: Path, items: list[Item], settings: Settings, extras: Extras | None = None) -> bool:
@@ -72,7 +73,7 @@ class Run:
         self.extras = extras
         self.images, self.split, self.settings, self.out, self.data = images, split, settings, out, data
         self.final = split.with_held_out_described() if settings.refit else split
-        self.refits = len(self.final.described) > len(split.described)
+        self.refits, self.inherits = len(self.final.described) > len(split.described), False
         backbone = folder.backbone_of(
             out, settings.backbone, [images / i.name for i in split.described or split.undescribed], settings.bands
         )
@@ -80,8 +81,7 @@ class Run:
 
     def finish(self) -> None:
         """Do whatever is left, and write the model, the captions and, last, the metrics."""
-        split, out = self.split, self.out
-        counts = {name: len(getattr(split, name)) for name in ("described", "undescribed", "held_out", "test")}
+        split, out, counts = self.split, self.out, self.split.counts
         test = f"; {len(split.test)} to test on" if split.test else ""
         log.info("%d described images to learn from, %d undescribed and %d held out%s", *[*counts.values()][:3], test)
         if self.settings.language == GENERIC.name:
@@ -90,11 +90,10 @@ class Run:
             log.warning("%s", notice)
         if not (out / folder.TRIAL).exists():
             workload(self.images, self.final, self.settings, self.cache).announce()
-            self._begin("trial")
-            trial = self._try({"method": self.settings.method, "images": counts})
-            processes.on_first(write_json, out / folder.TRIAL, trial)
+            processes.on_first(write_json, out / folder.TRIAL, self._inherit() or self._try())
         metrics = folder.read_metrics(out, folder.TRIAL)
-        if self.refits and not (out / parts.DESCRIPTION).exists():
+        self.inherits = inheriting.AFTER in metrics
+        if not (out / parts.DESCRIPTION).exists():
             self._begin("final")
             job = self._repeat(self.final, _kept(metrics), out / folder.FINAL_CHECKPOINT)
             processes.on_first(self._model(job, metrics, "final").save, out)
@@ -117,9 +116,12 @@ class Run:
 
     def _begin(self, part: str) -> None:
         every = {
-            "trial": ("reading the images, and training a trial model", True),
-            "pool": ("cross-validating the pretrained captioner", self.settings.pool.captioner),
-            "final": (f"training again, on all {len(self.final.described)} described images", self.refits),
+            "trial": ("reading the images, and training a trial model", not self.inherits),
+            "pool": ("cross-validating the pretrained captioner", self.settings.pool.captioner and not self.inherits),
+            "final": (
+                f"training again, on all {len(self.final.described)} described images",
+                self.refits or self.inherits,
+            ),
             "captions": ("writing the captions", self.settings.write_captions),
             "test": ("captioning the test images", self.split.test),
         }
@@ -136,7 +138,7 @@ class Run:
             metrics=metrics,
             curves=curves.points(metrics["history"]),
             held_out=captions.read_drafts(self.out / captions.HELD_OUT_CAPTIONS),
-            references={item.name: item.captions for item in self.split.held_out},
+            references={item.name: item.captions for item in self.split.described + self.split.held_out},
             drafts=captions.read_drafts(self.out / captions.CAPTIONS),
             bands=self.settings.bands,
             problems=self.extras.problems,
@@ -144,8 +146,15 @@ class Run:
         )
         write_atomically(self.out / folder.REPORT, self.extras.report(summary).encode())
 
-    def _try(self, facts: dict[str, Any]) -> dict[str, Any]:
+    def _inherit(self) -> dict[str, Any] | None:
+        if not (earlier := self.extras.after):
+            return None
+        self._record()
+        return processes.on_first(inheriting.inherited, earlier, self.out, self.settings, self.split, self.final)
+
+    def _try(self) -> dict[str, Any]:
         """Fit without the held-out images, and give the metrics so far. Saves the model, unless a refit will."""
+        self._begin("trial")
         split = self.split
         job = self._resume(split, self.out / folder.CHECKPOINT)
         seen = Images(self._features(split.held_out), job.reranking.image_parser)
@@ -160,9 +169,10 @@ class Run:
             scores = history.best_round(rounds)[SCORE], without
             log.warning("Training on the undescribed images did harm (%.1f against %.1f), so it is undone", *scores)
             best = self._repeat(split, history.warm_up(rounds), self.out / folder.FALLBACK_CHECKPOINT)
-        metrics = {
+        metrics: dict[str, Any] = {
             "format_version": folder.FORMAT_VERSION,
-            **facts,
+            "method": self.settings.method,
+            "images": split.counts,
             "by_character": by_character(text for item in split.held_out for text in item.captions),
             "final_described": len(self.final.described),
             "warm_up": {SCORE: without},
@@ -195,20 +205,16 @@ class Run:
 
     def _resume(self, split: Split, checkpoint: Path) -> Job:
         job = prepare(extract(self.images, split, self.settings, self.cache), split, self.settings, self.cache)
-        processes.on_first(
-            folder.record_run,
-            self.out,
-            self.settings,
-            self.extras.asked,
-            self.data,
-            self.cache.backbone.id,
-            (self.images, self.split),
-        )
-        processes.on_first(pooling.hold_base, self.out, self.settings)
+        self._record()
         if checkpoint.exists():
             job.state.load(checkpoint)
             log.info("Resuming after %d rounds", len(job.state.history))
         return job
+
+    def _record(self) -> None:
+        began = self.settings, self.extras.asked, self.data, self.cache.backbone.id, (self.images, self.split)
+        processes.on_first(folder.record_run, self.out, *began)
+        processes.on_first(pooling.hold_base, self.out, self.settings)
 
     def _repeat(self, split: Split, rounds: list[history.Record], checkpoint: Path) -> Job:
         job = self._resume(split, checkpoint)
@@ -238,7 +244,7 @@ class Run:
             backbone=self.cache.backbone.id,
             regions=regions,
             region_count=self.settings.model.regions,
-            held_out={SCORE: score, "images": len(self.split.held_out)},
+            held_out={SCORE: score, "images": metrics["images"]["held_out"]},
             context=self.settings.context,
         )
 

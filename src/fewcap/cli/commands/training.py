@@ -89,6 +89,10 @@ def train(
     regions: Regions = None,
     config: Config = None,
     edits: Edits = None,
+    after: Annotated[
+        Path | None,
+        Option(metavar="RUN", help="The run before a few edits. Its trial stands, which saves most of the time."),
+    ] = None,
     track: Annotated[str | None, Option(help="Send the curves to tensorboard or wandb.")] = None,
 ) -> None:
     """Learn from the described images, and caption the rest. Run it again to resume."""
@@ -119,6 +123,7 @@ def train(
         regions=regions,
         config=config,
         edits=edits,
+        after=after,
         track=track,
     )
     if os.environ.get("RANK", "0") == "0":  # of a launcher's processes
