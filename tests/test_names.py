@@ -142,6 +142,19 @@ def test_what_leads_to_a_name_goes_with_it(text, wanted):
     assert drafted(ENGLISH, ARCHIVE, text) == wanted
 
 
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("Hay is dried on the Elias Spears' farm", "Hay is dried on the farm"),
+        ("School is held in the Elm Bureau building", "School is held in the building"),
+        ("Learning to use a sextant is Ada Quill, Dover, Ohio", "A quiet street"),
+        ("Elm Valley R.R., Dover, Ohio", "A quiet street"),
+    ],
+)
+def test_an_edit_leaves_no_loose_end_and_more_than_the_record(text, wanted):
+    assert drafted(ENGLISH, ARCHIVE, text, "A quiet street", record={"place": "Dover, Ohio"}) == wanted
+
+
 def test_an_edit_that_has_a_known_field_twice_gives_way():
     drafts = "A saw mill, Maine, Ohio, Maine", "A lumber mill, Maine"
     assert drafted(ENGLISH, ARCHIVE, *drafts, record={"place": "Maine"}) == drafts[1]

@@ -127,8 +127,7 @@ class Pooling:
             if not (file := _work(self.out) / f"fold-{number}.json").exists():
                 log.info("Cross-validation, fold %d of %d", number + 1, len(folds))
                 fit = self.fit(split, file.with_name(f"own-{number}.safetensors")) if number else own
-                pool = self.writer(fit, str(number), {}, kept=not (number or refits))
-                processes.on_first(write_json, file, propose(pool, self.read(fit.job, split.held_out)).record())
+                self._keep_candidates(fit, split, str(number), not (number or refits), file)
             parts.append(Candidates.restore(json.loads(file.read_bytes())))
             candidates, items = Candidates.join(parts), items + split.held_out
             judged = Judged(
@@ -145,6 +144,10 @@ class Pooling:
         chosen = own.writer.describe(images, parts[0].take(order[: len(images)]))
         drafts = replace(own.job.checker, transcribe=reader.transcribe)(images, chosen, embed)
         return verdict, {item.name: draft for item, draft in zip(trial.held_out, drafts, strict=True)}
+
+    def _keep_candidates(self, fit: Fit, split: Split, name: str, kept: bool, file: Path) -> None:
+        candidates = propose(self.writer(fit, name, {}, kept), self.read(fit.job, split.held_out))
+        processes.on_first(write_json, file, candidates.record())
 
     def _verdict(self, judged: Judged, order: torch.Tensor) -> dict[str, Any]:
         settings, first = self.settings, order[:, :1]

@@ -42,7 +42,7 @@ class FrozenLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> None:
         super().__init__()
         self._packed, self._gelu = is_x86(weight.device), gelu
-        self._bias = None if bias is None else bias.detach()
+        self._bias = None if bias is None else bias.detach().to(weight.dtype)
         self._weight = weight.detach()
         if self._packed:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, USUAL_ROWS)

@@ -29,7 +29,7 @@ class Adapter(nn.Module):
 class Adapted:
     """A network that wears one adapter at a time."""
 
-    def __init__(self, network: nn.Module, rank: int) -> None:
+    def __init__(self, network: nn.Module, rank: int, merged_dtype: torch.dtype) -> None:
         from peft import LoraConfig, inject_adapter_in_model
 
         places = [(parent, name) for parent, name, _ in linear_layers(network)]
@@ -43,7 +43,8 @@ class Adapted:
         self._untrained = {name: weight.detach() for name, weight in network.named_parameters() if "lora_" in name}
         self.worn: Adapter | None = None
         self._merged: dict[tuple[Any, str], FrozenLinear] = {}
-        self._merged_from = torch.empty(0)
+        self._merged_from, self._merged_dtype = torch.empty(0), merged_dtype
+        self.dtype: torch.dtype | None = None  # that which the layers now take, where it is not the network's own
 
     def new_adapter(self) -> Adapter:
         return Adapter(self._untrained)
@@ -61,26 +62,29 @@ class Adapted:
             weights = nn.utils.parameters_to_vector(self.worn.parameters()).cpu()
             if not torch.equal(weights, self._merged_from):
                 self._merged.clear()
-                self._merged, self._merged_from = {at: _merge(layer) for at, layer in self._layers.items()}, weights
-        return self._installed(self._merged)
+                self._merged = {at: _merge(layer, self._merged_dtype) for at, layer in self._layers.items()}
+                self._merged_from = weights
+        return self._installed(self._merged, self._merged_dtype)
 
     def bare(self) -> AbstractContextManager[None]:
         """As `merged`, but with no adapter."""
-        return self._installed({at: layer.get_base_layer() for at, layer in self._layers.items()})
+        return self._installed({at: layer.get_base_layer() for at, layer in self._layers.items()}, None)
 
     @contextmanager
-    def _installed(self, layers: dict[tuple[Any, str], Any]) -> Iterator[None]:
+    def _installed(self, layers: dict[tuple[Any, str], Any], dtype: torch.dtype | None) -> Iterator[None]:
         try:
             _install(layers)
+            self.dtype = dtype
             with torch.no_grad():
                 yield
         finally:
             _install(self._layers)
+            self.dtype = None
 
 
-def _merge(layer: Any) -> FrozenLinear:
+def _merge(layer: Any, dtype: torch.dtype) -> FrozenLinear:
     plain = layer.get_base_layer()
-    return FrozenLinear((plain.weight + layer.get_delta_weight("default")).to(plain.weight.dtype), plain.bias)
+    return FrozenLinear((plain.weight + layer.get_delta_weight("default")).to(dtype), plain.bias)
 
 
 def _install(layers: dict[tuple[Any, str], Any]) -> None:

@@ -1,5 +1,6 @@
 """The frozen base: a `transformers` image-text-to-text model and its processor. Each loads when it is first used."""
 
+import gc
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -96,8 +97,14 @@ class Base:
         """Int8 is only for the tower's products, since the decoder is trained through."""
         return torch.bfloat16 if self.id.precision == "bfloat16" else torch.float32
 
+    @property
+    def writing_dtype(self) -> torch.dtype:
+        """Beams nearly tie so often that, in bfloat16, rounding chooses one caption in twelve."""
+        return torch.float32 if self.family.measured and self.device.type == "cpu" else self.dtype
+
     @cached_property
     def model(self) -> Any:
+        gc.collect()  # any earlier fold's, which only its own cycles hold
         options = {"dtype": self.dtype, "attn_implementation": "sdpa", "trust_remote_code": False}
         return load_pretrained("AutoModelForImageTextToText", self._folder, self.id.name, KIND, **options).to(
             self.device

@@ -46,7 +46,7 @@ class Decoder:
         from transformers import AttentionInterface
 
         self.base, self._body, self._head = base, base.model.get_decoder(), base.model.get_output_embeddings()
-        self.adapted = Adapted(self._body, rank)
+        self.adapted = Adapted(self._body, rank, base.writing_dtype)
         AttentionInterface.register(BY_IMAGES, attend)
 
     def log_probs(self, rows: Sequence[Row]) -> Tensor:
@@ -72,7 +72,7 @@ class Decoder:
             masks.append(visible | (images & images[:, None]) if self.base.family.mutual else visible)
         tokens = self._tensor(line.ids)
         placeholders = tokens == self._placeholder
-        vectors = self._body.get_input_embeddings()(tokens.masked_fill(placeholders, 0))
+        vectors = self._embed(tokens.masked_fill(placeholders, 0))
         vectors = vectors.masked_scatter(placeholders[:, None], torch.cat([row.image for row in rows]).to(vectors))
         states = self._run(vectors, line.positions, masks, memories or [Memory()] * len(rows))
         wanted = self._tensor([token for row in rows for caption in row.captions for token in caption])
@@ -81,12 +81,16 @@ class Decoder:
 
     def step(self, tokens: Ids, positions: Ids, masks: Sequence[Tensor], memories: Sequence[Memory]) -> Tensor:
         """[N, width]: the states after some more tokens of each image."""
-        return self._run(self._body.get_input_embeddings()(self._tensor(tokens)), positions, masks, memories)
+        return self._run(self._embed(self._tensor(tokens)), positions, masks, memories)
 
     def predict(self, states: Tensor) -> Tensor:
         """[N, V]: the next token's log-probabilities."""
-        head = self._head if torch.is_grad_enabled() or not len(states) else self._frozen_head
-        return head(states.to(self.base.dtype)).log_softmax(-1, dtype=torch.float32)
+        frozen = len(states) and not torch.is_grad_enabled()
+        logits = self._frozen_head(states) if frozen else self._head(states.to(self.base.dtype))
+        return logits.log_softmax(-1, dtype=torch.float32)
+
+    def _embed(self, tokens: Tensor) -> Tensor:
+        return self._body.get_input_embeddings()(tokens).to(self.adapted.dtype or self.base.dtype)
 
     def _run(self, vectors: Tensor, positions: Ids, masks: Sequence[Tensor], memories: Sequence[Memory]) -> Tensor:
         parts = [Part(mask, memory, vectors) for mask, memory in zip(masks, memories, strict=True)]
@@ -106,7 +110,7 @@ class Decoder:
 
     @cached_property
     def _frozen_head(self) -> FrozenLinear:
-        return FrozenLinear(self._head.weight, self._head.bias)
+        return FrozenLinear(self._head.weight.to(self.base.writing_dtype), self._head.bias)
 
     @property
     def _placeholder(self) -> int:

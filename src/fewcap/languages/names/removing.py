@@ -23,6 +23,7 @@ _TIDYING = [
     (rf"(?<=^[\[(\"]?|[.!?] )(?:{GONE}[\s,;:.\-\u2013\u2014]*)+", ""),
     (rf"(?:\s*[,;:\-\u2013\u2014\uff0c]*\s*{GONE})+(?=\s*(?:[,;:.!?)\]\u3002\uff0c]|$))", ""),
     (rf"(?<=\s){GONE}\s*|{GONE}", ""),
+    (r"(?<=\p{L}\.)\.(?!\.)", ""),  # a second full stop
     (r"\s*[(\[]\s*[.?]*\s*[)\]]", ""),
 ]
 
@@ -77,14 +78,25 @@ def without_trimmings(text: str, spans: Sequence[range]) -> str:
     return text
 
 
+def loose_ends(text: str, language: Language) -> set[str]:
+    """Words that lead to something, at the end of a clause; and any preposition that opens the caption."""
+    words = words_of(text)
+    last = [word for word, following in pairwise(words) if following.opens or "," in following.gap] + words[-1:]
+    ends = {
+        word.key for word in last if word.text.islower() and (word.key == "one" or not language.is_content(word.key))
+    }
+    return ends | {word.key for word in words[:1] if word.key in language.linking_words - {"a", "an", "the"}}
+
+
 def _extent(words: Sequence[Word], span: range, language: Language) -> tuple[int, str]:
     """The first word that goes with the name, and any word that takes its place."""
     following = next(
         (word for word in words[span.stop : span.stop + 1] if word.gap in (" ", ". ") and not word.opens), None
     )
-    if following and language.linking_words and language.may_be_noun(following.key):
-        owns = any(words[n].text.endswith(("'s", "\u2019s")) for n in span)
-        has_article = span.start and words[span.start - 1].key in ("a", "an", "the")
+    has_article = span.start and words[span.start - 1].key in ("a", "an", "the")
+    noun = following and (language.may_be_noun(following.key) or (has_article and language.is_thing(following.key)))
+    if noun and language.linking_words:
+        owns = any(words[n].text.endswith(("'s", "\u2019s", "'", "\u2019")) for n in span)
         return span.start, "the" if owns and not has_article else ""  # it only qualifies that noun
     start = span.start
     if start > 1 and words[start].gap == words[start - 1].gap == " " and words[start - 2].key == "the":

@@ -7,8 +7,10 @@ import regex
 from fewcap.languages.pieces import CHARACTER
 
 _LETTER = rf"(?:(?!{CHARACTER.pattern})[\p{{L}}\p{{N}}]\p{{M}}*)"
+_OWNS = r"(?:(?<=s)['\u2019](?= ))"  # as in "Spears' farm"
 _WORD = regex.compile(
-    rf"{_LETTER}(?:{_LETTER}|[-/.&'\u2019_:](?={_LETTER})|\[\p{{Ll}}+[\])])*|&|{CHARACTER.pattern}", regex.V1
+    rf"{_LETTER}(?:{_LETTER}|[-/.&'\u2019_:](?={_LETTER})|\[\p{{Ll}}+[\])])*{_OWNS}?|&|{CHARACTER.pattern}",
+    regex.V1,
 )
 _CODE = regex.compile(r"\d{4}|\d[-/.:]\d+[-/.:]\d|\p{Lu}[-_]?\d|\p{L}[-_]?\d\d|\d\p{Lu}{2}")
 _SENTENCE_END = regex.compile(r"[.!?\u3002][\"')\]]*\s|\n")
@@ -24,7 +26,7 @@ class Word(NamedTuple):
 
     @property
     def key(self) -> str:
-        return regex.sub(r"['\u2019]s$|[\[\])]", "", self.text.casefold())
+        return regex.sub(r"['\u2019]s?$|[\[\])]", "", self.text.casefold())
 
     @property
     def is_capital(self) -> bool:

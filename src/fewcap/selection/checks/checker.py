@@ -14,7 +14,7 @@ from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts
 from fewcap.languages.generic import Language
 from fewcap.languages.graph import Kind
-from fewcap.languages.names.removing import without, without_trimmings
+from fewcap.languages.names.removing import loose_ends, without, without_trimmings
 from fewcap.languages.names.words import keys_of, words_of
 from fewcap.selection.checks.familiarity import Familiarity
 from fewcap.selection.checks.names import Known, Names, Verdict
@@ -104,15 +104,17 @@ class Checker:
         for text in (draft.caption, *draft.alternatives):
             if edited := self._edited(text, known):
                 avoidable = bool(self._banned(text)) or bool(self.names and self.names.rare and edited != text)
-                ranks.setdefault(edited, (edited != text and self._is_rough(edited, known.record), avoidable))
+                ranks.setdefault(edited, (edited != text and self._is_rough(edited, text, known.record), avoidable))
         return sorted(ranks, key=ranks.__getitem__)
 
-    def _is_rough(self, text: str, record: Mapping[str, str]) -> bool:
-        """Whether an edit has left a fault, next to nothing, or a known field twice."""
-        keys, values = keys_of(text), filter(None, map(keys_of, record.values()))
+    def _is_rough(self, text: str, whole: str, record: Mapping[str, str]) -> bool:
+        """Whether an edit has left a fault, a loose end, next to nothing but the known fields, or one of them twice."""
+        keys, values = keys_of(text), list(filter(None, map(keys_of, record.values())))
         said = [key for key in keys if self.language.is_content(key) and key != "one"]
         twice = any(sum(keys[n : n + len(value)] == value for n in range(len(keys))) > 1 for value in values)
-        return len(said) < 2 or twice or keys[-1] == "one" or self.language.flaws(text) > 0
+        empty = len(said) < 2 or set(said) <= {key for value in values for key in value}
+        loose = loose_ends(text, self.language) - loose_ends(whole, self.language)
+        return empty or twice or bool(loose) or self.language.flaws(text) > 0
 
     def _edited(self, text: str, known: Known) -> str:
         """An edit can lay a new name bare, or join a forbidden phrase, so it goes on until none is left."""

@@ -66,9 +66,9 @@ class Names:
         stops = 2 * sum(text.endswith((".", "\u3002")) for text in plain) > len(plain)
         names = cls(finder, examples, None, sum(bool(found[text]) for text in texts) < RARE * len(texts), stops)
         trials = sorted(
-            (names.sureness(key, weights, own), any(find_run(key, keys_of(text)) is not None for text in captions[own]))
+            (sureness, any(find_run(key, keys_of(text)) is not None for text in captions[own]))
             for own, weights in enumerate(similarity.numpy())
-            for key in {key for other in np.argsort(-weights)[:TRIED] if other != own for key in examples[other]}
+            for sureness, key in names._surest(weights, own)
         )
         right = isotonic_regression([*(float(right) for _, right in trials), 0.0]).x  # one wrong more, against luck
         sure = [value for (value, _), share in zip(trials, right, strict=False) if share >= NEARLY_ALWAYS and value > 0]
@@ -118,6 +118,12 @@ class Names:
     @classmethod
     def restore(cls, saved: Mapping[str, Any], language: Language) -> "Names":
         return cls(**{**saved, "finder": NameFinder(language, **saved["finder"])})
+
+    def _surest(self, weights: np.ndarray, own: int) -> list[tuple[float, Key]]:
+        """At most one of its neighbours' names. A title's names are right or wrong together, so they are one trial."""
+        near = (other for other in np.argsort(-weights)[:TRIED] if other != own)
+        keys = {tuple(name) for other in near for name in self.examples[other]}
+        return sorted((self.sureness(key, weights, own), key) for key in keys)[-1:]
 
     def _is_sure(self, key: Key, weights: np.ndarray | None) -> bool:
         if weights is None:
