@@ -12,7 +12,7 @@ import transformers
 from benchmarks.features import captioning, features, precision, texts
 from benchmarks.materials import Materials
 from benchmarks.parsing import parsing
-from benchmarks.pretrained import candidates, fine_tuning, folder, tower
+from benchmarks.pretrained import candidates, fine_tuning, folder, llama_cpp, tower
 from benchmarks.retraining import whole_runs
 from benchmarks.review import review
 from benchmarks.rounds import rounds
@@ -25,7 +25,7 @@ from fewcap.progress import log
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 QUICK = transport, scores, reward, parsing, features, precision, texts, rounds, captioning, startup, review
-LONG = tower, candidates, folder, fine_tuning, whole_runs, serving, streaming, size, size_described
+LONG = tower, candidates, folder, llama_cpp, fine_tuning, whole_runs, serving, streaming, size, size_described
 STAGES = {stage.__name__: stage for stage in (*QUICK, *LONG)}
 
 

@@ -68,6 +68,21 @@ def folder(materials: Materials) -> Iterator[Row]:
     yield faster(f"Captioning {len(paths)} new images", ours.seconds, theirs.seconds, 1.5, check)
 
 
+def llama_cpp(materials: Materials) -> Iterator[Row]:
+    """As `folder`. It needs the program llama-server and the package gguf, and knows only SmolVLM."""
+    from benchmarks import llama_cpp as peer
+
+    run, paths, (known, library) = materials.default, _new_images(materials, 32), _pair(materials)
+    models, files = peer.convert(library, materials.work), [path.read_bytes() for path in paths]
+    ours, theirs = race(
+        [lambda: fewcap.load(run).caption(files), partial(peer.captions, models, files, known.limits.length)], 1
+    )
+    wanted = library.generate(library.inputs(paths[:BATCH]), known.limits.length)
+    same = sum(one.split()[:3] == other.split()[:3] for one, other in zip(wanted, theirs.result, strict=False))
+    check = Check(f"{same} of its first {len(wanted)} captions open as the library's do", 2 * same > len(wanted))
+    yield faster(f"Captioning {len(paths)} new images, against llama.cpp", ours.seconds, theirs.seconds, 1, check)
+
+
 def fine_tuning(materials: Materials) -> Iterator[Row]:
     """With the same rates, steps and first weights, from the files. One caption an image is our worst case."""
     items = [
