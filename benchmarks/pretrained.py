@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ from benchmarks.timing import Check, Row, faster, race, timed
 from fewcap.batching import chunks
 from fewcap.captioners.images import ImageBatch, Images
 from fewcap.data.splits import Split
+from fewcap.metrics.cider import CiderD
+from fewcap.metrics.tokens import tokenize
 from fewcap.training.job import extract, prepare
 from fewcap.training.loop import RAMP_STEPS
 from fewcap.training.pooling import build_pretrained, fine_tune, pretrained_settings
@@ -26,6 +29,7 @@ from fewcap.training.request import Request
 from fewcap.vision.cache import FeatureCache, Features, Original, backbone_for
 
 BATCH, LEAST_COSINE, MOST_LOSS = 8, 0.98, 1.03
+MOST_LOST = 0.01  # of CIDEr-D
 MOST_BEAM_LOSS = 1.15  # of the peer's, whose beams may loop, and do not narrow as they end
 
 
@@ -38,6 +42,26 @@ def tower(materials: Materials) -> Iterator[Row]:
     check = Check(f"the tokens' mean cosine is {cosine:.3f}", cosine >= LEAST_COSINE)
     stage = f"The image tower in {ours.base.id.precision}, an image"
     yield faster(stage, quick.seconds / len(paths), exact.seconds / len(paths), 3, check)
+
+
+def tower_score(materials: Materials) -> Iterator[Row]:
+    """The default captions validation images from its tower's tokens, and from the library's."""
+    items, model = materials.items("validation", materials.count(100)), fewcap.load(materials.default)
+    paths, ours, theirs = materials.paths(items), model._parts.drafter.captioner, _pair(materials)[1]
+
+    def exact(images: ImageBatch) -> Tensor:
+        return torch.cat([theirs.tokens([original.source]) for original in images.originals])
+
+    written = [model.caption(paths)]
+    with patch.object(ours.tower, "tokens", exact):
+        written.append(model.caption(paths))
+    scorer = CiderD([[tokenize(text) for text in item.captions] for item in items])
+    quick, slow = (100 * scorer.scores(list(map(tokenize, texts))) for texts in written)
+    lost, error = (slow - quick).mean() / slow.mean(), (slow - quick).std(ddof=1) / len(slow) ** 0.5 / slow.mean()
+    check = Check(f"{np.equal(*written).mean():.0%} of the captions are the same", lost <= MOST_LOST + 3 * error)
+    stage, means = f"CIDEr-D of {len(items)} images, with the tower in {ours.base.id.precision}", (quick, slow)
+    result = f"{lost:.1%} ± {error:.1%} lost"
+    yield Row(stage, *(f"{one.mean():.1f}" for one in means), result, f"{MOST_LOST:.0%}", lost < MOST_LOST, check)
 
 
 def candidates(materials: Materials) -> Iterator[Row]:

@@ -23,4 +23,4 @@ class PoolConfig(Config):
     judged: Count = 120  # described images that cross-validation holds out, in all
     candidates: Count = 5  # of its own, for each image
     passes: Count = 2
-    rate: Rate = 5e-4
+    rate: Rate = 1.5e-3

@@ -6,8 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from fewcap.captioners.images import Images
-from fewcap.captioners.pretrained.captioner import PretrainedCaptioner
-from fewcap.config import override
+from fewcap.config import Changes, override
 from fewcap.data.collection import Item
 from fewcap.data.drafts import Draft
 from fewcap.errors import FewcapError
@@ -17,19 +16,18 @@ from fewcap.selection.writer import SLOW_CHUNK
 from fewcap.training.captions import read_drafts, write_drafts
 from fewcap.training.evaluation import SCORE
 from fewcap.training.job import extract, nearest_captions, prepare, read_features
-from fewcap.training.parts import ModelParts
 from fewcap.training.pooling import build_pretrained, fine_tune, pretrained_settings
 from fewcap.training.run_folder import data_digest
 from fewcap.training.settings import Settings
 from fewcap.vision.cache import FeatureCache, backbone_for
 
 NEAREST, PROMPTED, PEER = "Nearest", "Prompted", "Fine-tuned"
+# The peer's best on the validation images, of the same schedules as were tried for the default.
+PEERS_OWN: Changes = {"pretrained": {"retrieved": 0}, "schedule": {"warm_up_passes": 4, "rate": 5e-4}}
 
 
-def score_alternative(
-    name: str, images: Path, items: list[Item], settings: Settings, folder: Path, default: Path | None = None
-) -> float:
-    """Test CIDEr-D. `settings` and the run are the default's. The captions are kept in `folder`, and written once."""
+def score_alternative(name: str, images: Path, items: list[Item], settings: Settings, folder: Path) -> float:
+    """Test CIDEr-D. `settings` are the default's. The captions are kept in `folder`, and written once."""
     if not (split := settings.split(items).with_held_out_described()).test:
         raise FewcapError(f"{images.parent}: the collection has no test images")
     if name != NEAREST and not settings.pool.captioner:
@@ -47,11 +45,9 @@ def score_alternative(
         if name == NEAREST:
             texts = nearest_captions(job, test)
         else:
-            own = override(pretrained_settings(settings), {"pretrained": {"retrieved": 0}})
+            own = override(pretrained_settings(settings), PEERS_OWN)
             captioner, texts = build_pretrained(job, own), []
-            if name == PEER and (trained := _plainly_trained(default)):
-                captioner.network.load_state_dict(trained.network.state_dict())
-            elif name == PEER:
+            if name == PEER:
                 captioner = fine_tune(captioner, job, own, file.with_suffix(".safetensors"))
             captioner.prefetch(test)
             with progress("Captioning", len(test)) as advance:
@@ -65,10 +61,3 @@ def score_alternative(
         file.with_suffix(".safetensors").unlink(missing_ok=True)
     written = {image: draft.caption for image, draft in read_drafts(file).items()}
     return measure(written, {item.name: item.captions for item in split.test})[SCORE].score
-
-
-def _plainly_trained(run: Path | None) -> PretrainedCaptioner | None:
-    """With no retrieved captions in its prompt, the default's pretrained captioner is the very same as the peer."""
-    pool = ModelParts.load(str(run)).pool if run else None
-    found = pool.captioner if pool else None
-    return found if isinstance(found, PretrainedCaptioner) and not found.requests.retrieved else None

@@ -67,17 +67,17 @@ def run_suite(data: Path, out: Path, changes: Mapping[str, Any], only: Sequence[
         asked = merge({**SETTINGS, "described": row.described, "context": list(row.columns.context)}, changes)
         default = Request.of(asked)
         guided = Request.of(merge(asked, {"captioner": "guided", "instruction": "", "pool": {"captioner": ""}}))
-        found, folders = scores.setdefault(name, {}), dict[str, Path]()
-        for column in sorted(columns, key=lambda column: column not in CHECKED):
+        found = scores.setdefault(name, {})
+        for column in columns:
             log.info("%s: %s", name, column)
             if request := {GUIDED: guided, DEFAULT: default}.get(column):
                 trials = place_trials([Trial(column, request.settings(), column, request)], items, runs)
                 [trial] = run_trials(trials, images, items, runs, jobs)
-                metrics = read_metrics(folders.setdefault(column, runs / trial.folder))
+                metrics = read_metrics(runs / trial.folder)
                 found[column], found[CHECKED[column]] = metrics["test_guessing"][SCORE], metrics["test"][SCORE]
             else:
                 found[column] = score_alternative(
-                    column, images, items, default.for_collection(items), runs / "alternatives", folders.get(DEFAULT)
+                    column, images, items, default.for_collection(items), runs / "alternatives"
                 )
             write_atomically(files[0], markdown(scores).encode())
             write_csv(files[1], [{"row": row, **dict.fromkeys(SHOWN), **each} for row, each in scores.items()])
