@@ -2,7 +2,7 @@
 
 python scripts/unfamiliar.py ../shared/data SUITE
 
-SUITE is the folder of `fewcap study suite`, with at least the column Guided.
+SUITE is the folder of `fewcap study suite`, with the column Guided or Default.
 """
 
 import sys
@@ -14,7 +14,6 @@ from fewcap.studies.markdown import table
 from fewcap.studies.suite import ROWS, runs_of, with_fewer_tests
 from fewcap.training.job import read_features
 from fewcap.training.parts import ModelParts
-from fewcap.training.run_folder import settings_of
 from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 
@@ -28,8 +27,7 @@ def main(data: Path, suite: Path) -> None:
         items = with_fewer_tests(load_collection(images, data / row.file, row.columns))
         tests.append((images, [item for item in items if item.split == "test"]))
     for name in NAMES:
-        runs = (file.parent for file in runs_of(name, suite).glob("*/metrics.json"))
-        model = ModelParts.load(str(next(run for run in runs if not settings_of(run).pool.captioner)))
+        model = ModelParts.load(str(min(runs_of(name, suite).glob("*/metrics.json")).parent))
         cache = FeatureCache(Backbone.from_id(model.backbone, best_device()))
         flags = (model.checker.familiarity.unfamiliar(model.images(read_features(*test, cache))) for test in tests)
         lines.append([name, *(f"{sum(some) / len(some):.1%}" for some in flags)])

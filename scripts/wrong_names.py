@@ -37,8 +37,14 @@ if __name__ == "__main__":
     written = [model.drafter.draft(images) for images in batches]
     titles, finder = [item.captions[0] for item in items], model.checker.names.finder
     plain = [without(title, finder.spans(words_of(title)), language) for title in titles]
-    for policy in ("guess", "supported"):
-        checker = replace(model.checker, policy=policy)
+    print(
+        f"The titles: distinct {len(set(titles)) / len(titles):.1%}, without names {len(set(plain)) / len(plain):.1%}"
+    )
+    for policy, checker in {
+        "guess": replace(model.checker, policy="guess", transcribe=None),
+        "supported, with nothing read in the picture": replace(model.checker, policy="supported", transcribe=None),
+        "supported": replace(model.checker, policy="supported"),
+    }.items():
         drafts = [draft for pair in zip(batches, written, strict=True) for draft in checker(*pair, cache.texts)]
         texts = [draft.caption for draft in drafts]
         said = [fields.read(t, column, i.context[column]) for t, i in zip(texts, items, strict=True) if i.context]
