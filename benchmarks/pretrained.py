@@ -34,10 +34,10 @@ MOST_BEAM_LOSS = 1.15  # of the peer's, whose beams may loop, and do not narrow 
 
 
 def tower(materials: Materials) -> Iterator[Row]:
-    """Both start from the files."""
+    """Both start from the files. Each lap has a new batch, since the tower remembers its last one."""
     (ours, theirs), paths = _pair(materials), _new_images(materials, 4)
     with materials.empty_cache():
-        quick, exact = race([partial(ours.tower.tokens, _batch(paths)), partial(theirs.tokens, paths)], 2)
+        quick, exact = race([lambda: ours.tower.tokens(_batch(paths)), partial(theirs.tokens, paths)], 2)
     cosine = torch.cosine_similarity(quick.result.float(), exact.result.cpu(), dim=2).mean().item()
     check = Check(f"the tokens' mean cosine is {cosine:.3f}", cosine >= LEAST_COSINE)
     stage = f"The image tower in {ours.base.id.precision}, an image"
