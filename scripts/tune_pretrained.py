@@ -1,6 +1,8 @@
-"""Validation CIDEr-D of the suite's peer and of the pool, for some passes and rates.
+"""Validation CIDEr-D of the suite's peer and of the pool, for some passes, rates and bases.
 
-python scripts/tune_pretrained.py DATA ROW PASSES:RATE... The pool's weights are fitted without the image scored.
+python scripts/tune_pretrained.py DATA ROW PASSES:RATE[:BASE]...
+
+The pool's weights are fitted without the image scored.
 """
 
 import sys
@@ -45,10 +47,11 @@ def main(data: Path, name: str, grid: list[str], work: Path) -> None:
     partner = replace(job.state.best, selector=job.state.best.selector.weighted(graph=2.0))
     images = Images(read_features(folder, judged, cache), job.reranking.image_parser).batch(range(len(judged)))
 
-    for passes, rate in (point.split(":") for point in grid):
-        started, point = time.monotonic(), {"pool": {"passes": int(passes), "rate": float(rate)}}
+    for number, given in enumerate(grid):
+        passes, rate, base, *_ = *given.split(":", 2), settings.pool.captioner
+        started, point = time.monotonic(), {"pool": {"passes": int(passes), "rate": float(rate), "captioner": base}}
         own = pooling.pretrained_settings(override(settings, point))
-        captioner = pooling.fine_tune(pooling.build_pretrained(job, own), job, own, work / f"{passes}-{rate}")
+        captioner = pooling.fine_tune(pooling.build_pretrained(job, own), job, own, work / f"{number}")
         seconds = time.monotonic() - started
         pool = pool_of(captioner, own.decoding.candidates, partner, job.reranking.examples, {})
         candidates = pooling.propose(pool, images)
@@ -57,11 +60,11 @@ def main(data: Path, name: str, grid: list[str], work: Path) -> None:
         guided = scores[:, pool.candidates].mean()
         if job.reranking.trusts_retrieval:  # or the pool's pretrained captioner is the peer
             own = override(own, {"pretrained": {"retrieved": 0}})
-            captioner = pooling.fine_tune(pooling.build_pretrained(job, own), job, own, work / f"{passes}-{rate}-peer")
+            captioner = pooling.fine_tune(pooling.build_pretrained(job, own), job, own, work / f"{number}-peer")
             candidates = pooling.propose(Writer(captioner, Selector({}, {}), pool.candidates), images)
             scores = pooling.candidate_scores(candidates, judged, split.described)
         found = f"guided {guided:.1f}, peer {scores[:, 0].mean():.1f}, pool {chosen:.1f}"
-        print(f"{name}; {passes} passes at {rate}, in {seconds:.0f} s: {found}", flush=True)
+        print(f"{name}; {base}, {passes} passes at {rate}, in {seconds:.0f} s: {found}", flush=True)
 
 
 if __name__ == "__main__":
