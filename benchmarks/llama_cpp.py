@@ -48,11 +48,11 @@ def convert(library: Library, folder: Path) -> tuple[Path, Path]:
 
 
 def captions(files: tuple[Path, Path], images: Sequence[bytes], length: int) -> list[str]:
-    """Greedy ones, from starting the server on."""
+    """Greedy ones, from starting the server on. It reads each image twice: as an overview, and as one slice."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [SERVER, "-m", files[0], "--mmproj", files[1], "--port", str(port), "-t", str(torch.get_num_threads())]
-    command += ["--no-warmup", "--cache-ram", "0", "-c", "2048", "-np", "1", "--flash-attn", "off"]
+    command += ["--no-warmup", "--cache-ram", "0", "-c", "2048", "-np", "1"]
     address, opener = f"http://127.0.0.1:{port}", build_opener(ProxyHandler({}))
 
     def is_ready() -> bool:
