@@ -1,4 +1,4 @@
-"""A whole run of the default with nothing cached, and then another after some edits."""
+"""A whole run of the default with nothing cached, and what can follow it: distilling, and training after some edits."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.distilling import distilled
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, duration, faster, now
 from fewcap.training.captions import CAPTIONS, read_drafts
@@ -28,6 +29,7 @@ def whole_runs(materials: Materials) -> Iterator[Row]:
     first, second = materials.work / "first", materials.work / "second"
     with materials.empty_cache():
         seconds, memory = _train(folder, "--out", first, *options)
+        student = distilled(materials, folder, first)
         for item in items[described:][: (edits := min(edits, described // 2))]:
             (folder / item.name).with_suffix(".txt").write_text(item.captions[0], "utf-8")
         again, _ = _train(folder, "--out", second, "--after", first, *options)
@@ -38,6 +40,7 @@ def whole_runs(materials: Materials) -> Iterator[Row]:
     stage, target = f"A run on {described} described images", f"{duration(MOST_SECONDS)}, {MOST_BYTES / 1e9:g} GB"
     yield Row(stage, duration(seconds), "", f"{memory / 1e9:.1f} GB", target, met, check)
     yield faster(f"Training again after {edits} edits", again, seconds, 4, Check(f"{new} drafts", new == old - edits))
+    yield student
 
 
 def _train(*arguments: Path | str) -> tuple[float, int]:

@@ -199,6 +199,15 @@ def test_neighbours_support_a_name_only_where_cross_validation_shows_that_they_t
     assert not names.judge(captions[0][0], Known(near / 10, {}), None).supported
 
 
+def test_a_teachers_drafts_support_no_name_however_well_they_agree():
+    series = np.arange(60) // 3
+    captions = [[f"A farm, Town{'abcdefghijklmnopqrst'[place]}"] for place in series]
+    similarity = torch.tensor((series[:, None] == series) * (1 - np.eye(60)) / 2)
+    names = Names.fit(ENGLISH, captions, similarity, drafted=range(30, 60))
+    written, drafted = (names.judge(captions[n][0], Known(np.eye(60)[n], {}), None) for n in (0, 59))
+    assert (written, drafted) == (([range(2, 3)], []), ([], [range(2, 3)]))
+
+
 @pytest.fixture(scope="module")
 def coded(scenes, tmp_path_factory):
     """A run whose described images each have a code of their own."""

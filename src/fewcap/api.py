@@ -61,6 +61,7 @@ def train(
     config: PathLike | Mapping[str, Any] | None = None,
     edits: PathLike | None = None,
     after: PathLike | None = None,
+    teacher: PathLike | None = None,
     track: str | None = None,
 ) -> Model:
     """Learn to caption the folder `images` from the file `captions`, and write the run into the folder `out`.
@@ -80,7 +81,7 @@ def train(
         "preset": preset,
         "backbone": backbone and os.fspath(backbone),
         "method": method,
-        "captioner": captioner,
+        "captioner": captioner or ("guided" if teacher else None),
         "seed": seed,
         "described": described,
         "validation": validation,
@@ -110,12 +111,13 @@ def train(
                 stored, None, Columns(context=context, exclude=columns.exclude, bands=columns.bands), _path(edits)
             )
             source = replace(source, edits=edits_file(out, _path(edits)))
-        while not _attempt(out, source, request, track, _path(after)):
+        extras = Extras(source, (), track, list(flatten(request.asked)), run_page, _path(after), _path(teacher))
+        while not _attempt(out, source, request, extras):
             log.warning("An undescribed image was deleted while the run was using it, so the run goes on without it")
     return load(out)
 
 
-def _attempt(out: Path, source: Source, request: Request, track: str | None, after: Path | None) -> bool:
+def _attempt(out: Path, source: Source, request: Request, extras: Extras) -> bool:
     """Begin or resume the run. False if it stopped for want of an undescribed image, which it can do without."""
     found = processes.on_first(lambda: usable(source.read(), source.folder, source.captions))
     settings = processes.on_first(run.settings_for, out, request, found.items)
@@ -124,7 +126,7 @@ def _attempt(out: Path, source: Source, request: Request, track: str | None, aft
     )
     problems = [Problem(Kind.BAD_IMAGE, str(path.relative_to(source.folder)), "it was deleted") for path in deleted]
     warn_of(problems)
-    extras = Extras(source, found.problems + problems, track, list(flatten(request.asked)), run_page, after)
+    extras = replace(extras, problems=found.problems + problems)
     try:
         with excusing(deleted):
             if not train_into(out, source.folder, items, settings, extras):

@@ -50,6 +50,7 @@ def print_export(images: int, authors: list[Author]) -> None:
 def print_run(folder: Path) -> None:
     from fewcap.training.captions import CAPTIONS
     from fewcap.training.run_folder import REPORT, read_metrics
+    from fewcap.training.teaching import tell
 
     metrics = read_metrics(folder)
     counts = metrics["images"]
@@ -63,6 +64,8 @@ def print_run(folder: Path) -> None:
         print(printable(f"The held-out score is that of {after['run']}, with {after['described']} described images."))
     elif metrics["final_described"] > counts["described"]:
         print("The held-out score is a trial model's. The saved one learned from those images too.")
+    if taught := metrics.get("teacher"):
+        print(printable(f"{tell(taught)}."))
     for note in metrics.get("notes", ()):
         print(note)
     if metrics["fell_back"]:

@@ -1,6 +1,7 @@
 """Which images a run learns from, which judge it, and which captions it may see."""
 
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from fewcap.data.collection import Item
@@ -19,6 +20,7 @@ class Split:
     held_out: list[Item]  # choose the best model
     test: list[Item]  # scored once, at the end
     unseen: list[Item]  # images with no caption that training leaves alone: they are only captioned
+    taught: frozenset[str] = frozenset()  # the described images whose caption no person has seen
 
     @property
     def counts(self) -> dict[str, int]:
@@ -28,6 +30,12 @@ class Split:
         """The split of the final fit, which learns from the described images that were held out too."""
         returned = [item for item in self.held_out if item.split == "train"]
         return replace(self, described=sorted(self.described + returned, key=lambda item: item.name), held_out=[])
+
+    def with_drafts(self, drafts: Mapping[str, str]) -> "Split":
+        """With another model's captions for some undescribed images."""
+        taught = [replace(item, captions=[drafts[item.name]]) for item in self.undescribed if item.name in drafts]
+        rest = [item for item in self.undescribed if item.name not in drafts]
+        return replace(self, described=self.described + taught, undescribed=rest, taught=frozenset(drafts))
 
     def unpaired(self) -> "Split":
         """With the described images' captions hidden too."""

@@ -14,6 +14,7 @@ from fewcap.training import curves
 from fewcap.training import run_folder as folder
 from fewcap.training.captions import HELD_OUT_CAPTIONS, read_drafts
 from fewcap.training.settings import Settings
+from fewcap.training.teaching import TEACHER
 
 MOST_GROWTH = 1.5  # of the described images, since the last trial
 AFTER = "after"  # in the metrics: the run whose trial it was, and its count of described images
@@ -40,7 +41,7 @@ def inherited(earlier: Path, out: Path, settings: Settings, split: Split, final:
     else:
         for name in files:
             write_atomically(out / name, (earlier / name).read_bytes())
-        kept = {key: value for key, value in old.items() if not key.startswith(("test", "report"))}
+        kept = {key: value for key, value in old.items() if not key.startswith(("test", "report", TEACHER))}
         counts = {**split.counts, "held_out": old["images"]["held_out"]}
         return kept | {AFTER: source, "images": counts, "final_described": len(final.described)}
     log.info("Nothing is taken from %s, since %s", earlier, reason)

@@ -93,8 +93,10 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
 
 def _fit_checker(context: Context, reranking: Reranking, split: Split, settings: Settings) -> Checker:
     names, familiarity, described = None, None, context.described.images
+    written = [item for item in split.described if item.name not in split.taught]
     if reranking.matcher:
-        names = Names.fit(context.language, context.examples, described.reading(described.examples).similarity)
+        drafted = {n for n, image in enumerate(described.examples) if split.described[image].name in split.taught}
+        names = Names.fit(context.language, context.examples, described.reading(described.examples).similarity, drafted)
         familiarity = Familiarity.fit(context.collection)
     return Checker(
         language=context.language,
@@ -103,7 +105,7 @@ def _fit_checker(context: Context, reranking: Reranking, split: Split, settings:
         forbidden=settings.forbid,
         names=names,
         familiarity=familiarity,
-        written={digest(text): item.name for item in reversed(split.described) for text in item.captions},
+        written={digest(text): item.name for item in reversed(written) for text in item.captions},
     )
 
 

@@ -1,6 +1,6 @@
 """A whole run. A trial fit is judged on the held-out images; the final fit repeats it with them included."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,7 +22,7 @@ from fewcap.languages.table import GENERIC
 from fewcap.metrics.tokens import by_character
 from fewcap.progress import log
 from fewcap.storage import write_atomically, write_json
-from fewcap.training import captions, curves, drafting, history, inheriting, parts, pooling
+from fewcap.training import captions, curves, drafting, history, inheriting, parts, pooling, teaching
 from fewcap.training import run_folder as folder
 from fewcap.training.evaluation import PER_IMAGE, SCORE, HeldOut
 from fewcap.training.job import Job, extract, nearest_captions, prepare, read_features
@@ -37,7 +37,7 @@ from fewcap.vision.cache import FeatureCache, Features
 
 @dataclass(frozen=True)
 class Extras:
-    """What a run tells of, and to whom. Only `after` can change the model."""
+    """What a run tells of, and to whom. Only `after` and `teacher` can change the model."""
 
     source: Source | None = None
     problems: Sequence[Problem] = ()
@@ -45,6 +45,7 @@ class Extras:
     asked: Sequence[str] = ()  # the names of the settings that the user gave
     report: Callable[[RunSummary], str] | None = None  # gives report.html
     after: Path | None = None  # a run whose trial may stand for this one's
+    teacher: Path | None = None  # a run whose drafts the final fit learns from too
 
 
 def train_into(out: Path, images: Path, items: list[Item], settings: Settings, extras: Extras | None = None) -> bool:
@@ -53,14 +54,16 @@ def train_into(out: Path, images: Path, items: list[Item], settings: Settings, e
     schedule = settings.schedule
     if processes.count > (smallest := schedule.rewarded_batch_size if schedule.rl_rounds else schedule.batch_size):
         raise FewcapError(f"{processes.count} processes cannot share a batch of {smallest}; raise schedule.batch_size")
-    data = processes.on_first(folder.data_digest, images, split, read_corpus(settings))
+    extras = extras or Extras()
+    taught = processes.on_first(teaching.lessons, extras.teacher, images, split, settings) if extras.teacher else {}
+    data = processes.on_first(folder.data_digest, images, split, [*read_corpus(settings), *taught.values()])
     gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []  # or it would start up every one
     with ExitStack() as held, torch.random.fork_rng(gpus), torch.enable_grad():
         processes.on_first(
             held.enter_context, folder.claim(out, settings, data, [*parts.FILES, *folder.FILES, pooling.WORK])
         )
         if unfinished := not (out / folder.METRICS).exists():
-            Run(images, split, settings, out, data, extras or Extras()).finish()
+            Run(images, split, settings, out, data, extras, taught).finish()
         processes.on_first(folder.tidy, out)
         processes.on_first(pooling.tidy, out)
     return unfinished
@@ -69,11 +72,20 @@ def train_into(out: Path, images: Path, items: list[Item], settings: Settings, e
 class Run:
     """Each step ends by writing a file, and is skipped if that file is there."""
 
-    def __init__(self, images: Path, split: Split, settings: Settings, out: Path, data: str, extras: Extras) -> None:
-        self.extras = extras
+    def __init__(
+        self,
+        images: Path,
+        split: Split,
+        settings: Settings,
+        out: Path,
+        data: str,
+        extras: Extras,
+        taught: Mapping[str, str],
+    ) -> None:
+        self.extras, self.taught = extras, taught
         self.images, self.split, self.settings, self.out, self.data = images, split, settings, out, data
         self.final = split.with_held_out_described() if settings.refit else split
-        self.refits, self.inherits = len(self.final.described) > len(split.described), False
+        self.refits, self.inherits = bool(taught) or len(self.final.described) > len(split.described), False
         backbone = folder.backbone_of(
             out, settings.backbone, [images / i.name for i in split.described or split.undescribed], settings.bands
         )
@@ -93,9 +105,13 @@ class Run:
             processes.on_first(write_json, out / folder.TRIAL, self._inherit() or self._try())
         metrics = folder.read_metrics(out, folder.TRIAL)
         self.inherits = inheriting.AFTER in metrics
+        final, rounds = self.final, _kept(metrics)
+        if self.extras.teacher:
+            final, rounds = final.with_drafts(self.taught), history.warm_up(rounds)
+            metrics[teaching.TEACHER] = {"run": self.extras.teacher.resolve().name, "drafts": len(self.taught)}
         if not (out / parts.DESCRIPTION).exists():
             self._begin("final")
-            job = self._repeat(self.final, _kept(metrics), out / folder.FINAL_CHECKPOINT)
+            job = self._repeat(final, rounds, out / folder.FINAL_CHECKPOINT)
             processes.on_first(self._model(job, metrics, "final").save, out)
 
         model = ModelParts.load(str(out))
@@ -275,6 +291,7 @@ def _fit(job: Job) -> pooling.Fit:
 
 def _after_training(metrics: dict[str, Any]) -> list[str]:
     notices = ["Training on the undescribed images did harm, so it was undone"] * metrics["fell_back"]
+    notices += [teaching.tell(taught) for taught in [metrics.get(teaching.TEACHER)] if taught]
     names = {
         "supported": "Names that nothing supports are left out, which lowers the score. "
         "--context-column gives them from your records",

@@ -93,6 +93,10 @@ def train(
         Path | None,
         Option(metavar="RUN", help="The run before a few edits. Its trial stands, which saves most of the time."),
     ] = None,
+    teacher: Annotated[
+        Path | None,
+        Option(metavar="RUN", help="A run on these images. The quick guided captioner learns from its drafts too."),
+    ] = None,
     track: Annotated[str | None, Option(help="Send the curves to tensorboard or wandb.")] = None,
 ) -> None:
     """Learn from the described images, and caption the rest. Run it again to resume."""
@@ -124,6 +128,7 @@ def train(
         config=config,
         edits=edits,
         after=after,
+        teacher=teacher,
         track=track,
     )
     if os.environ.get("RANK", "0") == "0":  # of a launcher's processes

@@ -7,7 +7,7 @@ Axes: B images, E examples.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -52,8 +52,13 @@ class Names:
     full_stop: bool  # whether captions end with one
 
     @classmethod
-    def fit(cls, language: Language, captions: Sequence[Sequence[str]], similarity: Tensor) -> "Names":
-        """From each example's captions, and `similarity` [E, E], with none of an example to itself."""
+    def fit(
+        cls, language: Language, captions: Sequence[Sequence[str]], similarity: Tensor, drafted: Collection[int] = ()
+    ) -> "Names":
+        """From each example's captions, and `similarity` [E, E], with none of an example to itself.
+
+        The examples `drafted` have a model's captions, whose names support nothing.
+        """
         texts = [text for group in captions for text in group]
         finder = NameFinder.fit(language, texts)
         found = {
@@ -61,13 +66,16 @@ class Names:
             for text in texts
             for words in [words_of(text)]
         }
-        examples = [sorted({key for text in group for key in found[text]}) for group in captions]
+        written = [() if n in drafted else group for n, group in enumerate(captions)]
+        examples = [sorted({key for text in group for key in found[text]}) for group in written]
+        named = [bool(found[text]) for group in written for text in group]
         plain = [text.rstrip() for text in texts if (words := words_of(text)) and words[-1].text.islower()] or texts
         stops = 2 * sum(text.endswith((".", "\u3002")) for text in plain) > len(plain)
-        names = cls(finder, examples, None, sum(bool(found[text]) for text in texts) < RARE * len(texts), stops)
+        names = cls(finder, examples, None, sum(named) < RARE * len(named), stops)
         trials = sorted(
             (sureness, any(find_run(key, keys_of(text)) is not None for text in captions[own]))
-            for own, weights in enumerate(similarity.numpy())
+            for own, weights in enumerate(similarity.numpy() * np.array(list(map(bool, written))))
+            if written[own]
             for sureness, key in names._surest(weights, own)
         )
         right = isotonic_regression([*(float(right) for _, right in trials), 0.0]).x  # one wrong more, against luck
