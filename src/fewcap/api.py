@@ -81,7 +81,7 @@ def train(
         "preset": preset,
         "backbone": backbone and os.fspath(backbone),
         "method": method,
-        "captioner": captioner or ("guided" if teacher else None),
+        "captioner": captioner,
         "seed": seed,
         "described": described,
         "validation": validation,
@@ -96,6 +96,8 @@ def train(
     }
     with processes.together():
         request = Request.of(config if config is None or isinstance(config, Mapping) else Path(config), **flags)
+        if teacher:
+            request = Request({"captioner": "guided", **request.asked})
         if not (out / run.RUN).exists():
             request.settings()  # so that a mistake is named before the images are read
         context = request.resolve().context

@@ -19,7 +19,7 @@ from fewcap.graphs.evidence import PLACE
 PROMINENT, SEEN_IN = 10, 2  # a general node is needed if it is among the first 10 of two images
 USUAL_FORM = 0.1  # of a general node's uses
 
-# It is small on purpose, so a GPU only makes it quicker.
+# It is small on purpose, so a GPU only makes it quicker. Its pretrained partner can then be larger.
 PRESETS: dict[str, Changes] = {
     "debug": {
         "model": {"width": 48},
@@ -29,7 +29,7 @@ PRESETS: dict[str, Changes] = {
         "wgm": {"samples": 4},
     },
     "cpu": {},
-    "gpu": {},
+    "gpu": {"pool": {"captioner": "HuggingFaceTB/SmolVLM-500M-Instruct"}},
     "paper": {
         "views": 2,
         "graphs": {**presets.PRESETS["paper"]["graphs"], "embedding": "eq4"},
