@@ -41,7 +41,10 @@ class FrozenLinear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> None:
         super().__init__()
-        self._packed, self._gelu = is_x86(weight.device), gelu
+        self._gelu = gelu
+        self._packed = is_x86(weight.device) and (
+            weight.dtype != torch.bfloat16 or torch.ops.mkldnn._is_mkldnn_bf16_supported()  # AVX2 alone is not enough
+        )
         self._bias = None if bias is None else bias.detach().to(weight.dtype)
         self._weight = weight.detach()
         if self._packed:
@@ -50,7 +53,8 @@ class FrozenLinear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         inputs = inputs.to(self._weight.dtype)
         if not self._packed:
-            return nn.functional.linear(inputs, self._weight, self._bias)
+            outputs = nn.functional.linear(inputs, self._weight, self._bias)
+            return nn.functional.gelu(outputs, approximate="tanh") if self._gelu else outputs
         after, form = ("gelu", "tanh") if self._gelu else ("none", "")
         return torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, after, [], form)
 
