@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from conftest import BACKBONE, candidates_of, quick_train, resolve
+from PIL import Image
 from safetensors.torch import load_file
 
 import fewcap
@@ -292,7 +293,7 @@ def edited(records, folder, changes):
     return SimpleNamespace(images=records.images, captions=folder / "edited.csv")
 
 
-def test_a_run_after_edits_learns_anew_and_says_whose_trial_it_has(pooled, records, pretrained, tmp_path, monkeypatch):
+def test_a_run_after_edits_learns_them_and_says_whose_trial_it_has(pooled, records, pretrained, tmp_path, monkeypatch):
     monkeypatch.setattr(pooling.Pooling, "judge", None)
     options = {"context_column": "place", "instruction": "Be brief.", "after": pooled}
     train_pool(records, same := tmp_path / "same", pretrained, **options)
@@ -304,6 +305,66 @@ def test_a_run_after_edits_learns_anew_and_says_whose_trial_it_has(pooled, recor
     assert list(read_drafts(out / "captions.jsonl")) == sorted(records.undescribed[1:])
     assert (out / "model.safetensors").read_bytes() != (pooled / "model.safetensors").read_bytes()
     assert f"are those of {pooled.name}" in (out / "report.html").read_text()
+
+
+@pytest.fixture
+def tuned(monkeypatch):
+    """For each fine-tuning: whether its adapter had been trained before, and the captions that it then learned from."""
+    found, fine_tune = [], pooling.fine_tune
+
+    def watched(captioner, *arguments):
+        trained = any(weight.any() for name, weight in captioner.network.state_dict().items() if "lora_B" in name)
+        found.append((trained, texts := set()))
+        log_probs = type(captioner).log_probs
+        with monkeypatch.context() as patch:
+            patch.setattr(type(captioner), "log_probs", lambda *given: texts.update(given[2]) or log_probs(*given))
+            return fine_tune(captioner, *arguments)
+
+    monkeypatch.setattr(pooling, "fine_tune", watched)
+    return found
+
+
+def train_after(earlier, records, pretrained, out, changes):
+    options = {"context_column": "place", "instruction": "Be brief.", "after": earlier}
+    train_pool(edited(records, out.parent, changes), out, pretrained, **options)
+    return json.loads((out / "metrics.json").read_text())
+
+
+def test_the_adapter_goes_on_with_the_added_captions_alone(pooled, records, pretrained, tmp_path, tuned):
+    earlier, changes = pooled, {}
+    for number, caption in {12: "A quagga Ohio", 13: "An okapi Utah"}.items():
+        changes[number] = caption
+        assert train_after(earlier, records, pretrained, earlier := tmp_path / str(number), changes)["carried"]
+    assert tuned == [(True, {caption}) for caption in changes.values()]
+
+
+@pytest.mark.parametrize("change", ["caption", "withdrawn", "field", "image"])
+def test_nothing_that_has_changed_is_carried_over(pooled, records, pretrained, tmp_path, tuned, change):
+    scored = read_drafts(pooled / "held_out_captions.jsonl")
+    rows = [line.split(",") for line in records.captions.read_text().splitlines()[1:13]]
+    number, (name, *_) = next((n, row) for n, row in enumerate(rows) if row[0] not in scored and row[-1])
+    shutil.copytree(records.images, copy := tmp_path / "copy")
+    if change == "image":
+        Image.new("RGB", (64, 64), "teal").save(copy / name)
+    if change == "field":
+        line = ",".join(rows[number])
+        (copy / "records.csv").write_text(records.captions.read_text().replace(line, line[:-4] + "Iowa"))
+    changes = {"caption": {number: "A quagga"}, "withdrawn": {number: ""}}.get(change, {})
+    copied = SimpleNamespace(images=copy, captions=copy / "records.csv")
+    metrics = train_after(pooled, copied, pretrained, tmp_path / "run", changes)
+    assert "after" in metrics and not metrics["carried"] and [trained for trained, _ in tuned] == [False]
+
+
+def test_a_run_that_goes_on_resumes_without_the_earlier_one(pooled, records, pretrained, tmp_path, monkeypatch):
+    earlier, changes = shutil.copytree(pooled, tmp_path / "earlier"), {12: "A quagga Ohio"}
+    assert train_after(earlier, records, pretrained, tmp_path / "whole", changes)["carried"]
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(pooling, "fine_tune", None)
+        train_after(earlier, records, pretrained, tmp_path / "stopped", changes)
+    shutil.rmtree(earlier)
+    train_after(None, records, pretrained, tmp_path / "stopped", changes)
+    for name in MODEL_FILES:
+        assert (tmp_path / "stopped" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
 
 
 def test_a_trial_is_made_anew_for_other_settings_or_far_more_captions(records, tmp_path):

@@ -1,7 +1,4 @@
-"""`--after`: taking an earlier run's trial and cross-validation for this one's, where a few edits cannot upset them.
-
-No weights of a captioner carry over, so a caption that has been corrected leaves no trace in the new ones.
-"""
+"""`--after`: taking an earlier run's trial and cross-validation for this one's, where a few edits cannot upset it."""
 
 from pathlib import Path
 from typing import Any

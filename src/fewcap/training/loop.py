@@ -30,6 +30,7 @@ CURVE_POINTS = 20  # in a round
 class Trainer:
     schedule: Schedule
     method: Method
+    only: Sequence[int] = ()  # the supervised examples to train on, if not all
 
     def fit(
         self,
@@ -71,8 +72,9 @@ class Trainer:
         schedule, context = self.schedule, self.method.context
         reseed(context.seed, stage.name, number)
         self.method.stage, self.method.round = stage, number
-        steps = schedule.steps(stage, self.method.supervised_size, len(context.undescribed))
-        supervised = self._batches(self.method.supervised_size, steps * stage.passes)
+        examples = self.only or range(self.method.supervised_size)
+        steps = schedule.steps(stage, len(examples), len(context.undescribed))
+        supervised = [[examples[n] for n in batch] for batch in self._batches(len(examples), steps * stage.passes)]
         extra: list[Sequence[int]] = []
         if stage.undescribed and self.method.uses_undescribed and len(context.undescribed):
             seen = some_of(len(context.undescribed), steps * schedule.batch_size)

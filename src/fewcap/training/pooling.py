@@ -31,6 +31,7 @@ from fewcap.selection.pool import pool_of
 from fewcap.selection.selector import Selector
 from fewcap.selection.writer import SLOW_CHUNK, Writer
 from fewcap.storage import write_json
+from fewcap.training import carrying
 from fewcap.training.evaluation import GRAPH_WEIGHT, SCORE
 from fewcap.training.job import Job, recipe_for
 from fewcap.training.loop import Trainer
@@ -75,16 +76,18 @@ def build_pretrained(job: Job, settings: Settings) -> Captioner:
     return captioner
 
 
-def fine_tune(captioner: Captioner, job: Job, settings: Settings, checkpoint: Path) -> Captioner:
-    """One round of supervised training, in the one loop."""
+def fine_tune(
+    captioner: Captioner, job: Job, settings: Settings, checkpoint: Path, only: Sequence[int] = ()
+) -> Captioner:
+    """One round of supervised training, in the one loop, on `only` these described images or on all."""
     context = replace(job.trainer.method.context, schedule=settings.schedule)
     state = TrainingState(Writer(captioner, Selector({}, {}), 1), settings.schedule.weight_decay)
     if checkpoint.exists():
         state.load(checkpoint)
     else:
-        log.info("Fine-tuning the pretrained captioner on %d described images", len(context.described.images))
+        log.info("Fine-tuning the pretrained captioner on %d described images", len(only or context.described.images))
     rounds = [{"stage": WARM_UP, "undescribed": False, SCORE: 0.0, GRAPH_WEIGHT: 0.0}]
-    Trainer(settings.schedule, Method(context, captioner)).repeat(state, checkpoint, rounds)
+    Trainer(settings.schedule, Method(context, captioner), only).repeat(state, checkpoint, rounds)
     return state.best.captioner
 
 
@@ -111,13 +114,23 @@ class Pooling:
     out: Path
     fit: Callable[[Split, Path], Fit]  # trains the run's own captioner again, with this checkpoint
     read: Callable[[Job, list[Item]], ImageBatch]
+    goes_on: bool = False  # from the adapter in `carried_file`
 
     def writer(self, own: Fit, name: str, weights: dict[str, float], kept: bool = True) -> Writer:
         """The pool, with a pretrained captioner that has learned from the same images as `own`."""
         settings, work = pretrained_settings(self.settings), _work(self.out)
         if not kept and len(own.job.trainer.method.context.described) >= AMPLE:
             settings = override(settings, {"schedule": {"warm_up_passes": 1}})
-        captioner = fine_tune(build_pretrained(own.job, settings), own.job, settings, work / f"{name}.safetensors")
+        captioner, checkpoint = build_pretrained(own.job, settings), work / f"{name}.safetensors"
+        carried = carrying.Carried.load(carried_file(self.out)) if self.goes_on else None
+        if carried and carried.made_for == carrying.made_for(captioner.export()[0]):
+            log.info("Only described images were added, so the pretrained captioner goes on from the earlier run's")
+            captioner.network.load_state_dict(carried.adapter)
+            if carried.images:
+                settings = override(settings, carried.schedule(settings.schedule.rate))
+                captioner = fine_tune(captioner, own.job, settings, checkpoint, carried.images)
+        else:
+            captioner = fine_tune(captioner, own.job, settings, checkpoint)
         return pool_of(captioner, settings.decoding.candidates, own.writer, own.job.reranking.examples, weights)
 
     def judge(self, own: Fit, trial: Split, final: Split) -> tuple[dict[str, Any], dict[str, Draft]]:
@@ -177,6 +190,10 @@ def hold_base(out: Path, settings: Settings) -> None:
         write_json(file, asdict(base))
     elif json.loads(file.read_bytes())["fingerprint"] != base.fingerprint:
         raise FewcapError(f"{out}: {base.name} has changed since this run began; choose another --out")
+
+
+def carried_file(out: Path) -> Path:
+    return _work(out) / "carried.safetensors"
 
 
 def tidy(out: Path) -> None:

@@ -22,7 +22,7 @@ from fewcap.languages.table import GENERIC
 from fewcap.metrics.tokens import by_character
 from fewcap.progress import log
 from fewcap.storage import write_atomically, write_json
-from fewcap.training import captions, curves, drafting, history, inheriting, parts, pooling, teaching
+from fewcap.training import captions, carrying, curves, drafting, history, inheriting, parts, pooling, teaching
 from fewcap.training import run_folder as folder
 from fewcap.training.evaluation import PER_IMAGE, SCORE, HeldOut
 from fewcap.training.job import Job, extract, nearest_captions, prepare, read_features
@@ -166,7 +166,11 @@ class Run:
         if not (earlier := self.extras.after):
             return None
         self._record()
-        return processes.on_first(inheriting.inherited, earlier, self.out, self.settings, self.split, self.final)
+        metrics = processes.on_first(inheriting.inherited, earlier, self.out, self.settings, self.split, self.final)
+        if metrics and _pooled(metrics):
+            file = pooling.carried_file(self.out)
+            metrics[carrying.CARRIED] = processes.on_first(carrying.carry, earlier, self.images, self.final, file)
+        return metrics
 
     def _try(self) -> dict[str, Any]:
         """Fit without the held-out images, and give the metrics so far. Saves the model, unless a refit will."""
@@ -228,7 +232,7 @@ class Run:
         return job
 
     def _record(self) -> None:
-        began = self.settings, self.extras.asked, self.data, self.cache.backbone.id, (self.images, self.split)
+        began = self.settings, self.extras.asked, self.data, self.cache.backbone.id, (self.images, self.final)
         processes.on_first(folder.record_run, self.out, *began)
         processes.on_first(pooling.hold_base, self.out, self.settings)
 
@@ -243,6 +247,7 @@ class Run:
             self.out,
             lambda split, checkpoint: _fit(self._repeat(split, _kept(metrics), checkpoint)),
             lambda job, items: Images(self._features(items), job.reranking.image_parser).batch(range(len(items))),
+            metrics.get(carrying.CARRIED, False),
         )
 
     def _model(self, job: Job, metrics: dict[str, Any], fold: str) -> ModelParts:

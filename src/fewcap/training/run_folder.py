@@ -44,6 +44,17 @@ def data_digest(images: Path, split: Split, corpus: Sequence[str] = ()) -> str:
     return hashlib.sha256(json.dumps([*listed, *corpus, *context]).encode()).hexdigest()
 
 
+def described_digests(images: Path, split: Split) -> list[str]:
+    """For each described image, one that changes with its bytes, its captions or its known fields."""
+    each = ([content_digest(images / item.name), item.captions, item.context] for item in split.described)
+    return [hashlib.sha256(json.dumps(known, sort_keys=True).encode()).hexdigest()[:16] for known in each]
+
+
+def described_in(folder: Path) -> list[str]:
+    """The `described_digests` of all that the model in the folder learned from."""
+    return list(_read(folder / RUN)["described"])
+
+
 def roll_in(folder: Path) -> Roll:
     """The undescribed images that the run in the folder began with."""
     return dict(_read(folder / RUN).get("undescribed", {})) if (folder / RUN).is_file() else {}
@@ -113,10 +124,8 @@ def record_run(
     """Mark the folder as this run's. Until then, a mistake can be corrected and the same folder used."""
     if not (folder / RUN).exists():
         record = {"settings": asdict(settings), "asked": asked, "data": data, "backbone": asdict(backbone)}
-        write_json(
-            folder / RUN,
-            {"format_version": FORMAT_VERSION, **record, "undescribed": roll_of(*collection)},
-        )
+        images = {"described": described_digests(*collection), "undescribed": roll_of(*collection)}
+        write_json(folder / RUN, {"format_version": FORMAT_VERSION, **record, **images})
 
 
 def tidy(folder: Path) -> None:
