@@ -12,8 +12,8 @@ import transformers
 from benchmarks.features import captioning, features, precision, texts
 from benchmarks.materials import Materials
 from benchmarks.parsing import parsing
-from benchmarks.pretrained import candidates, fine_tuning, folder, llama_cpp, tower, tower_score
-from benchmarks.retraining import whole_runs
+from benchmarks.pretrained import candidates, fine_tuning, folder, llama_cpp, runtimes, tower, tower_score
+from benchmarks.retraining import distilling, whole_runs
 from benchmarks.review import review
 from benchmarks.rounds import rounds
 from benchmarks.scorers import reward, scores
@@ -25,8 +25,8 @@ from fewcap.progress import log
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 QUICK = transport, scores, reward, parsing, features, precision, texts, rounds, captioning, startup, review
-PRETRAINED = tower, tower_score, candidates, folder, llama_cpp, fine_tuning
-LONG = whole_runs, serving, streaming, size, size_described
+PRETRAINED = tower, tower_score, runtimes, candidates, folder, llama_cpp, fine_tuning
+LONG = whole_runs, distilling, serving, streaming, size, size_described
 STAGES = {stage.__name__: stage for stage in (*QUICK, *PRETRAINED, *LONG)}
 
 

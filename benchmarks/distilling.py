@@ -4,9 +4,8 @@ from pathlib import Path
 
 import fewcap
 from benchmarks.materials import Materials
+from benchmarks.quality import paired_gain, scores_of
 from benchmarks.timing import Check, Row
-from fewcap.metrics.cider import CiderD
-from fewcap.metrics.tokens import tokenize
 
 LEAST_GAIN = 0.01
 
@@ -19,15 +18,9 @@ def distilled(materials: Materials, folder: Path, teacher: Path) -> Row:
         for name, taught in {"student": teacher, "alone": None}.items()
     )
     items = materials.items("validation", materials.count(200))
-    scorer, paths = CiderD([[tokenize(text) for text in item.captions] for item in items]), materials.paths(items)
-    taught, plain, best = (
-        100 * scorer.scores(list(map(tokenize, model.caption(paths))))
-        for model in (student, alone, fewcap.load(teacher))
-    )
-    gain, error = (
-        (taught - plain).mean() / plain.mean(),
-        (taught - plain).std(ddof=1) / len(items) ** 0.5 / plain.mean(),
-    )
+    models, paths = (student, alone, fewcap.load(teacher)), materials.paths(items)
+    taught, plain, best = (scores_of(model.caption(paths), items) for model in models)
+    gain, error = paired_gain(taught, plain)
     check = Check(f"the default scores {best.mean():.1f}", best.mean() > plain.mean())
     stage, means = f"CIDEr-D of {len(items)} images: guided, with its drafts and without", (taught, plain)
     result = f"{gain:+.1%} ± {error:.1%}"

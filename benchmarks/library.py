@@ -40,7 +40,9 @@ class Library:
 
     def with_tokens(self, paths: Sequence[Path], tokens: Tensor) -> dict[str, Tensor]:
         """`inputs`, with the tower's work done."""
-        ids = self.inputs(paths).input_ids
+        return self.embedded(self.inputs(paths).input_ids, tokens)
+
+    def embedded(self, ids: Tensor, tokens: Tensor) -> dict[str, Tensor]:
         embeddings = self.model.get_input_embeddings()(ids)
         embeddings[ids == self.model.config.image_token_id] = tokens.flatten(0, 1).to(embeddings)
         return {"input_ids": ids, "inputs_embeds": embeddings, "attention_mask": torch.ones_like(ids)}

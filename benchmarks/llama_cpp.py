@@ -8,17 +8,25 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.request import ProxyHandler, Request, build_opener
 
 import gguf
 import torch
+from torch import Tensor
 
 from benchmarks.library import Library
 from fewcap.captioners.pretrained.prompts import REQUEST
 
 SERVER = "llama-server"
 EXACT, SMALL = gguf.GGMLQuantizationType.F32, gguf.GGMLQuantizationType.Q8_0
+EDGE, OVERVIEW = "<fake_token_around_image>", "<global-img>"
+
+
+class Answer(NamedTuple):
+    caption: str
+    prompt_tokens: int
+    reading: float  # the seconds spent on the image and the prompt
 
 
 def convert(library: Library, folder: Path) -> tuple[Path, Path]:
@@ -47,7 +55,7 @@ def convert(library: Library, folder: Path) -> tuple[Path, Path]:
     return files
 
 
-def captions(files: tuple[Path, Path], images: Sequence[bytes], length: int) -> list[str]:
+def answers(files: tuple[Path, Path], images: Sequence[bytes], length: int) -> list[Answer]:
     """Greedy ones, from starting the server on. It reads each image twice: as an overview, and as one slice."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -60,13 +68,15 @@ def captions(files: tuple[Path, Path], images: Sequence[bytes], length: int) -> 
             return True
         return False
 
-    def caption(image: bytes) -> str:
+    def answer(image: bytes) -> Answer:
         url = "data:image/jpeg;base64," + base64.b64encode(image).decode()
         picture = {"type": "image_url", "image_url": {"url": url}}
         turn = {"role": "user", "content": [picture, {"type": "text", "text": REQUEST}]}
         body = json.dumps({"messages": [turn], "temperature": 0, "max_tokens": length}).encode()
         with opener.open(Request(f"{address}/v1/chat/completions", body, {"Content-Type": "application/json"})) as said:
-            return json.load(said)["choices"][0]["message"]["content"].strip()
+            found = json.load(said)
+        text = found["choices"][0]["message"]["content"].strip()
+        return Answer(text, found["usage"]["prompt_tokens"], found["timings"]["prompt_ms"] / 1000)
 
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
@@ -74,9 +84,19 @@ def captions(files: tuple[Path, Path], images: Sequence[bytes], length: int) -> 
                 if server.poll() is not None:
                     raise SystemExit(f"{SERVER} could not load the model")
                 time.sleep(0.1)
-            return list(map(caption, images))
+            return list(map(answer, images))
         finally:
             server.terminate()
+
+
+def as_it_reads(library: Library, paths: Sequence[Path]) -> dict[str, Tensor]:
+    """The library's inputs, as the server has them: a space, and then the image twice."""
+    processor, tokens = library.base.processor, library.tokens(paths)
+    tile = processor.image_token * tokens.shape[1]
+    twice = f" {EDGE}<row_1_col_1>{tile}\n\n{EDGE}{OVERVIEW}{tile}{EDGE}"
+    text = library.base.chat(REQUEST).replace(processor.image_token, twice)
+    ids = processor.tokenizer([text] * len(paths), add_special_tokens=False, return_tensors="pt").input_ids
+    return library.embedded(ids.to(tokens.device), tokens.repeat(1, 2, 1))
 
 
 def _describe_text(writer: gguf.GGUFWriter, config: Any, base: Any) -> None:
@@ -104,6 +124,7 @@ def _describe_vision(writer: gguf.GGUFWriter, config: Any) -> None:
     writer.add_vision_projection_dim(config.text_config.hidden_size)
     writer.add_vision_projector_scale_factor(config.scale_factor)
     writer.add_vision_image_size(tower.image_size)
+    writer.add_vision_preproc_image_size(tower.image_size)  # so that there is one slice, with no padding
     writer.add_vision_patch_size(tower.patch_size)
     writer.add_vision_embedding_length(tower.hidden_size)
     writer.add_vision_feed_forward_length(tower.intermediate_size)

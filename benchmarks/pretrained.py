@@ -16,12 +16,11 @@ from transformers import PrinterCallback, Trainer, TrainingArguments
 import fewcap
 from benchmarks.library import Library
 from benchmarks.materials import Materials
+from benchmarks.quality import paired_gain, scores_of
 from benchmarks.timing import Check, Row, faster, race, timed
 from fewcap.batching import chunks
 from fewcap.captioners.images import ImageBatch, Images
 from fewcap.data.splits import Split
-from fewcap.metrics.cider import CiderD
-from fewcap.metrics.tokens import tokenize
 from fewcap.training.job import extract, prepare
 from fewcap.training.loop import RAMP_STEPS
 from fewcap.training.pooling import build_pretrained, fine_tune, pretrained_settings
@@ -55,13 +54,36 @@ def tower_score(materials: Materials) -> Iterator[Row]:
     written = [model.caption(paths)]
     with patch.object(ours.tower, "tokens", exact):
         written.append(model.caption(paths))
-    scorer = CiderD([[tokenize(text) for text in item.captions] for item in items])
-    quick, slow = (100 * scorer.scores(list(map(tokenize, texts))) for texts in written)
-    lost, error = (slow - quick).mean() / slow.mean(), (slow - quick).std(ddof=1) / len(slow) ** 0.5 / slow.mean()
-    check = Check(f"{np.equal(*written).mean():.0%} of the captions are the same", lost <= MOST_LOST + 3 * error)
+    (quick, slow), changed = (scores_of(texts, items) for texts in written), np.not_equal(*written).mean()
+    gain, error = paired_gain(quick, slow)
+    check = Check(f"{changed:.0%} of the captions change", -gain <= MOST_LOST + 3 * error)
     stage, means = f"CIDEr-D of {len(items)} images, with the tower in {ours.base.id.precision}", (quick, slow)
-    result = f"{lost:.1%} ± {error:.1%} lost"
-    yield Row(stage, *(f"{one.mean():.1f}" for one in means), result, f"{MOST_LOST:.0%}", lost < MOST_LOST, check)
+    result = f"{gain:+.1%} ± {error:.1%}"
+    yield Row(stage, *(f"{one.mean():.1f}" for one in means), result, f"{-MOST_LOST:+.0%}", -gain < MOST_LOST, check)
+
+
+def runtimes(materials: Materials) -> Iterator[Row]:
+    """The tower's layers alone. It needs the packages onnx, onnxruntime and openvino."""
+    from benchmarks.runtimes import exported
+
+    (ours, theirs), paths = _pair(materials), _new_images(materials, 3)
+    vision = theirs.model.get_encoder("image")
+    with patch.object(vision.encoder, "forward", wraps=vision.encoder.forward) as spy:
+        theirs.tokens(paths[:1])
+    patches, layers = spy.call_args.kwargs["inputs_embeds"].clone(), ours.tower._model.get_encoder("image").encoder
+    peers = exported(vision.encoder, patches, materials.work)
+    with torch.no_grad():
+        exact = vision.encoder(patches).last_hidden_state
+        own = lambda: layers(patches.to(ours.base.dtype)).last_hidden_state  # noqa: E731
+        found = race([own, *peers.values()], 3)
+        wanted, *made = (
+            theirs.model.model.connector(vision.post_layernorm(states.float()))
+            for states in (exact, *(one.result for one in found))
+        )
+    mine, *cosines = (torch.cosine_similarity(tokens, wanted, dim=2).mean().item() for tokens in made)
+    for name, peer, cosine in zip(peers, found[1:], cosines, strict=True):
+        check = Check(f"the tokens' cosines with float32's are {mine:.3f} and {cosine:.3f}", mine >= LEAST_COSINE)
+        yield faster(f"The tower in {ours.base.id.precision}, against {name}", found[0].seconds, peer.seconds, 1, check)
 
 
 def candidates(materials: Materials) -> Iterator[Row]:
@@ -99,12 +121,16 @@ def llama_cpp(materials: Materials) -> Iterator[Row]:
     run, paths, (known, library) = materials.default, _new_images(materials, 32), _pair(materials)
     models, files = peer.convert(library, materials.work), [path.read_bytes() for path in paths]
     ours, theirs = race(
-        [lambda: fewcap.load(run).caption(files), partial(peer.captions, models, files, known.limits.length)], 1
+        [lambda: fewcap.load(run).caption(files), partial(peer.answers, models, files, known.limits.length)], 1
     )
-    wanted = library.generate(library.inputs(paths[:BATCH]), known.limits.length)
-    same = sum(one.split()[:3] == other.split()[:3] for one, other in zip(wanted, theirs.result, strict=False))
-    check = Check(f"{same} of its first {len(wanted)} captions open as the library's do", 2 * same > len(wanted))
+    wanted = library.generate(inputs := peer.as_it_reads(library, paths[:BATCH]), known.limits.length)
+    pairs = zip(wanted, theirs.result, strict=False)
+    same = sum(one.split()[:3] == other.caption.split()[:3] for one, other in pairs)
+    alike = 2 * same > len(wanted) and theirs.result[0].prompt_tokens == inputs["input_ids"].shape[1]
+    check = Check(f"{same} of its first {len(wanted)} captions open as the library's do", alike)
     yield faster(f"Captioning {len(paths)} new images, against llama.cpp", ours.seconds, theirs.seconds, 1, check)
+    second_tile = sum(answer.reading for answer in theirs.result) / 2
+    yield faster("The same, with half of its reading taken off", ours.seconds, theirs.seconds - second_tile, 1, check)
 
 
 def fine_tuning(materials: Materials) -> Iterator[Row]:

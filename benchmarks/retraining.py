@@ -10,7 +10,9 @@ from pathlib import Path
 
 from benchmarks.distilling import distilled
 from benchmarks.materials import Materials
+from benchmarks.quality import paired_gain, scores_of
 from benchmarks.timing import Check, Row, duration, faster, now
+from fewcap.data.collection import Item
 from fewcap.training.captions import CAPTIONS, read_drafts
 
 DESCRIBED, UNDESCRIBED, EDITS = 200, 600, 50
@@ -19,28 +21,46 @@ MOST_SECONDS, MOST_BYTES = 45 * 60, 6e9
 
 def whole_runs(materials: Materials) -> Iterator[Row]:
     """Each image has one caption, as in a catalogue. Memory is the resident peak, with the mapped files."""
-    described, undescribed, edits = (max(materials.count(n), 6) for n in (DESCRIBED, UNDESCRIBED, EDITS))
-    items = materials.items("train", described + undescribed)
-    folder = materials.write_folder(
-        "whole", [replace(item, captions=item.captions[: n < described]) for n, item in enumerate(items)]
-    )
-    (config := materials.work / "whole.json").write_text(json.dumps({"pool": {"captioner": materials.base}}))
-    options = ["--config", config, "--backbone", materials.backbone, "--preset", materials.preset or "cpu"]
+    items, described, options = _collection(materials)
+    folder, edits = _folder(materials, "whole"), min(materials.count(EDITS), described // 2)
     first, second = materials.work / "first", materials.work / "second"
     with materials.empty_cache():
         seconds, memory = _train(folder, "--out", first, *options)
-        student = distilled(materials, folder, first)
-        for item in items[described:][: (edits := min(edits, described // 2))]:
+        for item in items[described:][:edits]:
             (folder / item.name).with_suffix(".txt").write_text(item.captions[0], "utf-8")
         again, _ = _train(folder, "--out", second, "--after", first, *options)
-    old, new = (len(read_drafts(run / CAPTIONS)) for run in (first, second))
+    old, new = (read_drafts(run / CAPTIONS) for run in (first, second))
     pooled = "with" if json.loads((first / "model.json").read_bytes())["pool"] else "without"
-    check = Check(f"{old} drafts, {pooled} the pretrained captioner", old == undescribed)
+    check = Check(f"{len(old)} drafts, {pooled} the pretrained captioner", len(old) == len(items) - described)
     met = seconds <= MOST_SECONDS and memory <= MOST_BYTES
     stage, target = f"A run on {described} described images", f"{duration(MOST_SECONDS)}, {MOST_BYTES / 1e9:g} GB"
     yield Row(stage, duration(seconds), "", f"{memory / 1e9:.1f} GB", target, met, check)
-    yield faster(f"Training again after {edits} edits", again, seconds, 4, Check(f"{new} drafts", new == old - edits))
-    yield student
+    left = items[described + edits :]
+    before, after = (scores_of([drafts[item.name].caption for item in left], left) for drafts in (old, new))
+    gain, error = paired_gain(after, before)
+    finding = f"CIDEr-D of {len(left)} drafts goes from {before.mean():.1f} to {after.mean():.1f}, ± {error:.1%}"
+    yield faster(f"Training again after {edits} edits", again, seconds, 4, Check(finding, gain >= -2 * error))
+
+
+def distilling(materials: Materials) -> Iterator[Row]:
+    """The teacher is `--run`, if that is of the same images, or else a run like the first of `whole_runs`."""
+    folder, teacher = _folder(materials, "distilled"), materials.run or materials.work / "teacher"
+    if not materials.run:
+        _train(folder, "--out", teacher, *_collection(materials)[2])
+    yield distilled(materials, folder, teacher)
+
+
+def _collection(materials: Materials) -> tuple[list[Item], int, list[Path | str]]:
+    """The items, how many of them are described, and the options of a run."""
+    described, undescribed = (max(materials.count(count), 6) for count in (DESCRIBED, UNDESCRIBED))
+    (config := materials.work / "whole.json").write_text(json.dumps({"pool": {"captioner": materials.base}}))
+    options = ["--config", config, "--backbone", materials.backbone, "--preset", materials.preset or "cpu"]
+    return materials.items("train", described + undescribed), described, options
+
+
+def _folder(materials: Materials, name: str) -> Path:
+    items, described, _ = _collection(materials)
+    return materials.write_folder(name, [replace(i, captions=i.captions[: n < described]) for n, i in enumerate(items)])
 
 
 def _train(*arguments: Path | str) -> tuple[float, int]:
