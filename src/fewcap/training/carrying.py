@@ -21,7 +21,7 @@ from fewcap.training import parts
 from fewcap.training import run_folder as folder
 
 CARRIED = "carried"  # in the metrics: whether the earlier run's adapter was kept to go on from
-RATE_SHARE = 1 / 3
+RATE_SHARE = 0.1  # with more, the new images outweigh the old
 
 
 @dataclass(frozen=True)
