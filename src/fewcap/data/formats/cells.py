@@ -25,8 +25,8 @@ _NO_VALUE = re.compile(
     | Err:\d{3} | nan | NaN | NAN | NaT | <NA> | NA | [Nn]/[Aa] | NULL | [Nn]ull | None | undefined | \\N""",
     re.VERBOSE,
 )
-_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_TEXTS = re.compile(rf"\[\s*(?:{_QUOTED}\s*,?\s*)*+\]", re.DOTALL)  # NumPy writes no commas
+_QUOTED = r"""(?:'(?>(?:[^'\\]|\\.)*)'|"(?>(?:[^"\\]|\\.)*)")"""
+_TEXTS = re.compile(rf"\[\s*(?>(?:{_QUOTED}\s*,?\s*)*)\]", re.DOTALL)  # NumPy writes no commas
 _OBJECTS = re.compile(r"""\[?\s*\{\s*['"].*\}\s*\]?""", re.DOTALL)
 
 

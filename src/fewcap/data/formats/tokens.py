@@ -11,7 +11,7 @@ from fewcap.errors import FewcapError
 
 _LINE = re.compile(r"([^\t]+?)#\d{1,4}(?:[\t ](.*))?")
 _OPENING = re.compile(r"[^\t,;|]{1,1000}\.\w{3,4}#\d{1,4}[\t ]")
-_REQUOTED = re.compile(r'"(?:[^"]|"")*+"')  # as a spreadsheet saves a caption that has a quote in it
+_REQUOTED = re.compile(r'"(?>(?:[^"]|"")*)"')  # as a spreadsheet saves a caption that has a quote in it
 
 
 def first_token_line(text: str, found: CaptionFile) -> int | None:
