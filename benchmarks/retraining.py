@@ -39,7 +39,8 @@ def whole_runs(materials: Materials) -> Iterator[Row]:
     before, after = (scores_of([drafts[item.name].caption for item in left], left) for drafts in (old, new))
     gain, error = paired_gain(after, before)
     finding = f"CIDEr-D of {len(left)} drafts goes from {before.mean():.1f} to {after.mean():.1f}, ± {error:.1%}"
-    yield faster(f"Training again after {edits} edits", again, seconds, 4, Check(finding, gain >= -2 * error))
+    check = Check(finding, len(new) == len(old) - edits and gain >= -2 * error)
+    yield faster(f"Training again after {edits} edits", again, seconds, 4, check)
 
 
 def distilling(materials: Materials) -> Iterator[Row]:
