@@ -45,7 +45,7 @@ _APOSTROPHE, _OR_QUOTE = "['\u2019]", "['\u2019\u2018`]"
 _CLITIC = rf"{_APOSTROPHE}(?:[msd]|re|ve|ll)"
 # Atomic groups, since a possessive repeat of a group matches wrongly before Python 3.11.5.
 _WORD = rf"{_LETTER}(?>{_ALNUM}*)(?>(?:[.!?]{_LETTER}(?>{_ALNUM}*))*)"
-_PIECE = rf"(?:[dol]{_OR_QUOTE}{_ALNUM})?{_ALNUM}++"
+_PIECE = rf"(?:[dol]{_OR_QUOTE}{_ALNUM})?(?>{_ALNUM}+)"
 _COMPOUND = rf"{_PIECE}(?>(?:[-_\u2010\u2011]{_PIECE})*)"
 _ACRONYM = r"[a-z](?>(?:\.[a-z])+)"
 _HYPHENATED = rf"[a-z\d][a-z\d.,]{{0,80}}+(?>(?:-(?:{_ACRONYM}\.|[a-z\d]+))+)"
@@ -65,7 +65,7 @@ _RULES = [
         _WORD,
         rf"{_APOSTROPHE}(?:n{_APOSTROPHE}|n\b|em|till?|cause|[2-9]0s)|(?:dunkin|somethin|ol|[ldj]){_APOSTROPHE}",
         rf"(?-i:[A-HJ-XZn]){_OR_QUOTE}{_LETTER}{{2,}}",
-        rf"{_LETTER}{{2,}}+(?<=[aeiouy]){_OR_QUOTE}(?-i:[aeiouA-Z]){_LETTER}*",
+        rf"(?>{_LETTER}{{2,}})(?<=[aeiouy]){_OR_QUOTE}(?-i:[aeiouA-Z]){_LETTER}*",
         r"c'mon|e'er|s'mores|ev'ry|li'l|nat'l|nor'easter",
         rf"(y{_APOSTROPHE}){_LETTER}",
         r"""https?://[^\s"<>|()]*[^\s"<>|.!?(){},-]""",
