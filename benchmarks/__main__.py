@@ -9,11 +9,12 @@ from tempfile import TemporaryDirectory
 import torch
 import transformers
 
+from benchmarks.distilling import distilling
 from benchmarks.features import captioning, features, precision, texts
 from benchmarks.materials import Materials
 from benchmarks.parsing import parsing
 from benchmarks.pretrained import candidates, fine_tuning, folder, llama_cpp, runtimes, tower, tower_score
-from benchmarks.retraining import distilling, whole_runs
+from benchmarks.retraining import whole_runs
 from benchmarks.review import review
 from benchmarks.rounds import rounds
 from benchmarks.scorers import reward, scores

@@ -54,11 +54,15 @@ class Materials:
         if self.data:
             return self.data / "flickr8k/images", self.data / "flickr8k/dataset.json"
         images, captions = self.work / "scenes", self.work / "scenes.jsonl"
-        write_scenes(images, captions, self.count(800), 0, 0)
+        write_scenes(images, captions, self.count(800), 0, self.count(200))
         return images, captions
 
     def items(self, split: str, count: int) -> list[Item]:
         return [item for item in self._items if item.split == split][:count]
+
+    def unseen(self, count: int) -> list[Item]:
+        """Images that no run here learns from."""
+        return self.items("validation" if self.data else "test", count)
 
     def paths(self, items: list[Item]) -> list[Path]:
         return [self.collection[0] / item.name for item in items]

@@ -45,7 +45,7 @@ def tower(materials: Materials) -> Iterator[Row]:
 
 def tower_score(materials: Materials) -> Iterator[Row]:
     """The default captions validation images from its tower's tokens, and from the library's."""
-    items, model = materials.items("validation", materials.count(100)), fewcap.load(materials.default)
+    items, model = materials.unseen(materials.count(100)), fewcap.load(materials.default)
     paths, ours, theirs = materials.paths(items), model._parts.drafter.captioner, _pair(materials)[1]
 
     def exact(images: ImageBatch) -> Tensor:
@@ -66,10 +66,10 @@ def runtimes(materials: Materials) -> Iterator[Row]:
     """The tower's layers alone. It needs the packages onnx, onnxruntime and openvino."""
     from benchmarks.runtimes import exported
 
-    (ours, theirs), paths = _pair(materials), _new_images(materials, 3)
+    (ours, theirs), paths = _pair(materials), materials.paths(materials.unseen(1))
     vision = theirs.model.get_encoder("image")
     with patch.object(vision.encoder, "forward", wraps=vision.encoder.forward) as spy:
-        theirs.tokens(paths[:1])
+        theirs.tokens(paths)
     patches, layers = spy.call_args.kwargs["inputs_embeds"].clone(), ours.tower._model.get_encoder("image").encoder
     peers = exported(vision.encoder, patches, materials.work)
     with torch.no_grad():
