@@ -84,7 +84,7 @@ from fewcap.model import Model
 from fewcap.selection import writer
 captioning.BATCHES, writer.CHUNK, real = 1, 4, Model.draft
 def draft(model, images, context):
-    print("rank", os.environ["RANK"], len(images), file=sys.stderr)
+    sys.stderr.write(f"rank {os.environ['RANK']} {len(images)}\\n")  # in one write, or the processes' lines can mix
     return real(model, images, context)
 Model.draft = draft
 main.main()
@@ -98,7 +98,7 @@ def test_processes_divide_the_images_and_write_what_one_does(run, folder, cli, t
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     shares = sorted(line for line in done.stderr.splitlines() if line.startswith("rank "))
-    assert shares == ["rank 0 3", "rank 0 4", "rank 1 3"]
+    assert shares == ["rank 0 3", "rank 0 4", "rank 1 3"], done.stderr
     assert (tmp_path / "out.jsonl").read_text() == cli("caption", run, folder).out
 
 
