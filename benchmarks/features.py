@@ -14,13 +14,12 @@ from torch import Tensor
 
 import fewcap
 from benchmarks.materials import Materials
+from benchmarks.quality import scores_of
 from benchmarks.timing import Check, Row, faster, overhead, race, timed, within
 from fewcap.batching import chunks
 from fewcap.devices import best_device
 from fewcap.graphs.nodes import embed_nodes
 from fewcap.languages.english.general import general_nodes
-from fewcap.metrics.cider import CiderD
-from fewcap.metrics.tokens import tokenize
 from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 from fewcap.vision.precision import EXACT, VARIABLE
@@ -68,12 +67,11 @@ def precision(materials: Materials) -> Iterator[Row]:
     if not (items := materials.items("validation", materials.count(1000))) or not materials.backbone_name:
         return
     _, paths, scores = materials.model, materials.paths(items), []
-    scorer = CiderD([[tokenize(text) for text in item.captions] for item in items])
     for name in (quick := Backbone(materials.backbone, device=best_device()).id.precision, EXACT):
         with patch.dict(os.environ, {VARIABLE: name}):
             FeatureCache(Backbone(materials.backbone, device=best_device())).images(paths)
             captions = fewcap.load(materials.work / "model").caption(paths)
-        scores.append(100 * scorer.scores([tokenize(caption) for caption in captions]))
+        scores.append(scores_of(captions, items))
     lost = scores[1] - scores[0]
     error = lost.std(ddof=1) / len(lost) ** 0.5
     check = Check(f"{(lost == 0).mean():.0%} of the captions score the same", abs(lost.mean()) <= MOST_LOST + 3 * error)
