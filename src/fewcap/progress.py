@@ -59,3 +59,8 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
                 log.info("%s: %d of %d, %s left", label, done, total, left)
 
         yield advance
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 image" and "2 images"."""
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,5 +1,6 @@
 """Who wrote a caption, and how fewcap's own output says so."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -27,3 +28,8 @@ class Credited:
 def may_replace(new: Author, old: Author) -> bool:
     """Of captions that fewcap itself put in a file. A model's never takes the place of one that a person has passed."""
     return list(Author).index(new) <= list(Author).index(old)
+
+
+# Whether an export may replace or remove a text that fewcap wrote earlier. It takes the image's name, the text, and
+# the text's author at that time.
+Replaces = Callable[[str, str, Author], bool]
