@@ -28,12 +28,16 @@ class UnknownEncoding(Exception):
         self.data = data
 
 
-def read_embedded(path: Path, encoding: str | None) -> Description:
-    """A file that cannot be read is a `BadImage`. `encoding` is for IPTC and EXIF that are not UTF-8."""
+def read_embedded(path: Path, encoding: str | None, mark: tuple[str, Author] | None = None) -> Description:
+    """A file that cannot be read is a `BadImage`. `encoding` is for IPTC and EXIF that are not UTF-8.
+
+    `mark` is for a file that has none of its own, but may hold a copy of its sidecar's text.
+    """
     with warnings.catch_warnings(action="ignore"), reading(path) as (file, head):
         packet, iptc, exif, notes = _of_tiff(file) if is_tiff(head) else _of_image(with_pillow(file, head))
 
     found = read_xmp(packet) if packet else Description()
+    found = replace(found, mark=found.mark or mark)
 
     def text(value: Any) -> str:
         data = b", ".join(value) if isinstance(value, list) else value if isinstance(value, bytes) else b""

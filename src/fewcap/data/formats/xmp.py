@@ -1,8 +1,10 @@
 """XMP packets, in a photo or beside it: reading the description, and writing it among what else is there."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
-from xml.dom.minidom import Document, Element
+from xml.dom import XML_NAMESPACE, XMLNS_NAMESPACE
+from xml.dom.minidom import Attr, Document, Element, Text
 from xml.parsers.expat import ExpatError
 
 from defusedxml.minidom import parseString
@@ -14,8 +16,13 @@ RDF, DC = "http://www.w3.org/1999/02/22-rdf-syntax-ns#", "http://purl.org/dc/ele
 IPTC, TIFF = "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/", "http://ns.adobe.com/tiff/1.0/"
 OURS = "urn:fewcap:xmp/"
 DESCRIPTIONS = [(DC, "description"), (TIFF, "ImageDescription"), (IPTC, "AltTextAccessibility")]  # best first
+# Catalogues such as digiKam repeat a description in these, though they are no place to read one from.
+COMMENTS = [("http://ns.adobe.com/exif/1.0/", "UserComment"), ("http://ns.acdsee.com/iptc/1.0/", "notes")]
+SYNTAX = (None, RDF, XML_NAMESPACE, XMLNS_NAMESPACE)
 EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="{RDF}"/></x:xmpmeta><?xpacket end="w"?>""".encode()
+
+Key = tuple[str, str]  # a property's namespace and name
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class Description:
     # What fewcap wrote there and who its author was. It holds the text, so a person's later change is seen as theirs.
     mark: tuple[str, Author] | None = None
     fields: dict[str, Any] = field(default_factory=dict)  # the other properties, by name
+    others: list[str] = field(default_factory=list)  # translations and comments, where fewcap's text may be repeated
 
     def is_ours(self, text: str) -> bool:
         return bool(self.mark and self.mark[0].split() == text.split())
@@ -35,56 +43,116 @@ class Description:
 
 
 def read_xmp(packet: bytes) -> Description:
-    values: dict[tuple[str, str], list[str]] = {}
-    for subject in _subjects(_parse(packet)):
-        for (space, name), value in subject.attributes.itemsNS():
-            values.setdefault((space, name), [value])
-        for child in _children(subject):
-            items = sorted(child.getElementsByTagNameNS(RDF, "li"), key=lambda item: not _is_default(item))
-            texts = list(filter(None, map(_text, items or [child])))
-            values[child.namespaceURI, child.localName] = (
-                texts[:1] if child.getElementsByTagNameNS(RDF, "Alt") else texts
-            )
+    return _read(_parse(packet))
+
+
+def _read(document: Document) -> Description:
+    properties, translations = _properties(document), _translations(document)
+    values: dict[Key, list[str]] = {}
+    for key, node in properties:
+        values.setdefault(key, []).extend(_values(node, translations if key in DESCRIPTIONS else ()))
     text, source = ("".join(values.get((OURS, name), [])) for name in ("caption", "source"))
     return Description(
-        [text.strip() for key in DESCRIPTIONS for text in values.get(key, []) if text.strip()],
+        [text for key in DESCRIPTIONS for text in values.get(key, [])],
         (text, Author(source)) if source in list(Author) else None,
         {name: texts for (space, name), texts in values.items() if space != OURS and name},
+        [_text(item) for key, node in properties if key in DESCRIPTIONS + COMMENTS for item in _items(node)],
     )
 
 
 def with_description(packet: bytes | None, text: str, author: Author, confidence: float | None) -> bytes:
-    """The packet, or a new one, with this in place of any description."""
-    document = _parse(packet or EMPTY)
-    if not (roots := document.getElementsByTagNameNS(RDF, "RDF")):
+    """The packet, or a new one, with this as its description. Translations stay, and copies of the old text follow."""
+    document, text = _parse(packet if packet and packet.strip() else EMPTY), writable(text)
+    if not document.getElementsByTagNameNS(RDF, "RDF"):
         raise FewcapError("it is not XMP")
-    about = ""
-    for subject in _subjects(document):
-        about = about or subject.getAttributeNS(RDF, "about")  # which all must share
-        if subject.getAttribute("xmlns:fewcap") and not _others_in(subject):
-            subject.parentNode.removeChild(subject)
-        for key in filter(_is_replaced, list(subject.attributes.keysNS())):
-            subject.removeAttributeNS(*key)
-        for child in _children(subject):
-            if _is_replaced((child.namespaceURI, child.localName)):
-                subject.removeChild(child)
+    marks = _withdraw(document, text) | {"caption": text, "source": author.value, "confidence": confidence}
+    ours = _add_marks(document, marks)
+    kept = [node for key, node in _properties(document) if key == DESCRIPTIONS[0]]
+    languages = _items(kept[0])[0].parentNode if kept else _add(_add(ours, "dc:description", xmlns_dc=DC), "rdf:Alt")
+    default = _add(languages, "rdf:li", text, xml_lang="x-default", xmlns_rdf=RDF)
+    if default is not languages.firstChild:  # XMP requires the default to come first
+        languages.insertBefore(default, languages.firstChild)
+    return _serialised(document)
 
-    def add(parent: Element, name: str, content: str = "", **attributes: str) -> Any:
-        element = parent.appendChild(document.createElement(name))
-        for key, value in attributes.items():
-            element.setAttribute(key.replace("_", ":"), value)
-        if content:
-            element.appendChild(document.createTextNode(content))
-        return element
 
-    text = "".join(
+def without_description(packet: bytes) -> bytes | None:
+    """The packet without the text that fewcap wrote, its copies and its marks. None if it holds nothing else."""
+    document = _parse(packet)
+    if marks := _withdraw(document, None):
+        _add_marks(document, marks)
+    return _serialised(document) if _properties(document) else None
+
+
+def writable(text: str) -> str:
+    """Without the characters that XML cannot hold."""
+    return "".join(
         c for c in text if c in "\t\n" or (c >= " " and not "\ud800" <= c <= "\udfff" and c not in "\ufffe\uffff")
     )
-    ours = add(roots[0], "rdf:Description", rdf_about=about, xmlns_rdf=RDF, xmlns_dc=DC, xmlns_fewcap=OURS)
-    add(add(add(ours, "dc:description"), "rdf:Alt"), "rdf:li", text, xml_lang="x-default")
-    for name, value in {"caption": text, "source": author.value, "confidence": confidence}.items():
+
+
+def _withdraw(document: Document, new: str | None) -> dict[str, Any]:
+    """Take out fewcap's text and marks. With a new text, copies become that, and its own place is left free.
+
+    Give the mark that must stay. It lists the languages that are left without a default text, since a translation
+    would otherwise be read as the description.
+    """
+    found, translations, left = _read(document), _translations(document), set()
+    for key, node in _properties(document):
+        if key[0] == OURS:
+            _remove(node)
+        elif key in DESCRIPTIONS + COMMENTS:
+            values, is_target = _values(node, translations), new is not None and key == DESCRIPTIONS[0]
+            for item in _items(node):
+                is_old = found.is_ours(_text(item)) or (is_target and _text(item) in values)
+                if (is_target and _language(item) in ("", "x-default")) or (is_old and new is None):
+                    _remove(item)
+                elif is_old:
+                    _set_text(item, str(new))
+                elif is_target and not _text(item):
+                    _remove(item)
+                elif _language(item) in translations or (new is None and any(map(found.is_ours, values))):
+                    left.add(_language(item))
+    return {"translations": " ".join(sorted(left))} if left else {}
+
+
+def _set_text(item: Any, text: str) -> None:
+    if isinstance(item, Attr):
+        item.value = text
+    else:
+        item.childNodes[:] = [item.ownerDocument.createTextNode(text)]
+
+
+def _remove(node: Any) -> None:
+    """Whatever held only this node goes with it."""
+    if isinstance(node, Attr):
+        parent: Any = node.ownerElement
+        parent.removeAttributeNode(node)
+    else:
+        (parent := node.parentNode).removeChild(node)
+    if not (_children(parent) or _attributes(parent) or parent.localName == "RDF"):
+        _remove(parent)
+
+
+def _add_marks(document: Document, marks: dict[str, Any]) -> Element:
+    about = max((subject.getAttributeNS(RDF, "about") for subject in _subjects(document)), default="")  # all share it
+    root = document.getElementsByTagNameNS(RDF, "RDF")[0]
+    ours = _add(root, "rdf:Description", rdf_about=about, xmlns_rdf=RDF, xmlns_fewcap=OURS)
+    for name, value in marks.items():
         if value is not None:
-            add(ours, f"fewcap:{name}", str(value))
+            _add(ours, f"fewcap:{name}", str(value))
+    return ours
+
+
+def _add(parent: Any, name: str, content: str = "", **attributes: str) -> Element:
+    element: Element = parent.appendChild(parent.ownerDocument.createElement(name))
+    for key, value in attributes.items():
+        element.setAttribute(key.replace("_", ":"), value)
+    if content:
+        element.appendChild(parent.ownerDocument.createTextNode(content))
+    return element
+
+
+def _serialised(document: Document) -> bytes:
     return "\n".join(node.toxml() for node in document.childNodes).encode() + b"\n"
 
 
@@ -109,21 +177,35 @@ def _children(element: Element) -> list[Any]:
     return [node for node in element.childNodes if isinstance(node, Element)]
 
 
-def _is_replaced(key: tuple[str | None, str]) -> bool:
-    return key == (DC, "description") or key[0] == OURS
+def _attributes(element: Element) -> list[Any]:
+    """Those that are properties, and not part of the syntax."""
+    return [node for node in element.attributes.values() if node.namespaceURI not in SYNTAX]
 
 
-def _others_in(subject: Any) -> bool:
-    attributes = (key for key in subject.attributes.keysNS() if key[0] not in (RDF, "http://www.w3.org/2000/xmlns/"))
-    children = ((child.namespaceURI, child.localName) for child in _children(subject))
-    return not all(map(_is_replaced, [*attributes, *children]))
+def _properties(document: Document) -> list[tuple[Key, Any]]:
+    """A property is written as an attribute or as an element."""
+    nodes = (node for subject in _subjects(document) for node in (*_attributes(subject), *_children(subject)))
+    return [((node.namespaceURI, node.localName), node) for node in nodes]
 
 
-def _is_default(item: Element) -> bool:
-    return item.getAttribute("xml:lang") == "x-default"
+def _translations(document: Document) -> list[str]:
+    return " ".join(_text(node) for key, node in _properties(document) if key == (OURS, "translations")).split()
 
 
-def _text(element: Any) -> str:
-    return "".join(
-        node.data for node in element.childNodes if node.nodeType in (node.TEXT_NODE, node.CDATA_SECTION_NODE)
-    ).strip()
+def _items(node: Any) -> list[Any]:
+    return (isinstance(node, Element) and list(node.getElementsByTagNameNS(RDF, "li"))) or [node]
+
+
+def _values(node: Any, ignored_languages: Container[str]) -> list[str]:
+    """Of several languages, only the default or else the first counts."""
+    items = sorted(_items(node), key=lambda item: _language(item) != "x-default")
+    texts = [text for item in items if (text := _text(item)) and _language(item) not in ignored_languages]
+    return texts[:1] if items[0] is not node and items[0].parentNode.localName == "Alt" else texts
+
+
+def _language(item: Any) -> str:
+    return item.getAttribute("xml:lang").lower() if isinstance(item, Element) and item.localName == "li" else ""
+
+
+def _text(item: Any) -> str:
+    return "".join(node.data for node in item.childNodes if isinstance(node, Text)).strip()

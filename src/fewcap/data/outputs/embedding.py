@@ -3,19 +3,18 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fewcap.data.authors import Credited
+from fewcap.data.authors import Author, Credited, Replaces
 from fewcap.data.formats.embedded import read_embedded
-from fewcap.data.formats.xmp import read_xmp, with_description
-from fewcap.data.image_files import BadImage, is_tiff, reading
+from fewcap.data.image_files import is_tiff, reading
 from fewcap.data.images import open_image
-from fewcap.data.outputs.xmp_sidecars import gives_way
+from fewcap.data.outputs.description_plans import Outcome, Plan, plan_for
 from fewcap.errors import FewcapError
-from fewcap.progress import log, progress, some
+from fewcap.progress import progress
 from fewcap.storage import rewrite
 
 _WRITABLE = re.compile(rb"\xff\xd8|\x89PNG|RIFF....WEBP|II\*\0|MM\0\*|\0\0\0\x0cjP  ", re.DOTALL)
@@ -25,50 +24,41 @@ def exiv2() -> Any:
     try:
         import pyexiv2
     except ImportError:
-        raise FewcapError('--embed needs the embed extra: pip install "fewcap[embed]"') from None
+        raise FewcapError('writing into images needs the embed extra: pip install "fewcap[embed]"') from None
     pyexiv2.set_log_level(3)  # its errors are raised, and its warnings of odd tags would go to standard output
     return pyexiv2
 
 
-def embed_all(images: Mapping[str, Path], captions: Mapping[str, Credited]) -> tuple[list[str], list[str]]:
-    """Give the names of the images that keep a person's description, and of those that cannot take one."""
-    kept, failed = [], {}
+def embed_all(images: Mapping[str, Path], captions: Mapping[str, Credited], replaces: Replaces) -> dict[str, Author]:
+    """Write each caption, and remove fewcap's own from an image that has none. Give whose caption each image holds."""
+    outcome = Outcome()
     with progress("Writing into images", len(images)) as advance, TemporaryDirectory() as work:
         for name, path in images.items():
+            caption = captions.get(name)
+            plan = Plan(new=caption)
             try:
-                data = _described(path, captions[name], Path(work) / "trial")
-            except (FewcapError, RuntimeError, UnicodeError) as error:
-                failed[name] = error.reason if isinstance(error, BadImage) else str(error).strip().partition("\n")[0]
+                plan = plan_for(read_embedded(path, "latin-1"), caption, partial(replaces, name))
+                if plan.changes:
+                    _check_writable(path)
+                    data = _changed(path, plan, Path(work) / "trial")
+                    if data != path.read_bytes():
+                        rewrite(path, data)
+            except (FewcapError, RuntimeError, UnicodeError, OSError) as error:
+                outcome.failed(name, plan, error)
             else:
-                if data is None:
-                    kept.append(name)
-                elif data != path.read_bytes():
-                    rewrite(path, data)
+                outcome.done(name, plan, caption)
             advance(1)
-    if failed:
-        causes = some([f"{name} ({reason})" for name, reason in failed.items()])
-        log.warning("%d images are left as they are; --xmp can give them sidecars: %s", len(failed), causes)
-    return kept, list(failed)
+    outcome.log("image")
+    if captions and outcome.failures.keys() >= captions.keys():
+        raise FewcapError("no image could be written to")
+    return outcome.authors
 
 
-def _described(path: Path, caption: Credited, trial: Path) -> bytes | None:
-    """The file's new bytes, or None if its description must stay."""
-    if not gives_way(present := read_embedded(path, "latin-1"), caption):
-        return None
-    _check_writable(path)
+def _changed(path: Path, plan: Plan, trial: Path) -> bytes:
     with exiv2().ImageData(path.read_bytes()) as image:
-        packet = image.read_raw_xmp().encode()
-        # Exiv2 finds metadata in places that Pillow does not, such as ImageMagick's chunks of a PNG file.
-        others = [
-            image.read_iptc("latin-1").get("Iptc.Application2.Caption"),
-            *(read_xmp(packet).texts if packet else []),
-        ]
-        texts = [text.strip() for text in others if isinstance(text, str)]
-        if not (present.mark or gives_way(replace(present, texts=texts), caption)):
-            return None
-        image.modify_raw_xmp(with_description(packet, caption.texts[0], caption.author, caption.confidence).decode())
+        image.modify_raw_xmp((plan.applied_to(image.read_raw_xmp().encode()) or b"").decode())
         trial.write_bytes(data := image.get_bytes())
-    if open_image(trial).tobytes() != open_image(path).tobytes() or not read_embedded(trial, "latin-1").mark:
+    if open_image(trial).tobytes() != open_image(path).tobytes():
         raise FewcapError("it would not have come through whole")
     return bytes(data)
 

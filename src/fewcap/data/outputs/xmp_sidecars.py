@@ -1,48 +1,95 @@
 """An .xmp file for each image, as photo catalogues read them."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from fewcap.data.authors import Author, Credited, may_replace
-from fewcap.data.formats.embedded import best_of, read_embedded
-from fewcap.data.formats.xmp import Description, read_xmp, with_description
+from fewcap.data.authors import Author, Credited, Replaces
+from fewcap.data.formats.embedded import read_embedded
+from fewcap.data.formats.xmp import Description, read_xmp, without_description
+from fewcap.data.outputs.description_plans import Outcome, Plan, plan_for
 from fewcap.data.outputs.places import sidecar_places
 from fewcap.data.text import read_bytes
 from fewcap.errors import FewcapError
-from fewcap.progress import log, progress
+from fewcap.progress import progress
 from fewcap.storage import rewrite
 
 
-def write_xmp_sidecars(folder: Path, images: Mapping[str, Path], captions: Mapping[str, Credited]) -> list[str]:
-    """What else a sidecar holds is kept. Give the names of the images that were left as they are."""
-    places, kept = sidecar_places(folder, images, ".xmp", lambda name: name.lower().endswith(".xmp")), []
+def write_xmp_sidecars(
+    folder: Path, images: Mapping[str, Path], captions: Mapping[str, Credited], replaces: Replaces
+) -> dict[str, Author]:
+    """Write each caption, and remove fewcap's own where an image has none. Give whose caption each image has then.
+
+    What else a sidecar holds is kept.
+    """
+    places, outcome = sidecar_places(folder, images, ".xmp", lambda name: name.lower().endswith(".xmp")), Outcome()
+    described = defaultdict(list)
+    for name, place in places.items():
+        for path in place.present:
+            described[path].append(name)
+
+    def all_replace(names: Sequence[str], text: str, author: Author) -> bool:
+        return all(replaces(name, text, author) for name in names)
+
     with progress("Writing sidecars", len(places)) as advance:
         for name, (target, present) in places.items():
-            caption = captions[name]
+            caption = captions.get(name)
+            overall = Plan(new=caption)
             try:
-                packets = {path: packet for path in present if (packet := read_bytes(path)).strip()}
-                found = list(map(read_xmp, packets.values()))
-                if caption.author != Author.WRITTEN:  # a sidecar hides the image's own description
-                    with suppress(FewcapError):
-                        found.append(read_embedded(images[name], "latin-1"))
-                if all(gives_way(description, caption) for description in found):
-                    merged = with_description(packets.get(target), caption.texts[0], caption.author, caption.confidence)
-                else:
-                    merged = None
-            except FewcapError as error:
-                log.warning("The sidecar of %s is left as it is: %s", name, error)
-                merged = None
-            if merged:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                rewrite(target, merged)
+                packets = {path: read_bytes(path) if path.exists() else b"" for path in (target, *present)}
+                found = {path: read_xmp(data) if data.strip() else Description() for path, data in packets.items()}
+                plans = {
+                    path: plan_for(description, caption, partial(all_replace, described[path]))
+                    for path, description in found.items()
+                }
+                own = _plan_for_image(images[name], found[target], caption, partial(replaces, name))
+                outcome.drafts_left += [name] * own.drops_draft
+                overall = _combined(list(plans.values()), own, caption)
+                for path, plan in plans.items():
+                    if overall.new and path == target:
+                        _write(path, overall.applied_to(packets[path]))
+                    elif plan.drops_draft or (plan.removes and (overall.new or not caption)):
+                        _write(path, without_description(packets[path]))
+            except (FewcapError, OSError) as error:
+                outcome.failed(name, replace(overall, drops_draft=False), error)
+                outcome.drafts_left += [f"the sidecar of {name}"] * overall.drops_draft
             else:
-                kept.append(name)
+                outcome.done(name, overall, caption)
             advance(1)
-    return kept
+    outcome.log("sidecar")
+    return outcome.authors
 
 
-def gives_way(present: Description, new: Credited) -> bool:
-    """Whether it has no description, or one that fewcap wrote and the new one may replace."""
-    best = best_of(present)
-    return not best or (present.is_ours(best[0]) and may_replace(new.author, best[1]))
+def _plan_for_image(
+    image: Path, sidecar: Description, caption: Credited | None, replaces: Callable[[str, Author], bool]
+) -> Plan:
+    """What writing into the image would do. A catalogue may have copied the sidecar's text there without its mark."""
+    with suppress(FewcapError):
+        return plan_for(read_embedded(image, "latin-1", sidecar.mark), caption, replaces)
+    return Plan()
+
+
+def _combined(sidecars: Sequence[Plan], own: Plan, caption: Credited | None) -> Plan:
+    """A sidecar hides the image's own description, so only a person's caption is written where that one must stay."""
+    kept = [plan.kept for plan in sidecars]
+    if not (caption and caption.author == Author.WRITTEN):
+        kept.append(own.kept)
+    best = next((author for author in Author if author in kept), None)
+    return Plan(
+        before=next((author for author in Author if author in (best, *(plan.before for plan in sidecars))), None),
+        kept=best,
+        new=None if best else caption,
+        removes=any(plan.removes for plan in sidecars),
+        drops_draft=any(plan.drops_draft for plan in sidecars),
+    )
+
+
+def _write(path: Path, packet: bytes | None) -> None:
+    if packet is None:
+        path.unlink()
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rewrite(path, packet)
