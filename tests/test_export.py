@@ -254,7 +254,7 @@ def test_exiftool_reads_what_is_embedded_and_no_pixel_or_persons_description_cha
     before = shutil.copytree(job.folder, job.folder.parent / "before")
     job.export("", "--embed")
     found = tags(job.folder)
-    assert found.pop("b.jpg") == {"Description": WANTED["b.jpg"][0], "Rating": 4, "ImageDescription": "SONY DSC"}
+    assert found.pop("b.jpg") == {"Description": WANTED["b.jpg"][0], "Rating": 4, "ImageDescription": ""}
     assert [found[name.rpartition("/")[2]] for name in list(WANTED)[2:]] == [
         {"Description": t} for t, _ in list(WANTED.values())[2:]
     ]
@@ -272,7 +272,7 @@ def test_a_file_that_cannot_take_a_description_is_named_and_left(job, cli, monke
     tifffile.imwrite(job.folder / "sub/e.tif", np.asarray(picture(0)).transpose(2, 0, 1), photometric="minisblack")
     picture(0).save(job.folder / "d.webp", "BMP")
     before = [(job.folder / name).read_bytes() for name in ("d.webp", "sub/e.tif")]
-    assert "2 images are left as they are" in cli("export", job.run, "--embed").err
+    assert cli("export", job.run, "--embed").err.count("Left 1 image unchanged") == 2
     assert [(job.folder / name).read_bytes() for name in ("d.webp", "sub/e.tif")] == before
     monkeypatch.setitem(sys.modules, "pyexiv2", None)
     assert "fewcap[embed]" in cli("export", job.run, "--embed").err

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,14 +15,16 @@ T = TypeVar("T")
 
 
 def write_atomically(path: Path, data: bytes | Iterable[bytes], like: Path | None = None) -> None:
-    """With `like`, the file gets that one's mode and, if this user may give them, its owner and group."""
+    """With `like`, the file gets that one's mode, owner, group and extended attributes, as far as this user may."""
     partial = path.with_name(f"{_partial_stem(path)}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
             if like:
-                shutil.copymode(like, partial)
                 with suppress(OSError, AttributeError):  # Windows has no owners
-                    os.chown(partial, like.stat().st_uid, like.stat().st_gid)
+                    os.chown(partial, -1, like.stat().st_gid)  # which a user may set without being the owner
+                    os.chown(partial, like.stat().st_uid, -1)
+                shutil.copystat(like, partial)
+                os.utime(partial)
             file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fsync(file.fileno())
@@ -33,16 +36,26 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes], like: Path | Non
             partial.unlink()
 
 
-def rewrite(path: Path, data: bytes) -> None:
-    """Write a file of the user's, which keeps its mode and its links."""
+def rewrite(path: Path, data: bytes, keep_times: bool = False) -> None:
+    """Write a file of the user's, which keeps its permissions, its extended attributes and its links."""
     real = path.resolve()
     if not real.exists():
         return write_atomically(real, data)
-    if real.stat().st_nlink == 1:
-        return write_atomically(real, data, like=real)
-    # Another name shares its bytes, so they change in place. A whole copy is beside them until that has ended.
-    write_atomically(spare := real.with_name(f"{_partial_stem(real)}.saved"), data, like=real)
-    with real.open("r+b") as file:
+    before = real.stat()
+    # Only on Linux does Python copy extended attributes. Elsewhere a file that must look untouched stays the same file.
+    if before.st_nlink == 1 and (sys.platform == "linux" or not keep_times):
+        write_atomically(real, data, like=real)
+    else:
+        _write_in_place(real, data)
+    if keep_times:
+        with suppress(PermissionError):  # only its owner may set them
+            os.utime(real, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def _write_in_place(path: Path, data: bytes) -> None:
+    """A whole copy is beside the file until the writing has ended."""
+    with path.open("r+b") as file:
+        write_atomically(spare := beside(path, "saved"), data, like=path)
         file.write(data)
         file.truncate()
         os.fsync(file.fileno())

@@ -12,13 +12,18 @@ from fewcap.data.authors import Author
 from fewcap.data.boilerplate import is_boilerplate
 from fewcap.data.formats.cells import is_missing
 from fewcap.data.formats.xmp import Description, read_xmp
-from fewcap.data.image_files import is_tiff, reading, with_pillow
+from fewcap.data.image_files import ImageFile, is_tiff, reading, with_pillow
 from fewcap.data.text import is_utf8
 
 DESCRIPTION, MAKE, MODEL, XMP, IPTC = 270, 271, 272, 700, 33723  # tags of EXIF and TIFF
 XMP_BOX = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 CAPTION = (2, 120)  # of IPTC
+IPTC_RESOURCE = 0x0404  # among Photoshop's resources
 IPTC_FIELDS = {5: "title", 25: "subject", 80: "creator", 90: "City", 92: "Location", 95: "State", 101: "Country"}
+MAX_CAPTION_BYTES = 2000  # of IPTC
+OLD_ENCODINGS = ("ascii", "mac-roman", "shift-jis", "gbk", *(f"cp{page}" for page in range(1250, 1259)))
+
+Parts = tuple[bytes | None, dict[Any, Any], dict[int, Any], list[str]]  # XMP, IPTC, EXIF and PNG's own description
 
 
 class UnknownEncoding(Exception):
@@ -34,14 +39,20 @@ def read_embedded(path: Path, encoding: str | None, mark: tuple[str, Author] | N
     `mark` is for a file that has none of its own, but may hold a copy of its sidecar's text.
     """
     with warnings.catch_warnings(action="ignore"), reading(path) as (file, head):
-        packet, iptc, exif, notes = _of_tiff(file) if is_tiff(head) else _of_image(with_pillow(file, head))
+        parts = _of_tiff(file) if is_tiff(head) else _of_image(with_pillow(file, head))
+    return description_in(parts, path.name, encoding, mark)
 
+
+def description_in(parts: Parts, file_name: str, encoding: str | None, mark: tuple[str, Author] | None) -> Description:
+    packet, iptc, exif, notes = parts
     found = read_xmp(packet) if packet else Description()
     found = replace(found, mark=found.mark or mark)
 
     def text(value: Any) -> str:
         data = b", ".join(value) if isinstance(value, list) else value if isinstance(value, bytes) else b""
         data = data.partition(b"\0")[0].strip()
+        if found.mark and is_copy(found, data):
+            return found.mark[0]
         if is_utf8(data) or encoding:
             return data.decode("utf-8" if is_utf8(data) else str(encoding), "replace")
         if not found.texts or found.mark:
@@ -50,7 +61,7 @@ def read_embedded(path: Path, encoding: str | None, mark: tuple[str, Author] | N
 
     camera = {" ".join(text(exif.get(tag)) for tag in tags).casefold() for tags in ([MAKE], [MODEL], [MAKE, MODEL])}
     texts = [*found.texts, text(iptc.get(CAPTION)), text(exif.get(DESCRIPTION)), *notes]
-    texts = [text for text in texts if text.casefold() not in camera and text != path.name]
+    texts = [text for text in texts if text.casefold() not in camera and text != file_name]
     fields = {name: text(iptc[2, number]) for number, name in IPTC_FIELDS.items() if (2, number) in iptc}
     return replace(found, texts=texts, fields=fields | found.fields)
 
@@ -62,7 +73,21 @@ def best_of(found: Description) -> tuple[str, Author] | None:
     return (text, found.author_of(text)) if text else None
 
 
-Parts = tuple[bytes | None, dict[Any, Any], dict[int, Any], list[str]]  # XMP, IPTC, EXIF and PNG's own description
+def is_copy(found: Description, data: bytes) -> bool:
+    """Whether these bytes are fewcap's text as a catalogue puts it in IPTC or EXIF: in any encoding, or cut short."""
+    if not (found.mark and data.strip()):
+        return False
+    copies = (found.mark[0].encode(encoding, "replace") for encoding in ("utf-8", *OLD_ENCODINGS))
+    is_cut = len(data) > MAX_CAPTION_BYTES - 5  # it may have lost part of a character, or a space
+    return any(copy.split() == data.split() or (is_cut and copy.startswith(data)) for copy in copies)
+
+
+def iptc_block(image: ImageFile) -> bytes:
+    """The bytes that a JPEG or TIFF file's IPTC digest is made from."""
+    with warnings.catch_warnings(action="ignore"), reading(image) as (file, head):
+        if is_tiff(head):
+            return _tiff_tags(file).get(IPTC, b"")
+        return bytes(with_pillow(file, head).info.get("photoshop", {}).get(IPTC_RESOURCE, b""))
 
 
 def _of_image(image: Image.Image) -> Parts:
@@ -104,6 +129,11 @@ def _xmp_box(file: IO[bytes]) -> bytes | None:
 
 
 def _of_tiff(file: IO[bytes]) -> Parts:
+    values = _tiff_tags(file)
+    return values.get(XMP), _iptc(values.get(IPTC, b"")), values, []
+
+
+def _tiff_tags(file: IO[bytes]) -> dict[int, bytes]:
     """Pillow opens only some kinds of TIFF, so `tifffile` finds the tags."""
     import tifffile
 
@@ -113,7 +143,7 @@ def _of_tiff(file: IO[bytes]) -> Parts:
             if tag := tiff.pages.first.tags.get(number):
                 file.seek(tag.valueoffset)
                 values[number] = file.read(tag.valuebytecount)
-    return values.get(XMP), _iptc(values.get(IPTC, b"")), values, []
+    return values
 
 
 def _iptc(data: bytes) -> dict[tuple[int, int], list[bytes]]:

@@ -208,4 +208,6 @@ def _language(item: Any) -> str:
 
 
 def _text(item: Any) -> str:
+    if isinstance(item, Element) and (values := item.getElementsByTagNameNS(RDF, "value")):  # a text with qualifiers
+        item = values[0]
     return "".join(node.data for node in item.childNodes if isinstance(node, Text)).strip()

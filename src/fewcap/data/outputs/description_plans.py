@@ -19,6 +19,7 @@ class Plan:
     new: Credited | None = None  # the caption to write
     removes: bool = False  # whether what fewcap wrote earlier goes
     drops_draft: bool = False  # whether a model's text is to leave the file
+    is_current: bool = False  # whether it holds the new caption already
 
     @property
     def changes(self) -> bool:
@@ -44,8 +45,9 @@ def plan_for(present: Description, caption: Credited | None, replaces: Callable[
     if is_theirs:  # an unwanted draft goes from beside a person's description too, since it may hide that
         removes = drops_draft or (may_go and not caption)
         return Plan(before=before, kept=before, removes=removes, drops_draft=drops_draft)
-    if may_go or (is_wanted and caption and caption.author == author):
-        return Plan(before=before, new=caption, removes=may_go, drops_draft=drops_draft)
+    is_current = bool(is_wanted and caption and caption.author == before)
+    if may_go or is_current:
+        return Plan(before=before, new=caption, removes=may_go, drops_draft=drops_draft, is_current=is_current)
     return Plan(before=before, kept=before)
 
 
@@ -67,7 +69,7 @@ class Outcome:
     def failed(self, name: str, plan: Plan, error: Exception) -> None:
         if plan.before:
             self.authors[name] = plan.before
-        if plan.changes:
+        if plan.changes and not plan.is_current:
             reason = error.reason if isinstance(error, BadImage) else getattr(error, "strerror", None) or str(error)
             self.failures[name] = reason.strip().partition("\n")[0]
         if plan.drops_draft:

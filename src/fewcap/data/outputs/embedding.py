@@ -3,16 +3,29 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from fewcap.data.authors import Author, Credited, Replaces
-from fewcap.data.formats.embedded import read_embedded
-from fewcap.data.image_files import is_tiff, reading
+from fewcap.data.formats.embedded import (
+    CAPTION,
+    DESCRIPTION,
+    MAKE,
+    MODEL,
+    Parts,
+    description_in,
+    iptc_block,
+    read_embedded,
+)
+from fewcap.data.formats.xmp import Description, writable
+from fewcap.data.image_files import InMemory, is_tiff, reading
 from fewcap.data.images import open_image
+from fewcap.data.outputs.content_credentials import has_credentials
 from fewcap.data.outputs.description_plans import Outcome, Plan, plan_for
+from fewcap.data.outputs.exif_and_iptc import IPTC_CAPTION, is_iptc_newer, old_fields, reconcile, with_digest
 from fewcap.errors import FewcapError
 from fewcap.progress import progress
 from fewcap.storage import rewrite
@@ -37,13 +50,17 @@ def embed_all(images: Mapping[str, Path], captions: Mapping[str, Credited], repl
             caption = captions.get(name)
             plan = Plan(new=caption)
             try:
-                plan = plan_for(read_embedded(path, "latin-1"), caption, partial(replaces, name))
-                if plan.changes:
-                    _check_writable(path)
-                    data = _changed(path, plan, Path(work) / "trial")
-                    if data != path.read_bytes():
-                        rewrite(path, data)
-            except (FewcapError, RuntimeError, UnicodeError, OSError) as error:
+                present = read_embedded(path, "latin-1")
+                if (plan := plan_for(present, caption, partial(replaces, name))).changes:
+                    _check_writable(path, old := path.read_bytes(), present)
+                    with exiv2().ImageData(old) as image:
+                        present = _with_all_places(present, image, path.name)
+                        plan = plan_for(present, caption, partial(replaces, name))
+                        new = _changed(image, old, present, plan) if plan.changes else old
+                    if new != old:
+                        _check_whole(path, new, plan, Path(work) / "trial")
+                        rewrite(path, new, keep_times=True)
+            except (FewcapError, RuntimeError, ValueError, OSError) as error:
                 outcome.failed(name, plan, error)
             else:
                 outcome.done(name, plan, caption)
@@ -54,24 +71,47 @@ def embed_all(images: Mapping[str, Path], captions: Mapping[str, Credited], repl
     return outcome.authors
 
 
-def _changed(path: Path, plan: Plan, trial: Path) -> bytes:
-    with exiv2().ImageData(path.read_bytes()) as image:
-        image.modify_raw_xmp((plan.applied_to(image.read_raw_xmp().encode()) or b"").decode())
-        trial.write_bytes(data := image.get_bytes())
-    if open_image(trial).tobytes() != open_image(path).tobytes():
-        raise FewcapError("it would not have come through whole")
-    return bytes(data)
+def _with_all_places(present: Description, image: Any, file_name: str) -> Description:
+    """Exiv2 finds metadata where Pillow does not, such as in ImageMagick's chunks of a PNG file, or a JP2's EXIF."""
+    iptc, exif = old_fields(image)
+    tags = {DESCRIPTION: "ImageDescription", MAKE: "Make", MODEL: "Model"}
+    parts: Parts = (
+        image.read_raw_xmp().encode(),
+        {CAPTION: iptc.get(IPTC_CAPTION)},
+        {number: exif.get(f"Exif.Image.{name}") for number, name in tags.items()},
+        [],
+    )
+    found = description_in(parts, file_name, "latin-1", present.mark)
+    return replace(found, texts=present.texts + found.texts)
 
 
-def _check_writable(path: Path) -> None:
+def _changed(image: Any, old: bytes, present: Description, plan: Plan) -> bytes:
+    packet, block = image.read_raw_xmp().encode(), iptc_block(InMemory("image", old))
+    reconcile(image, present, writable(plan.new.texts[0]) if plan.new else None, is_iptc_newer(old, block))
+    image.modify_raw_xmp((plan.applied_to(packet) or b"").decode())
+    new = image.get_bytes()
+    return with_digest(new, block, iptc_block(InMemory("image", new)))
+
+
+def _check_whole(path: Path, new: bytes, plan: Plan, trial: Path) -> None:
+    trial.write_bytes(new)
+    found = read_embedded(trial, "latin-1")
+    is_written = found.is_ours(writable(plan.new.texts[0])) if plan.new else not found.mark
+    if not is_written or open_image(trial).tobytes() != open_image(path).tobytes():
+        raise FewcapError("the file would not have come through whole")
+
+
+def _check_writable(path: Path, data: bytes, present: Description) -> None:
     with reading(path) as (file, head):
+        if has_credentials(path, data, present):
+            raise FewcapError("a change would invalidate the C2PA content credentials")
         if not _WRITABLE.match(head):
             raise FewcapError("only JPEG, PNG, WebP, plain TIFF and JP2 files can be written to")
         if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
-            raise FewcapError("it is read-only")
+            raise FewcapError("read-only")
         if is_tiff(head):
             import tifffile
 
             with tifffile.TiffFile(file, name="image") as tiff:
                 if tiff.pages.is_multipage or tiff.pages.first.subifds:
-                    raise FewcapError("it has several pages, which Exiv2 may not keep")
+                    raise FewcapError("a TIFF file of several pages might lose some")
