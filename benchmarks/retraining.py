@@ -9,7 +9,7 @@ from benchmarks.quality import paired_gain, scores_of
 from benchmarks.timing import Check, Row, duration, faster
 from benchmarks.whole_run import Catalogue
 from fewcap.data.collection import Item
-from fewcap.training.captions import CAPTIONS, read_drafts
+from fewcap.data.draft_files import CAPTIONS, read_drafts
 
 EDITS, MOST_SECONDS, MOST_BYTES, LEAST_RATIO = 50, 45 * 60, 6e9, 4
 

@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,9 +12,11 @@ from hypothesis import settings
 import fewcap
 from fewcap.captioners.protocol import Candidate
 from fewcap.cli.main import main
+from fewcap.data.source import Source
 from fewcap.demo.scenes import draw_scene, write_scenes
 from fewcap.progress import log
 from fewcap.selection.candidates import Candidates
+from fewcap.training.captions import read_for_review, write_for_review
 from fewcap.training.request import Request
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -44,6 +47,7 @@ def shared():
 def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEWCAP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield
 
 
@@ -87,6 +91,15 @@ def run(scenes, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
     quick_train(scenes.images, scenes.captions, out)
     return out
+
+
+@pytest.fixture
+def own_run(run, scenes, tmp_path):
+    """A copy of `run` on a copy of its images, in `tmp_path / "images"`, for a test that changes either."""
+    source, drafts = read_for_review(copy := shutil.copytree(run, tmp_path / "run"))
+    images = shutil.copytree(scenes.images, tmp_path / "images", ignore=shutil.ignore_patterns(".*"))
+    write_for_review(copy, Source.of(images, source.captions, source.columns, None), drafts)
+    return copy
 
 
 @pytest.fixture(scope="session")

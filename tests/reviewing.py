@@ -5,12 +5,13 @@ from urllib.parse import urljoin
 from flask.testing import FlaskClient
 from pictures import write_pictures
 
+from fewcap.data.draft_files import write_drafts
 from fewcap.data.formats.columns import USUAL
 from fewcap.data.source import Source
+from fewcap.review import workbench
 from fewcap.review.app import make_app
 from fewcap.review.rows import id_of
-from fewcap.review.workbench import Workbench
-from fewcap.training.captions import find_source, write_drafts, write_for_review
+from fewcap.training.captions import write_for_review
 
 
 def write_run(run, images, drafts, captions=None, columns=USUAL):
@@ -24,8 +25,7 @@ def write_run(run, images, drafts, captions=None, columns=USUAL):
 
 
 def open_bench(folder, images=None, captions=None, edits=None, backbone=None):
-    run = folder if (folder / "run.json").exists() else None
-    return Workbench(*find_source(folder, images, captions, USUAL, edits), run, backbone)
+    return workbench.open_bench(folder, images, captions, USUAL, edits, backbone)
 
 
 class Client(FlaskClient):

@@ -3,7 +3,7 @@
 import csv
 import json
 import random
-import shutil
+import re
 
 import pytest
 from scipy.stats import binomtest
@@ -11,8 +11,8 @@ from scipy.stats import binomtest
 from fewcap import FewcapError
 from fewcap.auditing.audit import Audit
 from fewcap.auditing.bound import cuts, most_wrong
+from fewcap.data.draft_files import write_drafts
 from fewcap.data.drafts import Draft
-from fewcap.training.captions import write_drafts
 
 
 @pytest.mark.parametrize(("marked", "wrong"), [(50, 0), (100, 3), (40, 39)])
@@ -56,9 +56,12 @@ def test_marks_allow_the_confident_drafts_and_no_others(audit):
     )
     fill(audit, lambda n: "Right" if n < 200 else "wrong", ";")
     found = audit.finding(0.1)
-    assert set(found.unchecked) == {f"{n:03}.png" for n in range(180)} - set(audit.sample()) and found.cut.bound <= 0.1
+    assert (
+        set(found.unchecked) == {f"{n:03}.png" for n in range(180)} - set(audit.sample())
+        and found.groups[0].cut.bound <= 0.1
+    )
     assert f"{len(found.unchecked)} of the 400 drafts can be published unchecked" in str(found)
-    assert audit.finding(0.2, found.unchecked[:30]).cut.bound > found.cut.bound
+    assert audit.finding(0.2, found.unchecked[:30]).groups[0].cut.bound > found.groups[0].cut.bound
 
 
 def test_it_says_when_more_marks_are_needed_and_when_none_would_do(audit):
@@ -85,8 +88,8 @@ def test_a_bad_mark_is_named(audit, row, cause):
         audit.finding(0.1)
 
 
-def test_export_leaves_blank_what_the_audit_does_not_allow(run, tmp_path, cli):
-    run = shutil.copytree(run, tmp_path / "run")
+def test_export_leaves_blank_what_the_audit_does_not_allow(own_run, tmp_path, cli):
+    run = own_run
     assert "fewcap audit" in cli("export", run, "--out", tmp_path / "none.jsonl", "--max-error", "10%").err
     assert "audit.csv" in cli("audit", run, "--count", 12).out
     audit = Audit(run)
@@ -98,4 +101,4 @@ def test_export_leaves_blank_what_the_audit_does_not_allow(run, tmp_path, cli):
         rows = [json.loads(line) for line in (tmp_path / f"{share}.jsonl").read_text().splitlines()]
         kept = {row["image"] for row in rows if row["caption"] and row["image"] in audit.drafts}
         assert kept == {*audit.sample()[1:], *audit.finding(float(share[:-1]) / 100).unchecked}
-        assert f"{len(audit.drafts) - len(kept)} drafts are left blank" in said
+        assert re.search(rf" {len(audit.drafts) - len(kept)} (drafts are|draft is) left blank", said)

@@ -22,12 +22,13 @@ from test_folders import exiftool, needs_exiftool
 
 from fewcap.data.authors import Author
 from fewcap.data.collection import read_collection
+from fewcap.data.draft_files import write_drafts
 from fewcap.data.drafts import Draft
 from fewcap.data.edits import NAME, Edit, save_edit
 from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.xmp import read_xmp, with_description
 from fewcap.data.source import Source
-from fewcap.training.captions import write_drafts, write_for_review
+from fewcap.training.captions import write_for_review
 
 DRAFTS = {name: Draft(f"=Draft; of {name}", 0.25) for name in ("b.jpg", "c.png", "d.webp", "sub/e.tif")}
 TABLE = [("id", "file", "caption", "note"), ("007", "d.webp", "#N/A", "x, y"), ("8", "a.jpg", "Mine, café.", "")]
@@ -266,6 +267,7 @@ def test_exiftool_reads_what_is_embedded_and_no_pixel_or_persons_description_cha
     exiftool("-overwrite_original", "-Description=Corrected in a catalogue.", job.folder / "d.webp")
     job.export("", "--embed")
     assert job.trained_on()["d.webp"] == (["Corrected in a catalogue."], False)
+    assert ["d.webp", "Corrected in a catalogue."] in [row[1:3] for row in rows_of(job.export("after.csv"))]
 
 
 def test_a_file_that_cannot_take_a_description_is_named_and_left(job, cli, monkeypatch):
@@ -285,8 +287,8 @@ def test_any_text_comes_back_from_xmp_however_often_it_is_replaced(text, author)
     assert again == first and (read_xmp(again).texts, read_xmp(again).author_of(text)) == ([text], author)
 
 
-def test_a_real_runs_export_has_its_drafts_and_captions_images_that_came_since(cli, run, scenes, tmp_path):
-    folder = shutil.copytree(scenes.images, tmp_path / "moved")
+def test_a_real_runs_export_has_its_drafts_and_captions_images_that_came_since(cli, own_run, tmp_path):
+    run, folder = own_run, (tmp_path / "images").rename(tmp_path / "moved")
     shutil.copy(folder / "040.png", folder / "new.png")
     result = cli("export", run, "--images", folder, "--out", tmp_path / "all.jsonl")
     assert result.out == "71 images: 40 written by a person, 0 accepted and 31 the model's\n"

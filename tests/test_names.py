@@ -16,6 +16,7 @@ from PIL import Image
 from scipy.spatial.distance import mahalanobis
 
 import fewcap
+from fewcap.data.draft_files import read_drafts
 from fewcap.data.drafts import Draft
 from fewcap.languages.names.finding import NameFinder
 from fewcap.languages.names.words import keys_of
@@ -25,7 +26,6 @@ from fewcap.selection.checks.familiarity import RIDGE, Familiarity
 from fewcap.selection.checks.names import Known, Names
 from fewcap.selection.config import DecodingConfig
 from fewcap.selection.reranking import Reranking
-from fewcap.training.captions import read_drafts
 from fewcap.vision.cache import Original
 
 ENGLISH = LANGUAGES["english"]

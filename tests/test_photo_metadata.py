@@ -30,7 +30,7 @@ def export(folder, text, names=None, sidecars=False, may_replace=True):
     images = {path.name: path for path in folder.iterdir() if path.suffix not in (".xmp", ".c2pa")}
     captions = {name: Credited([text], Author.MODEL, 0.5) for name in names or images if text}
     arguments = images, captions, lambda *_: may_replace
-    return write_xmp_sidecars(folder, *arguments) if sidecars else embed_all(*arguments)
+    return (write_xmp_sidecars(folder, *arguments) if sidecars else embed_all(*arguments)).authors
 
 
 def edit(*arguments):

@@ -16,6 +16,7 @@ import fewcap
 from fewcap import FewcapError
 from fewcap.captioners.pretrained.prompts import Requests
 from fewcap.data.collection import Item
+from fewcap.data.draft_files import read_drafts
 from fewcap.data.splits import make_split
 from fewcap.languages.table import GENERIC
 from fewcap.selection.candidates import Candidates
@@ -24,7 +25,6 @@ from fewcap.selection.judge import Judged
 from fewcap.selection.signals.fields import CONTRADICTION, KnownFields
 from fewcap.selection.signals.sources import Garbled
 from fewcap.training import pooling
-from fewcap.training.captions import read_drafts
 from fewcap.vision.cache import Original
 
 MODEL_FILES = ["model.json", "model.safetensors", "graphs.safetensors"]

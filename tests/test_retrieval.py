@@ -15,13 +15,13 @@ from fewcap.captioners.words.aoanet import AoANet
 from fewcap.captioners.words.captioner import WordCaptioner
 from fewcap.captioners.words.inputs import Inputs
 from fewcap.captioners.words.vocabulary import Vocabulary
+from fewcap.data.draft_files import read_drafts
 from fewcap.languages.table import ENGLISH, GENERIC
 from fewcap.selection.config import DecodingConfig
 from fewcap.selection.examples import Examples
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.retrieval import Retrieval
 from fewcap.selection.selector import Selector
-from fewcap.training.captions import read_drafts
 
 
 def sentence(*numbers):

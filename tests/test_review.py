@@ -208,7 +208,7 @@ def test_a_correction_replaces_the_users_caption_in_training_and_export_and_leav
     assert page.cards()["a.jpg"]["texts"] == ["A dog.", "Snow."] and not read_edits(images / NAME)
 
 
-def test_a_correction_outlasts_a_change_to_the_file_and_an_export_to_sidecars(page, tmp_path):
+def test_a_correction_outlasts_an_export_to_sidecars_and_gives_way_to_later_words(page, tmp_path):
     def captions():
         return {item.name: item.captions for item in read_collection(tmp_path, edits=tmp_path / NAME).items}
 
@@ -219,7 +219,7 @@ def test_a_correction_outlasts_a_change_to_the_file_and_an_export_to_sidecars(pa
     (page := Client(tmp_path / ".run")).save("a.jpg", "Second.")
     assert captions() == {"a.jpg": ["Second."], "b.tif": [], "c.jpg": [], "mine.jpg": ["Corrected."]}
     (tmp_path / "mine.txt").write_text("Mine, anew.")
-    assert captions()["mine.jpg"] == Client(tmp_path).cards()["mine.jpg"]["texts"] == ["Mine, anew.", "Corrected."]
+    assert captions()["mine.jpg"] == Client(tmp_path).cards()["mine.jpg"]["texts"] == ["Mine, anew."]
 
 
 def test_each_choice_of_training_keeps_the_settings_that_it_can():
@@ -307,7 +307,7 @@ def test_a_folder_is_reviewed_and_trained_with_its_known_fields(cli, tmp_path, m
     write_pictures(tmp_path, "a.jpg", "b.jpg")
     (table := tmp_path / "records.csv").write_text("image,caption,place\na.jpg,A dog.,Elm\nb.jpg,,Oslo\n")
     sources = []
-    monkeypatch.setattr("fewcap.review.server.serve", lambda find, *_: sources.append(find()[0]))
+    monkeypatch.setattr("fewcap.review.server.serve", lambda find, *_: sources.append(find().source))
     assert cli("review", tmp_path, "--captions", table, "--context-column", "place").code == 0
     assert [item.context for item in sources[0].read().items] == [{"place": "Elm"}, {"place": "Oslo"}]
     assert "--context-column=place" in _arguments(sources[0])

@@ -8,8 +8,8 @@ from conftest import BACKBONE, quick_train
 from PIL import Image
 
 from fewcap import FewcapError
+from fewcap.data.draft_files import read_drafts, write_drafts
 from fewcap.data.drafts import Draft
-from fewcap.training.captions import read_drafts, write_drafts
 
 LESSON = "A quagga grazes"
 

@@ -8,6 +8,7 @@ from pictures import write_pictures
 from pycocotools.coco import COCO
 
 from fewcap import FewcapError
+from fewcap.data.authorship.records import Records
 from fewcap.data.collection import read_collection
 from fewcap.data.drafts import Draft
 from fewcap.data.formats import read_captions
@@ -18,7 +19,8 @@ CAPTIONS = {"-1.jpg": "A café.", "a.jpg": 'A "dog", here; there.', "a.png": "A 
 
 
 def write(out, folder, captions, ids=None):
-    writer = open_output(out, {name: folder / name for name in captions}, ids)
+    images = {name: folder / name for name in captions}
+    writer = open_output(out, images, Records(images, [folder], None), ids)
     writer.write({name: Draft(text, 0.25) for name, text in captions.items() if writer.wants(name)}.items, {})
 
 
@@ -63,7 +65,7 @@ def test_coco_results_load_in_cocos_own_tools(tmp_path, name, with_ids):
 
 
 def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
-    writer = open_output(tmp_path / "out.csv", {"a.jpg": tmp_path / "a.jpg"})
+    writer = open_output(tmp_path / "out.csv", {"a.jpg": tmp_path / "a.jpg"}, None)
     (tmp_path / "out.csv").write_text("mine")
     with pytest.raises(FewcapError, match="already exists"):
         writer.write({"a.jpg": Draft("A dog", 0.25)}.items, {})

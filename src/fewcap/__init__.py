@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fewcap.model import Model
     from fewcap.parsing import parse
     from fewcap.training.registry import register_captioner
+    from fewcap.updating import update
 
 __all__ = [
     "BadImage",
@@ -31,6 +32,7 @@ __all__ = [
     "suggest",
     "train",
     "transport",
+    "update",
 ]
 
 # Imported on first use, so that `fewcap --help` and `fewcap score` do not wait for torch.
@@ -38,6 +40,7 @@ _HOMES = {
     "load": "api:load",
     "suggest": "api:suggest",
     "train": "api:train",
+    "update": "updating:update",
     "parse": "parsing:parse",
     "score": "metrics.scores:score",
     "BadImage": "data.image_files:BadImage",

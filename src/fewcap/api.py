@@ -11,6 +11,7 @@ from fewcap.config import flatten
 from fewcap.data.bands import checked_bands
 from fewcap.data.collection import usable
 from fewcap.data.digests import excusing
+from fewcap.data.draft_files import CAPTIONS, read_drafts
 from fewcap.data.edits import edits_file
 from fewcap.data.formats.columns import Columns
 from fewcap.data.in_memory import store_images
@@ -23,6 +24,7 @@ from fewcap.progress import log
 from fewcap.report.run_page import run_page
 from fewcap.selection.checks.checker import Policy
 from fewcap.training import run_folder as run
+from fewcap.training.captions import source_of
 from fewcap.training.curves import check_tracker
 from fewcap.training.inheriting import check_finished
 from fewcap.training.parts import ModelParts
@@ -114,14 +116,22 @@ def train(
             )
             source = replace(source, edits=edits_file(out, _path(edits)))
         extras = Extras(source, (), track, list(flatten(request.asked)), run_page, _path(after), _path(teacher))
+        for earlier in filter(None, (extras.after, extras.teacher)):
+            processes.on_first(_put_on_record, earlier, source)
         while not _attempt(out, source, request, extras):
             log.warning("An undescribed image was deleted while the run was using it, so the run goes on without it")
     return load(out)
 
 
+def _put_on_record(earlier: Path, source: Source) -> None:
+    """So that the new run heeds the audit of an earlier run on the same images, wherever that has been moved."""
+    if (trained_on := source_of(earlier)) and trained_on.folder.resolve() == source.folder.resolve():
+        source.open_record().add_drafts(read_drafts(earlier / CAPTIONS), earlier)
+
+
 def _attempt(out: Path, source: Source, request: Request, extras: Extras) -> bool:
     """Begin or resume the run. False if it stopped for want of an undescribed image, which it can do without."""
-    found = processes.on_first(lambda: usable(source.read(), source.folder, source.captions))
+    found = processes.on_first(lambda: usable(source.read(keep=True), source.folder, source.captions))
     settings = processes.on_first(run.settings_for, out, request, found.items)
     items, deleted = restored(
         processes.on_first(run.roll_in, out), source.folder, found.items, settings.split(found.items)

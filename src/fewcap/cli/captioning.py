@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fewcap import processes
+from fewcap.data.authorship.records import Records
 from fewcap.data.drafts import Draft
 from fewcap.data.images import BadImage
 from fewcap.data.problems import Kind, Problem, warn_of
@@ -32,6 +33,7 @@ class Captioning:
     context: Mapping[str, Mapping[str, str]]  # of those that have any
     given: Mapping[str, Draft]  # people's captions
     output: Output
+    records: Records
     problems: list[Problem] = field(default_factory=list)
 
     def finish(self, authors: Authors) -> None:
@@ -64,6 +66,8 @@ class Captioning:
                 found = old or new or {}
                 self.problems += [Problem(Kind[kind], *rest) for kind, *rest in found["problems"]]
                 written |= bool(drafts := {name: Draft.restore(one) for name, one in found["drafts"].items()})
+                if new and not rank:
+                    self.records.add_drafts(drafts)
                 yield from ((name, one) for name in block if (one := self.given.get(name) or drafts.get(name)))
                 advance(len(block))
         if self.problems and not written:
@@ -78,7 +82,9 @@ class Captioning:
             drafts = self.model.draft(paths, context) if sound else []
         return {
             "format_version": FORMAT_VERSION,
-            "drafts": {name: draft.record() for name, draft in zip(sound, drafts, strict=True)},
+            "drafts": {
+                name: self.records.allowed(name, draft).record() for name, draft in zip(sound, drafts, strict=True)
+            },
             "problems": [(problem.kind.name, problem.path, problem.reason) for problem in problems],
         }
 
@@ -94,7 +100,8 @@ class Captioning:
         """Of all that decides its captions, so that none is kept from another model, record or file."""
         parts = self.model._parts
         images = [(name, _stamp(self.images[name]), self.context.get(name)) for name in self._wanted(block)]
-        facts = parts.digest, parts.checker.policy, parts.checker.forbidden, self.model.bands, images
+        rejected = [(name, texts) for name in self._wanted(block) if (texts := self.records.rejected(name))]
+        facts = parts.digest, parts.checker.policy, parts.checker.forbidden, self.model.bands, images, *rejected
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
     def _wanted(self, block: Sequence[str]) -> list[str]:

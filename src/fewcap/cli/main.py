@@ -34,7 +34,7 @@ def root(
 
 for command in (
     *(training.demo, training.train, collection.suggest, collection.review, auditing.audit, collection.export),
-    *(models.explain, training.study, models.caption, models.serve, collection.inspect),
+    *(collection.update, models.explain, training.study, models.caption, models.serve, collection.inspect),
     *(text.score, text.parse, models.match),
 ):
     app.command()(command)

@@ -3,12 +3,15 @@
 import logging
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from fewcap.data.authors import Author
+from fewcap.data.draft_files import CAPTIONS
 from fewcap.languages.english.scene_graph import SceneGraph
 from fewcap.metrics.scores import BY_CHARACTER
+from fewcap.progress import counted
 
 FEW_HELD_OUT = 100
 
@@ -41,14 +44,14 @@ def graph_text(graph: SceneGraph) -> str:
     return "".join(f"{label:11}{', '.join(items) or '(none)'}\n" for label, items in rows.items())
 
 
-def print_export(images: int, authors: list[Author]) -> None:
-    written, accepted, drafts = map(authors.count, Author)
-    blank = f", and {images - len(authors)} with no caption" if images > len(authors) else ""
-    print(f"{images} images: {written} written by a person, {accepted} accepted and {drafts} the model's{blank}")
+def print_export(images: int, authors: Counter[Author]) -> None:
+    written, accepted, drafts = (authors[author] for author in Author)
+    blank = f", and {images - authors.total()} with no caption" if images > authors.total() else ""
+    counts = f"{written} written by a person, {accepted} accepted and {drafts} the model's"
+    print(f"{counted(images, 'image')}: {counts}{blank}")
 
 
 def print_run(folder: Path) -> None:
-    from fewcap.training.captions import CAPTIONS
     from fewcap.training.run_folder import REPORT, read_metrics
     from fewcap.training.teaching import tell
 

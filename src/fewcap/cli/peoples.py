@@ -10,7 +10,7 @@ from fewcap.data.formats.columns import Columns
 from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
-from fewcap.training.captions import REVIEW, read_for_review
+from fewcap.training.captions import source_of
 
 
 def peoples_captions(
@@ -26,7 +26,7 @@ def peoples_captions(
         EditsFile(edits, folder).read().keys() & _names(folder, images) for folder in folders
     ):
         raise FewcapError(f"{edits}: names none of these images; give the folder that was reviewed")
-    trained = read_for_review(model)[0] if (model / REVIEW).is_file() else None
+    trained = source_of(model)
     found: dict[Path, Credited] = {}
     for source in dict.fromkeys(_source(folder, trained, captions, columns, edits) for folder in folders):
         catalogue, root = Catalogue(source), source.folder.resolve()

@@ -25,11 +25,6 @@ class Credited:
     draft: Draft | None = None  # a model's, for its flags
 
 
-def may_replace(new: Author, old: Author) -> bool:
-    """Of captions that fewcap itself put in a file. A model's never takes the place of one that a person has passed."""
-    return list(Author).index(new) <= list(Author).index(old)
-
-
 # Whether an export may replace or remove a text that fewcap wrote earlier. It takes the image's name, the text, and
 # the text's author at that time.
 Replaces = Callable[[str, str, Author], bool]

@@ -5,7 +5,7 @@ import re
 _WRITTEN_BY_A_MACHINE = re.compile(
     r"""(?!(AN?|THE)\ )([A-Z][A-Z\d.&-]*\ +){0,3}(DIGITAL\ (STILL\ )?CAMERA|CAMERA\ PICTURES|DSC)
     | (KODAK|SANYO|SAMSUNG|MINOLTA)\ Digital\ (Still\ )?Camera | SAMSUNG(\ CSC)?
-    | Digital\ (Still)?Camera | Digital\ Image
+    | Digital\ (Still)?Camera | Digital\ Image | DCF\ 1\.0
     | Exif_JPEG\w* | DCIM([\\/]\S*)? | <[\w\ ,/.-]*\d[\w\ ,/.-]*> | My\ beautiful\ picture | LEAD\ Technologies\ Inc.*
     | (IMG|DSC[NF]?|DJI|PICT|GOPR|_MG|_DSC)_?\d{4,}(\.\w{3,4})?
     | default | Screenshot | dav | sdr | mde | cof | rbt | oznor\w*

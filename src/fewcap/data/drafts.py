@@ -1,7 +1,7 @@
 """A generated caption, with what a person needs in order to judge it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -23,6 +23,16 @@ class Draft:
         """The flags with their details, for a person or a table's cell."""
         details = {"copied": f" from {self.copied_from}", "unsure": f": {', '.join(self.unsure_words)}"}
         return [flag + details.get(flag, "") for flag in self.flags]
+
+    def unless(self, is_rejected: Callable[[str], bool]) -> "Draft":
+        """Without the rejected captions. An alternative that takes first place is unchecked, so its confidence is 0."""
+        others = tuple(text for text in self.alternatives if not is_rejected(text))
+        if not is_rejected(self.caption):
+            return replace(self, alternatives=others)
+        caption = "".join(others[:1])
+        return Draft(
+            caption, 0.0, others[1:], self.unfamiliar, None, tuple(w for w in self.unsure_words if w in caption)
+        )
 
     def record(self) -> dict[str, Any]:
         """What a line of output says of it."""

@@ -39,6 +39,11 @@ class Edit:
         """The captions that join the image's others."""
         return [self.caption, *self.more] if self.caption or not self.corrects else list(self.more)
 
+    @property
+    def texts(self) -> list[str]:
+        """All that it gives the image: the corrected captions, and then the added ones."""
+        return list(dict.fromkeys(filter(None, [*(new for _, new in self.corrects), *self.added])))
+
     def record(self) -> dict[str, Any]:
         """With the oldest version that can say it."""
         first = {"accepted" if self.accepted else "caption": self.caption} if self.caption else {}

@@ -45,21 +45,21 @@ class Item:
         elif self.accepted or not self.captions:
             self.captions, self.accepted = [caption], True
 
-    def correct(self, corrections: Mapping[str, str]) -> None:
-        """Each takes its caption's place. One whose caption is no longer there joins the others, and is not lost."""
-        texts = [corrections.get(text, text) for text in self.captions if not self.accepted]
-        if texts := list(dict.fromkeys(filter(has_words, [*texts, *corrections.values()]))):
-            self.accepted = False
-        self.captions = self.captions if self.accepted else texts
-
 
 def has_words(caption: str) -> bool:
     return bool(_SOMETHING.search(caption))
 
 
-def join_entries(listed: CaptionFile, names: list[str], folder: Path) -> tuple[dict[str, Item], list[Problem]]:
-    """An item for each image that the file lists. A model's captions are left out."""
-    found = (listed.index or NameIndex(names)).find_all((entry.image for entry in listed.entries), folder)
+def images_of(listed: CaptionFile, names: list[str], folder: Path) -> dict[str, str]:
+    """The image for each name that the caption file writes."""
+    return (listed.index or NameIndex(names)).find_all((entry.image for entry in listed.entries), folder)
+
+
+def join_entries(
+    listed: CaptionFile, names: list[str], folder: Path, found: Mapping[str, str] | None = None
+) -> tuple[dict[str, Item], list[Problem]]:
+    """An item for each image that the file lists. A model's captions are left out. `found` is from `images_of`."""
+    found = images_of(listed, names, folder) if found is None else found
     items: dict[str, Item] = {}
     splits: dict[str, str] = {}
     problems = []

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from fewcap.data.authorship.record import Record
 from fewcap.data.collection import Collection, read_collection
 from fewcap.data.edits import edits_file
 from fewcap.data.formats.columns import Columns
@@ -25,8 +26,11 @@ class Source:
             raise FewcapError(f"{edits}: no such file")
         return cls(image_folder(images, columns), captions, columns, edits_file(images, edits))
 
-    def read(self) -> Collection:
-        return read_collection(self.folder, self.captions, self.columns, self.edits)
+    def read(self, keep: bool = False) -> Collection:
+        return read_collection(self.folder, self.captions, self.columns, self.edits, keep)
+
+    def open_record(self) -> Record:
+        return Record(self.edits, self.folder)
 
     def record(self) -> dict[str, Any]:
         paths = {"folder": self.folder, "captions": self.captions, "edits": self.edits}

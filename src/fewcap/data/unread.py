@@ -13,6 +13,7 @@ from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import CaptionFile, Entry
 from fewcap.data.formats.file import READERS, read_file
 from fewcap.data.formats.folder import read_folder
+from fewcap.data.formats.sidecars import KnownLines
 from fewcap.data.names import NameIndex
 from fewcap.data.problems import Kind, Problem
 from fewcap.errors import FewcapError
@@ -23,7 +24,9 @@ MOST_TRIED, MOST_BYTES = 50, 20_000_000  # files, and the size of each
 _AN_IMAGE = re.compile("|".join(map(re.escape, SUFFIXES)).encode(), re.IGNORECASE)
 
 
-def unread_files(listing: Listing, listed: CaptionFile, known: Set[str], edits: Path | None) -> list[Problem]:
+def unread_files(
+    listing: Listing, listed: CaptionFile, known: Set[str], edits: Path | None, lines: KnownLines
+) -> list[Problem]:
     """Those with a person's caption that is not among the `known` ones, or that may have one."""
 
     def is_new(entry: Entry) -> bool:
@@ -35,7 +38,7 @@ def unread_files(listing: Listing, listed: CaptionFile, known: Set[str], edits: 
     with _silenced():
         if listed.path.resolve() != listing.folder.resolve():
             with suppress(FewcapError):
-                own = read_folder(listing, Columns(encoding=listed.columns.encoding), unopened=None)
+                own = read_folder(listing, Columns(encoding=listed.columns.encoding), unopened=None, known=lines)
                 files = dict.fromkeys(entry.file for entry in own.entries if is_new(entry))
                 done = {entry.file for entry in own.entries}
                 reason = "it has captions, but only --captions is read"

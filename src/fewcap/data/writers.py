@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from fewcap.data.authors import Author, Credited
+from fewcap.data.authorship.records import Records
 from fewcap.data.drafts import Draft
 from fewcap.data.formats.marks import FLAGS, SOURCE, spreadsheet_name, spreadsheet_text
 from fewcap.data.outputs import coco
 from fewcap.data.outputs.places import check_new_file, is_folder
 from fewcap.data.outputs.text_sidecars import TextSidecars
 from fewcap.errors import FewcapError
-from fewcap.progress import log, some
+from fewcap.progress import counted, log, some
 from fewcap.storage import beside, json_line, write_atomically
 
 SUFFIXES = (".jsonl", ".csv", ".json")
@@ -60,27 +61,39 @@ class FileOutput(Output):
 class SidecarOutput(Output):
     """A .txt file for each image, in a folder that may be the images' own."""
 
-    def __init__(self, folder: Path, images: Mapping[str, Path]) -> None:
-        self._folder, self._images, sidecars = folder, images, TextSidecars(folder, images)
+    def __init__(self, folder: Path, images: Mapping[str, Path], records: Records) -> None:
+        self._folder, self._images, self._records, self._captions = folder, images, records, dict[str, Credited]()
+        sidecars = self._sidecars()
         self.work = folder / f".{UNFINISHED}"
-        self._kept = dict.fromkeys(name for name in images if not sidecars.is_free(name, Author.MODEL))
+        self._kept = dict.fromkeys(name for name in images if not sidecars.is_free(name))
         if self._kept:
-            log.info("%d images keep the captions that a person wrote: %s", len(self._kept), some(list(self._kept)))
+            log.info("Kept a person's caption of %s: %s", counted(len(self._kept), "image"), some(list(self._kept)))
 
     def wants(self, name: str) -> bool:
         return name not in self._kept
 
     def write(self, drafts: Drafts, authors: Authors) -> None:
-        captions = {name: Credited([draft.caption], authors.get(name, Author.MODEL)) for name, draft in drafts()}
-        TextSidecars(self._folder, self._images).write(captions)
+        self._captions = {name: Credited([draft.caption], authors.get(name, Author.MODEL)) for name, draft in drafts()}
+        self._records.add_sidecars(self._sidecars().write(self._captions), self._folder)
+
+    def _sidecars(self) -> TextSidecars:
+        def replaces(name: str, text: str, author: Author) -> bool:
+            record, known_as = self._records.of(name)
+            return record.may_replace(known_as, text, author, self._captions.get(name))
+
+        def known(name: str, line: str) -> Author | None:
+            record, known_as = self._records.of(name)
+            return record.sidecar_author(known_as, line)
+
+        return TextSidecars(self._folder, self._images, replaces, known)
 
 
-def open_output(out: Path | None, images: Mapping[str, Path], ids: Path | None = None) -> Output:
+def open_output(out: Path | None, images: Mapping[str, Path], records: Records, ids: Path | None = None) -> Output:
     if ids and not (out and out.suffix.lower() == ".json"):
         raise FewcapError("--ids is for COCO results, so --out must end in .json")
     if out is None:
         return Output()
-    return SidecarOutput(out, images) if is_folder(out) else FileOutput(out, images, ids)
+    return SidecarOutput(out, images, records) if is_folder(out) else FileOutput(out, images, ids)
 
 
 def _records(drafts: Drafts, authors: Authors) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -1,15 +1,18 @@
 """A collection's rows, kept in step with its edits file, and the changes that a person makes to them."""
 
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
+from fewcap.data.authorship.changes import Changes
+from fewcap.data.authorship.history import Change
+from fewcap.data.authorship.present import wording
 from fewcap.data.collection import Item
+from fewcap.data.digests import stamp_of
 from fewcap.data.drafts import Draft
-from fewcap.data.edits import Edit, EditsFile
-from fewcap.data.source import Source
+from fewcap.data.edits import Edit
+from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.errors import FewcapError
-from fewcap.review.history import Change, History
-from fewcap.review.rows import Row, name_of, wording
+from fewcap.review.rows import Row, name_of
 
 
 class Conflict(FewcapError):
@@ -23,28 +26,28 @@ class Conflict(FewcapError):
 class Desk:
     """For one thread at a time. Other processes are kept out by the file's lock."""
 
-    def __init__(self, source: Source, items: Sequence[Item]) -> None:
-        """`show` must be called next."""
-        self.source, self.file, self.history = source, EditsFile(source.edits, source.folder), History(source.edits)
-        self.rows = {item.name: _row(item) for item in items}
-        self.edits: dict[str, Edit] = {}  # the latest last
-        self.counts = Counter[str]()  # by source
-        self.version = 0  # rises with any change to a row
-        self._seen: object = None
-
-    def show(self, drafts: Mapping[str, Draft], earlier: Mapping[str, Draft], wrong: Container[str] = ()) -> None:
-        """Take a run's drafts, with those of the run before it."""
+    def __init__(
+        self, catalogue: Catalogue, drafts: Mapping[str, Draft], earlier: Mapping[str, Draft], version: int
+    ) -> None:
+        """`earlier` has the drafts of the run before. `version` is where the count of changes begins."""
+        self.source, self.record, listed = catalogue.source, catalogue.record, catalogue.listed
+        self.file, self.history = self.record.edits, self.record.history
+        self._place, self._texts = listed.captions.path.resolve(), listed.changes.texts
+        items, edits = (listed.unedited.get(item.name, item) for item in listed.items), listed.changes.edits
+        self.rows = {item.name: _row(item, edits.get(item.name)) for item in items}
         for name, row in self.rows.items():
-            row.draft, before, row.wrong = drafts.get(name), earlier.get(name), name in wrong
+            row.draft, before, row.rejected = drafts.get(name), earlier.get(name), self.record.rejected(name)
             row.earlier = before.caption if before and row.draft and before.caption != row.draft.caption else None
             row.settle()
-        self.counts, self.version = Counter(row.source for row in self.rows.values()), self.version + 1
+        self.edits: dict[str, Edit] = {}  # the latest last
+        self.counts = Counter[str](row.source for row in self.rows.values())
+        self.version = version  # rises with any change to a row
+        self._seen: object = None
         self.refresh()
 
     def refresh(self, surely: bool = False) -> None:
         """An editor or another server may have changed the file."""
-        facts = self.source.edits.stat() if self.source.edits.exists() else None
-        seen = facts and (facts.st_ino, facts.st_mtime_ns, facts.st_size)
+        seen = stamp_of(self.source.edits)
         if surely or seen != self._seen:
             self._take({name: edit for name, edit in self.file.read().items() if name in self.rows})
             self._seen = seen
@@ -54,10 +57,16 @@ class Desk:
             raise FewcapError("this image is not in the collection")
         return row
 
-    def mark_wrong(self, name: str, wrong: bool) -> None:
-        if row := self.rows.get(name):
-            row.wrong, self.version = wrong, self.version + 1
-            row.settle()
+    def read_audits(self) -> None:
+        """Take the marks and corrections that the audits hold now."""
+        self.record.refresh()
+        (changes := Changes(self.record)).read_audits()
+        changes.keep()
+        for name in self.rows.keys() & self.record.rejections.keys():
+            if (rejected := self.record.rejected(name)) != (row := self.rows[name]).rejected:
+                row.rejected = rejected
+                self._settle(row)
+        self.refresh()
 
     def save(self, row: Row, texts: Sequence[str], basis: str | None, stamp: int) -> None:
         """`basis` is the draft that the text began as, and `stamp` that of the row as the page showed it."""
@@ -90,30 +99,41 @@ class Desk:
             edits = {name: old for name, old, new in named if name in self.rows and self.rows[name].edit == new}
             verb, _, rest = change.label.partition(": ")
             label = {"Undid": f"Redid: {rest}", "Redid": f"Undid: {rest}"}.get(verb, f"Undid: {change.label}")
+            edits = {name: edit for name, edit in edits.items() if edit != self.rows[name].edit}
             self._apply(label, edits, undoes=id)
             return change, [self.rows[name] for name in edits], len(change.images) - len(edits)
 
     def _apply(self, label: str, edits: Mapping[str, Edit | None], undoes: str | None = None) -> None:
         edits = {name: edit for name, edit in edits.items() if edit != self.rows[name].edit}
-        if edits or undoes:
-            pairs = {self.file.written_as(name): (self.rows[name].edit, edit) for name, edit in edits.items()}
-            with self.history.recording(label, pairs, undoes):
-                self.file.write(edits)
-            self.refresh(surely=True)
+        if not edits:
+            return
+        self.record.refresh()
+        self.record.save_edits(label, {name: (self.rows[name].edit, edit) for name, edit in edits.items()}, undoes)
+        # With what the user's file held meanwhile, a caption that is typed there later is known to be the later one.
+        known = (name for name, edit in edits.items() if not (edit and edit.accepted))
+        held = {name: self._texts.get(name, list(self.rows[name].own)) for name in known}
+        self.record.add("seen", held, self._place, self.source.edits.stat().st_mtime_ns)
+        self.refresh(surely=True)
 
     def _take(self, edits: dict[str, Edit]) -> None:
         gone = self.edits.keys() - edits.keys()
         for name in [*gone, *(name for name, edit in edits.items() if self.edits.get(name) is not edit)]:
-            row = self.rows[name]
-            self.counts[row.source] -= 1
-            row.edit = edits.get(name)
-            row.settle()
-            self.counts[row.source] += 1
-            self.version += 1
+            self.rows[name].edit = edits.get(name)
+            self._settle(self.rows[name])
         self.edits = edits
 
+    def _settle(self, row: Row) -> None:
+        self.counts[row.source] -= 1
+        row.settle()
+        self.counts[row.source] += 1
+        self.version += 1
 
-def _row(item: Item) -> Row:
+
+def _row(item: Item, edit: Edit | None) -> Row:
+    """A file's copy of an edit's caption is shown as the edit, so that changing it changes both."""
+    corrected = [new for old, new in edit.corrects if old not in item.captions] if edit else []
+    copies = [*edit.added, *corrected] if edit and edit.accepted == item.accepted else []
+    texts = item.captions and [text for text in dict.fromkeys(item.captions) if text not in copies]
     if item.accepted:
-        return Row(item.name, [], item.captions[0], item.context)
-    return Row(item.name, item.captions and list(dict.fromkeys(item.captions)), "", item.context)
+        return Row(item.name, [], "".join(texts), item.context)
+    return Row(item.name, texts, "", item.context)

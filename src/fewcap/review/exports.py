@@ -3,7 +3,7 @@
 import logging
 import shutil
 import threading
-from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
@@ -11,10 +11,11 @@ from typing import Any, Literal
 
 from fewcap.data.authors import Author
 from fewcap.data.cache_root import cache_root
-from fewcap.data.drafts import Draft
+from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
 from fewcap.progress import log
+from fewcap.updating import RunCollection
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,10 @@ class _Notes(logging.Handler):
 
 
 def export(
-    order: Order, source: Source, run: Path | None, drafts: dict[str, Draft], backbone: str | None, work: Path
-) -> dict[str, Any]:
-    """Give the counts, the notices and any file's name in `work`."""
-    from fewcap.cli.exporting import audited_collection, whole_collection  # on use, since they are slow to import
-    from fewcap.data.outputs.catalogue import Catalogue
-    from fewcap.data.outputs.export import check_export, write_export
+    order: Order, source: Source, run: Path | None, backbone: str | None, work: Path
+) -> tuple[dict[str, Any], Catalogue]:
+    """Give the counts, the notices and any file's name in `work`; and the collection as it was exported."""
+    from fewcap.data.outputs.export import check_export, write_export  # on use, since it is slow to import
 
     xmp, embed, sidecars = order.format == "xmp", order.format == "embed", order.format in ("txt", "xmp")
     in_place = embed or (sidecars and order.beside)
@@ -54,24 +53,23 @@ def export(
     check_export(source, out, xmp, embed)
     log.addHandler(notes := _Notes())
     try:
-        if not run or order.drafts == "none":
-            catalogue = Catalogue(source)
-        elif order.drafts == "audited":
-            catalogue = audited_collection(run, source, order.max_error)
+        found = RunCollection(run, source, backbone) if run else None
+        if not found or order.drafts == "none":
+            catalogue = found.catalogue if found else Catalogue(source)
         else:
-            catalogue = whole_collection(run, source, drafts, backbone, None)
-        if not catalogue.captions:
+            catalogue = found.audited(order.max_error) if order.drafts == "audited" else found.whole()
+        if not (catalogue.captions or in_place):
             raise FewcapError("no image has a caption yet")
-        write_export(catalogue, out, xmp, embed)
+        with found.embedding() if found and embed else nullcontext():
+            exported = write_export(catalogue, out, xmp, embed, is_download=not in_place)
     finally:
         log.removeHandler(notes)
     if sidecars and not in_place:
         file.mkdir(exist_ok=True)
         file = Path(shutil.make_archive(str(file), "zip", file))
-    authors = Counter(caption.author for caption in catalogue.captions.values())
     return {
-        "counts": {author.value: authors[author] for author in Author},
-        "blank": len(catalogue.images) - len(catalogue.captions),
+        "counts": {author.value: exported.authors[author] for author in Author},
+        "blank": exported.images - exported.authors.total(),
         "notes": [line for line in notes.lines if not line.startswith(f"{source.edits} adds")],
         "file": None if in_place else file.relative_to(work).as_posix(),
-    }
+    }, catalogue

@@ -27,9 +27,9 @@ class Query:
 
 
 class Finder:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, suggested: dict[str, None]) -> None:
         self._desk, self._by_name = desk, list(desk.rows.values())
-        self.suggested: dict[str, None] = {}
+        self.suggested = suggested
         self.reorder()
 
     def reorder(self) -> None:

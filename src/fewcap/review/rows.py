@@ -2,10 +2,12 @@
 
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from fewcap.data.authors import Author
+from fewcap.data.authorship.present import present_caption, wording
 from fewcap.data.drafts import Draft
 from fewcap.data.edits import Edit
 from fewcap.data.items import has_words
@@ -14,6 +16,7 @@ from fewcap.errors import FewcapError
 
 Origin = Literal["none", "draft", "accepted", "written", "corrected", "own"]
 WAITING = ("none", "draft")
+ORIGINS: dict[Author | None, Origin] = {None: "none", Author.MODEL: "draft", Author.ACCEPTED: "accepted"}
 
 
 @dataclass(slots=True, eq=False)
@@ -26,7 +29,7 @@ class Row:
     context: Mapping[str, str]
     draft: Draft | None = None
     earlier: str | None = None  # the previous run's draft, where that was another
-    wrong: bool = False  # whether the audit marks its draft so
+    rejected: Collection[str] = ()  # the `wording` of the drafts that a person has rejected
     edit: Edit | None = None
     texts: Sequence[str] = ()  # one for each of `own`, empty if it was removed, and then any others
     source: Origin = "none"
@@ -35,22 +38,17 @@ class Row:
     haystack: str = ""
 
     def settle(self) -> None:
-        edit, draft, texts = self.edit, self.draft, self.own
-        if edit and not edit.accepted:
-            corrects = dict(edit.corrects)
-            texts = [corrects.pop(text, text) for text in texts]
-            texts += [text for text in dict.fromkeys([*corrects.values(), *edit.added]) if text and text not in texts]
-        if edit and texts != self.own:
-            self.texts, self.source = texts, "corrected" if edit.corrects else "written"
-        elif texts:
-            self.texts, self.source = texts, "own"
-        elif accepted := (edit.caption if edit else self.passed):
-            self.texts, self.source = [accepted], "accepted"
+        edit, draft = self.edit, self.draft
+        self.texts, author = present_caption(self.own, self.passed, edit, draft.caption if draft else "", self.rejected)
+        if author != Author.WRITTEN:
+            self.source = ORIGINS[author]
+        elif edit and self.texts != self.own:
+            self.source = "corrected" if edit.corrects else "written"
         else:
-            self.texts, self.source = ([draft.caption], "draft") if draft and draft.caption else ([], "none")
-        self.confidence, self.flags = None, ()
+            self.source = "own"
+        self.confidence, self.flags = None, ["wrong"] if not author and self._rejected_draft() else ()
         if draft and self.source in ("draft", "accepted") and self.texts[0] == draft.caption:
-            self.confidence, self.flags = draft.confidence, draft.flags + ["wrong"] * self.wrong
+            self.confidence, self.flags = draft.confidence, draft.flags
         self.haystack = "\n".join([self.name, *self.texts, *self.context.values()]).casefold()
 
     @property
@@ -73,10 +71,15 @@ class Row:
         added = list(dict.fromkeys(text for text in texts[count:] if text and text not in texts[:count]))
         if not any(texts) or not (corrects or added):
             return None
-        return Edit("".join(added[:1]), accepted and not count and len(added) == 1, tuple(added[1:]), corrects)
+        # A caption that the edit corrects in another of the user's files must not come back when that file is read.
+        corrects += tuple((old, "") for old, _ in (self.edit.corrects if self.edit else ()) if old not in self.own)
+        return Edit(
+            "".join(added[:1]), accepted and not (count or corrects) and len(added) == 1, tuple(added[1:]), corrects
+        )
 
     def card(self) -> dict[str, Any]:
         draft = None if self.own else self.draft  # a model's words must not become a correction, which can judge
+        offered = [draft.caption, *draft.alternatives] if draft else []
         return {
             "id": self.id,
             "stamp": self.stamp,
@@ -88,11 +91,19 @@ class Row:
             "context": list(self.context.items()),
             "confidence": self.confidence,
             "flags": self.flags,
-            "drafts": list(filter(None, [draft.caption, *draft.alternatives])) if draft else [],
+            "drafts": [text for text in offered if text and wording(text) not in self.rejected],
+            "rejected": self._rejected_draft() if self.source == "none" else None,
             "unsure": draft.unsure_words if draft else [],
             "copied_from": draft and draft.copied_from,
             "earlier": self.earlier,
         }
+
+    def _rejected_draft(self) -> str | None:
+        return (
+            self.draft.caption
+            if self.draft and self.rejected and wording(self.draft.caption) in self.rejected
+            else None
+        )
 
 
 def id_of(name: str) -> str:
@@ -110,8 +121,3 @@ def name_of(id: str) -> str:
 def tidy(text: str) -> str:
     """Line breaks stay."""
     return text.replace("\r\n", "\n").replace("\r", "\n").strip()
-
-
-def wording(caption: str) -> str:
-    """What is left of a caption for a scorer. A draft with only its capitals or stops changed is still a draft."""
-    return "".join(filter(str.isalnum, caption.casefold()))

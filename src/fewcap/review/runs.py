@@ -37,6 +37,15 @@ class Runs:
     def latest(self) -> Path | None:
         return next((run for entry in self._ours() if is_finished(run := self._place(entry.run))), None)
 
+    def latest_after(self, run: Path) -> Path:
+        """The last finished run that the page trained from this one, or from those. With none, the run itself."""
+        line, latest = {run.resolve()}, run
+        for entry in reversed(self._ours()):
+            if entry.after and self._place(entry.after) in line:
+                line.add(later := self._place(entry.run))
+                latest = later if is_finished(later) and _is_newer(later, run) else latest
+        return latest
+
     def before(self, run: Path) -> Path | None:
         entry = self._entry(run)
         return self._place(entry.after) if entry and entry.after else None
@@ -99,6 +108,11 @@ class Runs:
 
 def is_finished(run: Path) -> bool:
     return (run / "metrics.json").is_file() and (run / "captions.jsonl").is_file()
+
+
+def _is_newer(run: Path, other: Path) -> bool:
+    """A folder may have been deleted and trained into again since the page's runs followed it."""
+    return (run / "run.json").stat().st_mtime_ns >= (other / "run.json").stat().st_mtime_ns
 
 
 def record_of(run: Path | None, name: str) -> dict[str, Any]:

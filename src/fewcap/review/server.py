@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import os
 import secrets
 import signal
 import sys
@@ -14,30 +13,26 @@ from pathlib import Path
 
 from waitress.server import create_server
 
-from fewcap.data.drafts import Draft
-from fewcap.data.source import Source
-from fewcap.errors import FewcapError
 from fewcap.listening import listen
 from fewcap.progress import log
 from fewcap.review.app import make_app
 from fewcap.review.workbench import Workbench
 
 HOST, THREADS = "127.0.0.1", 12  # a browser makes six requests at a time
-Finding = Callable[[], tuple[Source, dict[str, Draft]]]
 
 
-def serve(find: Finding, run: Path | None, port: int, backbone: str | None, browse: bool) -> None:
+def serve(open_bench: Callable[[], Workbench], port: int, browse: bool) -> None:
     """Until it is interrupted."""
-    with listen(HOST, port) as listener, _loaded(find, run, backbone) as bench:
+    with listen(HOST, port) as listener, _loaded(open_bench) as bench:
         secret = secrets.token_hex(16)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a grid's images always queue
         server = create_server(make_app(bench, secret), sockets=[listener], threads=THREADS)
         print(address := f"http://{HOST}:{listener.getsockname()[1]}/{secret}/", flush=True)
         log.info("Edits are saved in %s. Stop with Ctrl+C", bench.source.edits)
-        if bench.run and not run:
-            log.info("The drafts are those of %s", bench.run)
-        elif run and (latest := bench.runs.latest()) and latest != run.resolve():
-            log.info("The last run that the page trained is %s; review that folder for its drafts", latest)
+        for notice in bench.notices.values():
+            log.info("%s", notice)
+        if bench.outdated:
+            threading.Thread(target=bench.update, daemon=True).start()
         if not bench.run and bench.desk.counts["none"]:
             threading.Thread(target=bench.suggest, daemon=True).start()
         if browse and sys.stdout.isatty():
@@ -50,14 +45,11 @@ def serve(find: Finding, run: Path | None, port: int, backbone: str | None, brow
 
 
 @contextmanager
-def _loaded(find: Finding, run: Path | None, backbone: str | None) -> Iterator[Workbench]:
+def _loaded(open_bench: Callable[[], Workbench]) -> Iterator[Workbench]:
     """The collector is kept off the rows. Its sweeps over them would slow the start, and stall a request."""
     gc.disable()
     try:
-        source, drafts = find()
-        if not os.access(home := source.edits.parent, os.W_OK):
-            raise FewcapError(f"{home}: cannot save edits here; give --edits FILE, and the same to train")
-        with closing(Workbench(source, drafts, run, backbone)) as bench:
+        with closing(open_bench()) as bench:
             gc.freeze()
             gc.enable()
             yield bench

@@ -10,51 +10,96 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import fewcap
-from fewcap.data.collection import Item, is_same, list_collection
-from fewcap.data.drafts import Draft
+from fewcap.auditing.audit import Audit
+from fewcap.data.authors import Author
+from fewcap.data.authorship.audit_files import MARKS
+from fewcap.data.collection import Item, is_same
+from fewcap.data.digests import Stamp, stamp_of
+from fewcap.data.draft_files import CAPTIONS, read_drafts
+from fewcap.data.formats.columns import Columns
+from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.data.problems import warn_of
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
-from fewcap.progress import log, watching
+from fewcap.progress import counted, log, watching
 from fewcap.review.desk import Desk
 from fewcap.review.likeness import Likeness
 from fewcap.review.queries import Finder
 from fewcap.review.rows import WAITING, Row
 from fewcap.review.runs import Runs, record_of
 from fewcap.review.training import Kind, Training, inputs_digest, settings_for
-from fewcap.training.captions import CAPTIONS, read_drafts, read_for_review
+from fewcap.training.captions import find_source
+from fewcap.updating import RunCollection
 
 if TYPE_CHECKING:
-    from fewcap.auditing.audit import Audit
     from fewcap.report.explanation import Explanation
 
 SUGGESTIONS = 200
 
 
+def open_bench(
+    folder: Path, images: Path | None, captions: Path | None, columns: Columns, edits: Path | None, backbone: str | None
+) -> "Workbench":
+    """A run or a folder of images opens with the latest run that the page trained from it, and that run's files."""
+    source, asked = (
+        find_source(folder, images, captions, columns, edits),
+        folder if (folder / "run.json").is_file() else None,
+    )
+    if not os.access(home := source.edits.parent, os.W_OK):
+        raise FewcapError(f"{home}: cannot save edits here; give --edits FILE, and the same to train")
+    run = Runs(source).latest_after(asked) if asked else Runs(source).latest()
+    if not run or run == asked:
+        return Workbench(source, run, backbone)
+    bench = Workbench(find_source(run, source.folder, captions, columns, source.edits), run, backbone)
+    since = f" after {asked.resolve().name}" if asked else ""
+    bench.notices["run"] = f"These are the drafts of {run.name}, the last model trained on this page{since}."
+    return bench
+
+
 class Workbench:
-    def __init__(self, source: Source, drafts: dict[str, Draft], run: Path | None, backbone: str | None) -> None:
-        """A folder of images opens with the latest run that the page trained on it."""
+    def __init__(self, source: Source, run: Path | None, backbone: str | None) -> None:
         self.source, self.backbone, self.runs = source, backbone, Runs(source)
-        if not run and (run := self.runs.latest()):
-            drafts = read_for_review(run)[1]
-        captions = None if is_same(source.captions, source.edits) else source.captions
-        found = list_collection(source.folder, captions, source.columns, source.edits, drafts, edited=False)
-        warn_of(found.problems)
-        self._items, self._lock, self._model_lock = found.items, threading.RLock(), threading.Lock()
-        self.desk = Desk(source, found.items)
+        self._lock, self._model_lock = threading.RLock(), threading.Lock()
         self.training: Training | None = None
+        self.notices: dict[str, str] = {}  # for the page, by subject
         self._model: tuple[Path, fewcap.Model] | None = None  # with its run
-        self._show(run, drafts)
-        self.finder = Finder(self.desk)
-        known = backbone or record_of(run, "run.json").get("backbone", {}).get("name")
-        self.likeness = Likeness(source, list(self.desk.rows), known)
+        self.desk: Desk
+        self.finder: Finder
+        self._marks: Stamp | None = None  # that of the audit's table, when it was last read
+        self._suggested, self._names = dict[str, None](), list[str]()
+        warn_of(self._load(run).listed.problems)
         self.downloads = TemporaryDirectory()
 
     @contextmanager
     def at_desk(self) -> Iterator[Desk]:
+        """With whatever other programs have changed in the edits, the caption file, the drafts and the audit."""
         with self._lock:
+            if self._file_stamps(self.run) != self._stamps:
+                self._reload()
+            elif (marks := stamp_of(self.run / MARKS) if self.run else None) != self._marks:
+                self._marks = marks
+                self.desk.read_audits()
             self.desk.refresh()
             yield self.desk
+
+    def agree_with(self, catalogue: Catalogue) -> None:
+        """An export has just read the folder, where images and sidecars may have come, gone or changed."""
+        with self.at_desk() as desk:
+            shown = {name: set(filter(None, row.texts)) for name, row in desk.rows.items() if row.source not in WAITING}
+            read = {name: set(one.texts) for name, one in catalogue.captions.items() if one.author != Author.MODEL}
+            if shown != read or desk.rows.keys() != catalogue.images.keys():
+                self._reload()
+
+    def update(self) -> None:
+        """Caption the new and replaced images. It takes long, so it has a thread of its own."""
+        try:
+            RunCollection(self._trained(), self.source, self.backbone).update()
+            self.notices.pop("update", None)
+        except (FewcapError, OSError) as error:
+            self.notices["update"] = f"The new images could not be captioned: {error}"
+            log.warning("%s", self.notices["update"])
+        with self._lock:
+            self._reload()
 
     def state(self) -> dict[str, Any]:
         with self.at_desk() as desk:
@@ -66,15 +111,14 @@ class Workbench:
                 "total": len(desk.rows),
                 "counts": dict(desk.counts),
                 "note": self._note,
+                "notices": list(self.notices.values()),
                 "undo": last and {"id": last.id, "label": last.label},
                 "run": self._summary,
                 "training": self.training and self.training.state(),
             }
 
-    def audit(self) -> "Audit":
-        from fewcap.auditing.audit import Audit  # on use, since SciPy is slow to import
-
-        with self._lock:
+    def audit(self) -> Audit:
+        with self.at_desk():
             self._audit: Audit | None = self._audit or Audit(self._trained())
             return self._audit
 
@@ -121,7 +165,7 @@ class Workbench:
             log.warning("No images can be suggested: %s", error)
         with self._lock:
             if not self.run:
-                self.finder.suggested = dict.fromkeys(names)
+                self.finder.suggested = self._suggested = dict.fromkeys(n for n in names if n in self.desk.rows)
                 self.finder.reorder()
                 self._note = "Suggested images first" if names else "In random order"
 
@@ -137,27 +181,49 @@ class Workbench:
         return self.run
 
     def _adopt(self, run: Path) -> None:
-        drafts = read_for_review(run)[1]
         with self._lock:
-            self._show(run, drafts)
-            self.finder.suggested = {}
-            self.finder.reorder()
+            self._load(run)
+            self.notices.pop("run", None)
 
-    def _show(self, run: Path | None, drafts: dict[str, Draft]) -> None:
-        self.run, self.drafts, self._audit = run, drafts, None
-        self._note = "Least confident first" if drafts else "In random order"
-        before, marks = self.runs.before(run) if run else None, {}
+    def _reload(self) -> None:
+        """The page goes on with what it has if a file cannot be read, as while another program is saving it."""
         try:
-            marks = self.audit().marks() if run and (run / "audit.csv").exists() else {}
-        except FewcapError as error:
-            log.warning("%s", error)
-        earlier = read_drafts(before / CAPTIONS) if before else {}
-        self.desk.show(drafts, earlier, {name for name, right in marks.items() if not right})
+            self._load(self.run)
+            self.notices.pop("reading", None)
+        except (FewcapError, OSError) as error:
+            self.notices["reading"] = f"A file has changed and cannot be read, so the page shows it as it was: {error}"
+            self._stamps = self._file_stamps(self.run)
+
+    def _file_stamps(self, run: Path | None) -> list[Stamp | None]:
+        captions = None if is_same(self.source.captions, self.source.edits) else self.source.captions
+        return [stamp_of(path) for path in (captions, run and run / CAPTIONS) if path]
+
+    def _load(self, run: Path | None) -> Catalogue:
+        stamps, marks = self._file_stamps(run), stamp_of(run / MARKS) if run else None
+        found = RunCollection(run, self.source) if run else None
+        catalogue, self.outdated = (
+            (found.catalogue, set(found.outdated())) if found else (Catalogue(self.source), set())
+        )
+        drafts = {name: draft for name, draft in found.drafts.items() if name not in self.outdated} if found else {}
+        before = self.runs.before(run) if run else None
+        earlier, is_first = read_drafts(before / CAPTIONS) if before else {}, not self._names
+        self.desk = Desk(catalogue, drafts, earlier, 1 if is_first else self.desk.version + 1)
+        self.run, self._audit, self._items, self._stamps, self._marks = run, None, catalogue.listed.items, stamps, marks
+        self.finder = Finder(self.desk, {} if run else {n: None for n in self._suggested if n in self.desk.rows})
+        if self._names != list(self.desk.rows):
+            known = self.backbone or record_of(run, "run.json").get("backbone", {}).get("name")
+            self._names = list(self.desk.rows)
+            self.likeness = Likeness(self.source, self._names, known)
+        if is_first or run:
+            self._note = "Least confident first" if drafts else "In random order"
+        if is_first and self.outdated:
+            self.notices["update"] = f"Captioning {counted(len(self.outdated), 'new or changed image')}."
         self._summary = run and _summary(run) | {
-            "drafts": len(drafts),
+            "drafts": sum(row.draft is not None for row in self.desk.rows.values()),
             "changed": sum(row.earlier is not None for row in self.desk.rows.values()) if earlier else 0,
             "before": before and _summary(before),
         }
+        return catalogue
 
 
 def _summary(run: Path) -> dict[str, Any]:

@@ -8,12 +8,12 @@ from pathlib import Path
 from fewcap.captioners.images import Images
 from fewcap.config import Changes, override
 from fewcap.data.collection import Item
+from fewcap.data.draft_files import read_drafts, write_drafts
 from fewcap.data.drafts import Draft
 from fewcap.errors import FewcapError
 from fewcap.metrics.scores import measure
 from fewcap.progress import progress
 from fewcap.selection.writer import SLOW_CHUNK
-from fewcap.training.captions import read_drafts, write_drafts
 from fewcap.training.evaluation import SCORE
 from fewcap.training.job import extract, nearest_captions, prepare, read_features
 from fewcap.training.pooling import build_pretrained, fine_tune, pretrained_settings

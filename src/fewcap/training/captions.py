@@ -5,32 +5,30 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from fewcap.data.draft_files import CAPTIONS, read_drafts, write_drafts
 from fewcap.data.drafts import Draft
 from fewcap.data.edits import NAME as EDITS
-from fewcap.data.formats import json_lines
 from fewcap.data.formats.columns import Columns
 from fewcap.data.source import Source
-from fewcap.data.text import read_own_text
-from fewcap.errors import FewcapError, naming
-from fewcap.storage import parse_versioned, write_atomically, write_json_lines
+from fewcap.errors import FewcapError
+from fewcap.storage import parse_versioned, write_atomically
+from fewcap.training.pictures import Pictures
 
-CAPTIONS, HELD_OUT_CAPTIONS, TEST_CAPTIONS = "captions.jsonl", "held_out_captions.jsonl", "test_captions.jsonl"
+HELD_OUT_CAPTIONS, TEST_CAPTIONS = "held_out_captions.jsonl", "test_captions.jsonl"
 REVIEW, FORMAT_VERSION = "review.json", 2
 
 
-def write_drafts(path: Path, drafts: Mapping[str, Draft]) -> None:
-    write_json_lines(path, ({"image": name, **draft.record()} for name, draft in drafts.items()))
-
-
-def read_drafts(path: Path) -> dict[str, Draft]:
-    text, drafts = read_own_text(path) if path.exists() else "", {}
-    with naming(path):
-        for where, record in json_lines.records(text):
-            try:
-                drafts[str(record["image"])] = Draft.restore(record)
-            except (KeyError, TypeError, ValueError, AttributeError):
-                raise FewcapError(f"{where} is not as fewcap wrote it") from None
-    return drafts
+def hand_out(out: Path, source: Source | None, drafts: Mapping[str, Draft]) -> None:
+    """Write a run's captions, without any that a person has rejected, and put them on the collection's record."""
+    if source:
+        record, pictures = source.open_record(), Pictures(out, source.folder)
+        drafts = {name: record.allowed(name, draft) for name, draft in drafts.items()}
+        record.add_drafts(drafts, out)
+        for name in drafts:
+            pictures.has_changed(name)  # which notes each file that is as it was when the run began
+        pictures.save()
+        write_for_review(out, source, drafts)
+    write_drafts(out / CAPTIONS, drafts)
 
 
 def write_for_review(out: Path, source: Source, drafts: Mapping[str, Draft]) -> None:
@@ -41,24 +39,31 @@ def write_for_review(out: Path, source: Source, drafts: Mapping[str, Draft]) -> 
 
 def read_for_review(out: Path) -> tuple[Source | None, dict[str, Draft]]:
     """A run in a study has no source and no alternatives."""
-    drafts, path = read_drafts(out / CAPTIONS), out / REVIEW
-    if not path.exists():
-        return None, drafts
+    source, others = _read_review(out)
+    drafts = read_drafts(out / CAPTIONS)
+    return source, {name: replace(draft, alternatives=tuple(others.get(name, ()))) for name, draft in drafts.items()}
+
+
+def source_of(out: Path) -> Source | None:
+    return _read_review(out)[0]
+
+
+def _read_review(out: Path) -> tuple[Source | None, dict[str, list[str]]]:
+    if not (path := out / REVIEW).exists():
+        return None, {}
     saved = parse_versioned(path.read_bytes(), path, FORMAT_VERSION)
-    others = saved["alternatives"]
-    drafts = {name: replace(draft, alternatives=tuple(others.get(name, ()))) for name, draft in drafts.items()}
-    return Source.restore(saved["source"]), drafts
+    return Source.restore(saved["source"]), saved["alternatives"]
 
 
 def find_source(
     folder: Path, images: Path | None, captions: Path | None, columns: Columns, edits: Path | None
-) -> tuple[Source, dict[str, Draft]]:
+) -> Source:
     """Of a run or a folder of images. A run knows its source, and the arguments change that."""
-    source, drafts = None, dict[str, Draft]()
+    source = None
     if (folder / "run.json").is_file():
         if not (folder / CAPTIONS).is_file():
             raise FewcapError(f"{folder}: this run has written no captions; finish it, or review the image folder")
-        source, drafts = read_for_review(folder)
+        source = source_of(folder)
         if not (images or (source and source.folder.is_dir())):
             raise FewcapError(f"{folder}: cannot find this run's images; give --images, and any --captions")
     elif images:
@@ -67,7 +72,7 @@ def find_source(
     if images or not source:
         moved = Source.of(images or folder, captions, columns, None)
         source = _moved(source, moved) if source else moved
-    return replace(source, captions=captions or source.captions, columns=columns, edits=edits or source.edits), drafts
+    return replace(source, captions=captions or source.captions, columns=columns, edits=edits or source.edits)
 
 
 def _moved(old: Source, new: Source) -> Source:

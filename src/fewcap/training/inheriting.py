@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from fewcap.data.draft_files import read_drafts
 from fewcap.data.splits import Split
 from fewcap.errors import FewcapError
 from fewcap.progress import log, some
 from fewcap.storage import write_atomically
 from fewcap.training import curves
 from fewcap.training import run_folder as folder
-from fewcap.training.captions import HELD_OUT_CAPTIONS, read_drafts
+from fewcap.training.captions import HELD_OUT_CAPTIONS
 from fewcap.training.settings import Settings
 from fewcap.training.teaching import TEACHER
 

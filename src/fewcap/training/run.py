@@ -12,6 +12,7 @@ import torch
 from fewcap import processes
 from fewcap.captioners.images import Images
 from fewcap.data.collection import Item
+from fewcap.data.draft_files import CAPTIONS, read_drafts, write_drafts
 from fewcap.data.drafts import Draft
 from fewcap.data.outlook import outlook
 from fewcap.data.problems import Problem
@@ -55,7 +56,8 @@ def train_into(out: Path, images: Path, items: list[Item], settings: Settings, e
     if processes.count > (smallest := schedule.rewarded_batch_size if schedule.rl_rounds else schedule.batch_size):
         raise FewcapError(f"{processes.count} processes cannot share a batch of {smallest}; raise schedule.batch_size")
     extras = extras or Extras()
-    taught = processes.on_first(teaching.lessons, extras.teacher, images, split, settings) if extras.teacher else {}
+    lessons = partial(teaching.lessons, images=images, split=split, settings=settings, source=extras.source)
+    taught = processes.on_first(lessons, extras.teacher) if extras.teacher else {}
     data = processes.on_first(folder.data_digest, images, split, [*read_corpus(settings), *taught.values()])
     gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []  # or it would start up every one
     with ExitStack() as held, torch.random.fork_rng(gpus), torch.enable_grad():
@@ -115,13 +117,11 @@ class Run:
             processes.on_first(self._model(job, metrics, "final").save, out)
 
         model = ModelParts.load(str(out))
-        if self.settings.write_captions and not (out / captions.CAPTIONS).exists():
+        if self.settings.write_captions and not (out / CAPTIONS).exists():
             self._begin("captions")
             left = [item for item in split.undescribed + split.unseen if (self.images / item.name).exists()]
             drafts = self._write(model, sorted(left, key=lambda item: item.name)).drafts
-            if self.extras.source:
-                processes.on_first(captions.write_for_review, out, self.extras.source, drafts)
-            processes.on_first(captions.write_drafts, out / captions.CAPTIONS, drafts)
+            processes.on_first(captions.hand_out, out, self.extras.source, drafts)
         if split.test:
             self._begin("test")
             drafts, guesses = self._write(model, split.test)
@@ -153,9 +153,9 @@ class Run:
             caption_file=self.extras.source.captions if self.extras.source else None,
             metrics=metrics,
             curves=curves.points(metrics["history"]),
-            held_out=captions.read_drafts(self.out / captions.HELD_OUT_CAPTIONS),
+            held_out=read_drafts(self.out / captions.HELD_OUT_CAPTIONS),
             references={item.name: item.captions for item in self.split.described + self.split.held_out},
-            drafts=captions.read_drafts(self.out / captions.CAPTIONS),
+            drafts=read_drafts(self.out / CAPTIONS),
             bands=self.settings.bands,
             problems=self.extras.problems,
             notices=[*outlook(self.split), *self._cut_captions(), *_after_training(metrics)],
@@ -276,7 +276,7 @@ class Run:
         return drafting.write(model, items, self._features(items), self.cache)
 
     def _score(self, drafts: dict[str, Draft], part: str, file: str) -> dict[str, dict[str, float]]:
-        processes.on_first(captions.write_drafts, self.out / file, drafts)
+        processes.on_first(write_drafts, self.out / file, drafts)
         return drafting.scores(part, drafts, getattr(self.split, part), self.settings.recipe.language)
 
     def _cut_captions(self) -> list[str]:

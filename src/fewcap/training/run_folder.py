@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from fewcap.config import flatten, validated
 from fewcap.data.collection import Item
+from fewcap.data.draft_files import CAPTIONS
 from fewcap.data.images import content_digest
 from fewcap.data.lost import Roll, roll_of
 from fewcap.data.splits import Split
@@ -20,7 +21,8 @@ from fewcap.errors import FewcapError, naming
 from fewcap.progress import log, some
 from fewcap.storage import discard_partial, parse_versioned, write_json
 from fewcap.training import curves, migrations
-from fewcap.training.captions import CAPTIONS, HELD_OUT_CAPTIONS, REVIEW, TEST_CAPTIONS
+from fewcap.training.captions import HELD_OUT_CAPTIONS, REVIEW, TEST_CAPTIONS
+from fewcap.training.pictures import PICTURES
 from fewcap.training.request import Request
 from fewcap.training.settings import AUTO, Settings
 from fewcap.vision.backbone import Backbone, BackboneId
@@ -33,7 +35,7 @@ FALLBACK_CHECKPOINT, FINAL_CHECKPOINT = "fallback_checkpoint.safetensors", "fina
 TRIAL = "trial.json"  # the metrics, as far as the fit without the held-out images gives them
 WORKING_FILES = [CHECKPOINT, FALLBACK_CHECKPOINT, FINAL_CHECKPOINT, TRIAL]  # deleted when the run has finished
 REPORT = "report.html"
-FILES = [*WORKING_FILES, CAPTIONS, HELD_OUT_CAPTIONS, TEST_CAPTIONS, REVIEW, curves.FILE, REPORT, METRICS]
+FILES = [*WORKING_FILES, CAPTIONS, HELD_OUT_CAPTIONS, TEST_CAPTIONS, REVIEW, PICTURES, curves.FILE, REPORT, METRICS]
 
 
 def data_digest(images: Path, split: Split, corpus: Sequence[str] = ()) -> str:

@@ -5,24 +5,28 @@ The teacher has seen the held-out images' captions, so its drafts stay out of th
 
 from pathlib import Path
 
-from fewcap.data.digests import content_of
+from fewcap.data.authorship.audit_files import AuditFiles
+from fewcap.data.draft_files import CAPTIONS, read_drafts
+from fewcap.data.source import Source
 from fewcap.data.splits import Split
 from fewcap.errors import FewcapError
-from fewcap.training.captions import CAPTIONS, read_drafts
-from fewcap.training.run_folder import roll_in
+from fewcap.training.pictures import Pictures
 from fewcap.training.settings import Settings
 
 TEACHER = "teacher"  # in the metrics: its run, and the count of its drafts that were used
 
 
-def lessons(teacher: Path, images: Path, split: Split, settings: Settings) -> dict[str, str]:
-    """Its drafts of the undescribed images, by name. Another picture of the same name has none."""
+def lessons(teacher: Path, images: Path, split: Split, settings: Settings, source: Source | None) -> dict[str, str]:
+    """Its drafts of the undescribed images, by name, without those that were rejected or are of another picture."""
     if settings.pool.captioner or settings.method not in ("wgm", "supervised"):
         raise FewcapError("--teacher trains one captioner, with no pool, and under the method wgm or supervised")
-    drafts, seen = read_drafts(teacher / CAPTIONS), roll_in(teacher)
-    names = (item.name for item in split.undescribed if item.name in seen and item.name in drafts)
-    same = (name for name in names if seen[name]["content"][0] == content_of(images / name).digest)
-    if not (found := {name: drafts[name].caption for name in same if drafts[name].caption}):
+    drafts, pictures, audit = read_drafts(teacher / CAPTIONS), Pictures(teacher, images), AuditFiles(teacher)
+    wrong = {name for name, verdict in audit.verdicts(audit.groups()).items() if verdict.right is False}
+    names = (item.name for item in split.undescribed if item.name in drafts and item.name not in wrong)
+    found = {name: drafts[name].caption for name in names if name in pictures and not pictures.has_changed(name)}
+    record = source.open_record() if source else None
+    found = {name: text for name, text in found.items() if text and not (record and record.is_rejected(name, text))}
+    if not found:
         raise FewcapError(f"{teacher}: --teacher needs a run that has captioned some of these undescribed images")
     return found
 

@@ -7,8 +7,9 @@ from typer import Argument, Option
 
 from fewcap.cli.options import MaxError, share
 from fewcap.cli.output import printable
+from fewcap.progress import counted, log
 
-USUAL_COUNT, USUAL_ERRORS = 100, (0.05, 0.1, 0.2)
+USUAL_ERRORS = 0.05, 0.1, 0.2
 
 
 def audit(
@@ -17,11 +18,20 @@ def audit(
     max_error: MaxError = None,
 ) -> None:
     """Draw a random sample of drafts to mark, and say from the marks how many can be published unchecked."""
-    from fewcap.auditing.audit import Audit
+    from fewcap.auditing.audit import USUAL_COUNT, USUAL_ERROR, Audit
+    from fewcap.training.captions import source_of
+    from fewcap.updating import RunCollection
 
     found, rates = Audit(run), USUAL_ERRORS if max_error is None else [share(max_error)]
-    found.draw(count or len(found.sample()) or USUAL_COUNT)
-    findings = [found.finding(rate) for rate in rates]
+    source = source_of(run)  # whose files may have moved, and marking needs none of them
+    is_there = source and source.folder.is_dir() and (not source.captions or source.captions.exists())
+    collection = RunCollection(run, source) if source and is_there else None
+    if collection and (outdated := collection.outdated()):
+        log.info("Run `fewcap update` first, to audit %s too", counted(len(outdated), "new or changed image"))
+    count = count or len(found.sample()) + min(len(found.later()), USUAL_COUNT)
+    is_rejected = collection.catalogue.record.is_rejected if collection else None
+    found.draw(count, rates[0] if max_error else USUAL_ERROR, is_rejected)
+    findings = [(collection or found).finding(rate) for rate in rates]
     for finding in findings if findings[0].marked else findings[:1]:
         print(f"At an error rate of {100 * finding.max_error:g}%: " * bool(finding.marked) + str(finding))
     if findings[0].waiting:

@@ -1,5 +1,6 @@
 """The commands that look at a collection, add to it and give it back."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,8 +31,7 @@ from fewcap.cli.options import (
 )
 from fewcap.data.formats.columns import Columns
 from fewcap.data.source import Source
-from fewcap.errors import FewcapError
-from fewcap.training.captions import find_source
+from fewcap.progress import counted
 
 
 def inspect(
@@ -99,11 +99,11 @@ def review(
 ) -> None:
     """Browse, write, correct, train, audit and export on a local page. Train reads what you save."""
     from fewcap.review.server import serve
+    from fewcap.review.workbench import open_bench
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
     columns = replace(columns, context=tuple(context_column or ()))
-    run = folder if (folder / "run.json").is_file() else None
-    serve(partial(find_source, folder, images, captions, columns, edits), run, port, backbone, browser)
+    serve(partial(open_bench, folder, images, captions, columns, edits, backbone), port, browser)
 
 
 def export(
@@ -127,19 +127,34 @@ def export(
     base: MovedBase = None,
 ) -> None:
     """Write out the whole collection, with a person's caption wherever there is one and the model's elsewhere."""
-    from fewcap.cli.exporting import audited_collection, whole_collection
     from fewcap.data.outputs.export import check_export, write_export
+    from fewcap.updating import open_run
 
-    if not (run / "run.json").is_file():
-        raise FewcapError(f"{run}: is not a run's folder, as `fewcap train --out` makes")
-    if edits and not edits.is_file():
-        raise FewcapError(f"{edits}: no such file")
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
-    source, drafts = find_source(run, images, captions, columns, edits)
-    check_export(source, out, xmp, embed)
-    if max_error is None:
-        catalogue = whole_collection(run, source, drafts, backbone, base)
-    else:
-        catalogue = audited_collection(run, source, share(max_error))
-    write_export(catalogue, out, xmp, embed)
-    output.print_export(len(catalogue.images), [caption.author for caption in catalogue.captions.values()])
+    found = open_run(run, images, captions, columns, edits, backbone, base)
+    check_export(found.source, out, xmp, embed)
+    catalogue = found.whole() if max_error is None else found.audited(share(max_error))
+    with found.embedding() if embed else nullcontext():
+        exported = write_export(catalogue, out, xmp, embed)
+    output.print_export(exported.images, exported.authors)
+
+
+def update(
+    run: Annotated[Path, Argument(metavar="RUN", help="A finished run's folder.")],
+    images: MovedImages = None,
+    captions: Annotated[Path | None, Option(metavar="FILE", help="The run's caption file, if it has moved.")] = None,
+    image_column: ImageColumn = None,
+    caption_column: CaptionColumns = None,
+    split_column: SplitColumn = None,
+    encoding: Encoding = None,
+    exclude: Exclude = None,
+    edits: Edits = None,
+    backbone: MovedBackbone = None,
+    base: MovedBase = None,
+) -> None:
+    """Caption the collection's new and replaced images, and keep those drafts in the run."""
+    from fewcap.updating import open_run
+
+    columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
+    done = open_run(run, images, captions, columns, edits, backbone, base).update()
+    print(f"Captioned {counted(len(done.new), 'new image')} and {counted(len(done.replaced), 'replaced image')}")

@@ -22,6 +22,7 @@ from fewcap.cli.options import (
     Names,
 )
 from fewcap.cli.peoples import peoples_captions
+from fewcap.data.authorship.records import Records
 from fewcap.data.drafts import Draft
 from fewcap.data.formats.columns import Columns
 from fewcap.data.text import read_text
@@ -65,7 +66,8 @@ def caption(
     columns = Columns.of(image_column, caption_column, None, encoding, exclude, bands)
     with processes.together():
         images, folders = processes.on_first(files.named_images, paths, columns)
-        writer = processes.on_first(open_output, out, images, ids)
+        known = Records(images, folders, edits)
+        writer = processes.on_first(open_output, out, images, known, ids)
         peoples = peoples_captions(Path(model), folders, images, captions, columns, edits) if edits else {}
         banned = read_text(forbid, encoding) if forbid else None
         loaded = fewcap.load(
@@ -74,7 +76,9 @@ def caption(
         records = None if edits and not loaded.context_columns else captions
         context = files.known_fields(records, image_column, loaded.context_columns, images, encoding)
         given = {name: Draft(found.texts[0], 1.0) for name, found in peoples.items()}
-        Captioning(loaded, images, context, given, writer).finish({name: c.author for name, c in peoples.items()})
+        Captioning(loaded, images, context, given, writer, known).finish(
+            {name: c.author for name, c in peoples.items()}
+        )
 
 
 def serve(

@@ -7,14 +7,17 @@ from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.formats.file import read_file
 from fewcap.data.formats.folder import read_folder
+from fewcap.data.formats.sidecars import KnownLines
 from fewcap.data.names import NameIndex
 from fewcap.errors import naming
 
 
-def read_captions(path: Path, columns: Columns = USUAL, index: NameIndex | None = None) -> CaptionFile:
+def read_captions(
+    path: Path, columns: Columns = USUAL, index: NameIndex | None = None, known: KnownLines | None = None
+) -> CaptionFile:
     """A caption file, or all that a folder holds, whoever wrote it. `index` has the images, if they are known."""
     if path.is_dir():
-        return read_folder(list_folder(path), columns, beside_images=False)
+        return read_folder(list_folder(path), columns, beside_images=False, known=known)
     found = CaptionFile(path, columns, index)
     with naming(path):
         read_file(found)

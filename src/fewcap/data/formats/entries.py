@@ -12,7 +12,7 @@ from fewcap.data.boilerplate import is_boilerplate
 from fewcap.data.formats.cells import as_captions, as_context, as_name, as_split
 from fewcap.data.formats.choice import Choice, choose
 from fewcap.data.formats.columns import USUAL, Columns, plain
-from fewcap.data.formats.marks import author_of, unguarded
+from fewcap.data.formats.marks import author_of, confidence_of, unguarded
 from fewcap.data.names import NameIndex
 from fewcap.data.problems import Kind, Problem
 from fewcap.errors import FewcapError
@@ -30,6 +30,8 @@ class Entry:
     author: Author = Author.WRITTEN
     file: str = ""  # which of a folder's files it is from
     is_copy: bool = False  # True if an export put it there, from a caption that may have been corrected since
+    is_marked: bool = False  # True if its row names an author, as an export's does
+    confidence: float | None = None  # of a marked row
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,10 @@ class CaptionFile:
         number = next((record[name] for name in fields.image if plain(name) in ("imageid", "cocoid")), None)
         split = as_split(record[fields.split], where) if fields.split else None
         number = number if type(number) in (str, int) else None
-        return Entry(image, captions, split, number, context_of(record, self.columns), author or Author.WRITTEN)
+        context = context_of(record, self.columns)
+        if not author:
+            return Entry(image, captions, split, number, context)
+        return Entry(image, captions, split, number, context, author, is_marked=True, confidence=confidence_of(record))
 
 
 def image_name(record: Mapping[str, Any], columns: list[str], where: str) -> str:

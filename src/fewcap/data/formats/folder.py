@@ -13,7 +13,7 @@ from fewcap.data.formats.embedded import UnknownEncoding, best_of, read_embedded
 from fewcap.data.formats.entries import CaptionFile, Entry, context_of
 from fewcap.data.formats.json_sidecars import pair_json
 from fewcap.data.formats.metadata import read_metadata
-from fewcap.data.formats.sidecars import Authorship, is_sidecar_name, pair_sidecars, read_sidecars
+from fewcap.data.formats.sidecars import Authorship, KnownLines, is_sidecar_name, pair_sidecars, read_sidecars
 from fewcap.data.formats.xmp import Description, read_xmp
 from fewcap.data.image_files import BadImage
 from fewcap.data.problems import Kind, Problem
@@ -23,26 +23,33 @@ from fewcap.progress import progress, some
 
 
 def read_folder(
-    listing: Listing, columns: Columns, beside_images: bool = True, unopened: Container[str] | None = ()
+    listing: Listing,
+    columns: Columns,
+    beside_images: bool = True,
+    unopened: Container[str] | None = (),
+    known: KnownLines | None = None,
 ) -> CaptionFile:
     """With `beside_images`, a sidecar needs its image.
 
     An image's own metadata is read if no other file describes it, unless it is among `unopened`, or that is None.
+    `known` tells the author of a text that fewcap wrote, where its mark has been lost.
     """
     found, images = CaptionFile(listing.folder, columns), listing.every_image()
     read_metadata(listing, images, found)
-    known = {(entry.image, caption) for entry in found.entries for caption in entry.captions}
-    beside = [_text_files(listing, images, found, beside_images), _json_files(listing, images, found)]
-    for entry in (entry for entries in (*beside, _xmp_files(listing, images, found)) for entry in entries):
-        found.entries.append(replace(entry, captions=[c for c in entry.captions if (entry.image, c) not in known]))
+    listed = {(entry.image, caption) for entry in found.entries for caption in entry.captions}
+    beside = [_text_files(listing, images, found, beside_images, known), _json_files(listing, images, found)]
+    for entry in (entry for entries in (*beside, _xmp_files(listing, images, found, known)) for entry in entries):
+        found.entries.append(replace(entry, captions=[c for c in entry.captions if (entry.image, c) not in listed]))
         if not entry.is_copy:
-            known.update((entry.image, caption) for caption in entry.captions)
+            listed.update((entry.image, caption) for caption in entry.captions)
     if unopened is not None and not columns.captions:
-        found.entries += _images_own(listing, found, unopened)
+        found.entries += _images_own(listing, found, unopened, known)
     return found
 
 
-def _text_files(listing: Listing, images: list[str], found: CaptionFile, beside_images: bool) -> Iterator[Entry]:
+def _text_files(
+    listing: Listing, images: list[str], found: CaptionFile, beside_images: bool, known: KnownLines | None
+) -> Iterator[Entry]:
     pairs, authorship = {}, Authorship()
     for name, described in pair_sidecars(filter(is_sidecar_name, listing.files), images).items():
         found.sources.add(name)
@@ -56,7 +63,8 @@ def _text_files(listing: Listing, images: list[str], found: CaptionFile, beside_
         by_author: dict[Author | None, list[str]] = {} if lines else {None: []}
         with naming(path):
             for line in lines:
-                by_author.setdefault(authorship.author_of(path, line), []).extend(as_captions(line, "a line"))
+                author = authorship.author_of(path, line) or (known(described[0], line) if known else None)
+                by_author.setdefault(author, []).extend(as_captions(line, "a line"))
         for author, captions in by_author.items():
             entry = Entry(
                 "", captions, author=author or Author.WRITTEN, file=name, is_copy=bool(author) and None not in by_author
@@ -88,12 +96,12 @@ def _json_files(listing: Listing, images: list[str], found: CaptionFile) -> Iter
             yield from (Entry(image, captions, context=context, file=name) for image in pairs[name])
 
 
-def _xmp_files(listing: Listing, images: list[str], found: CaptionFile) -> Iterator[Entry]:
+def _xmp_files(listing: Listing, images: list[str], found: CaptionFile, known: KnownLines | None) -> Iterator[Entry]:
     for name, described in pair_sidecars((n for n in listing.files if n.lower().endswith(".xmp")), images).items():
         found.sources.add(name)
         try:
             description = read_xmp(read_bytes(listing.folder / name))
-            yield from [_entry(image, description, found.columns, name) for image in described]
+            yield from [_entry(image, description, found.columns, name, known) for image in described]
         except FewcapError as error:
             found.problems.append(Problem(Kind.UNREAD, name, str(error)))
             continue
@@ -101,10 +109,12 @@ def _xmp_files(listing: Listing, images: list[str], found: CaptionFile) -> Itera
             if images:
                 found.problems.append(Problem(Kind.NO_IMAGE, name, "no image beside it has its name"))
             else:
-                yield _entry(name.rpartition(".")[0], description, found.columns, name)
+                yield _entry(name.rpartition(".")[0], description, found.columns, name, None)
 
 
-def _images_own(listing: Listing, found: CaptionFile, unopened: Container[str]) -> list[Entry]:
+def _images_own(
+    listing: Listing, found: CaptionFile, unopened: Container[str], known: KnownLines | None
+) -> list[Entry]:
     described = {entry.image for entry in found.entries if entry.captions and entry.author == Author.WRITTEN}
     drafted = {entry.image for entry in found.entries if entry.captions}
     lacking = [name for name in found.columns.context if not any(name in entry.context for entry in found.entries)]
@@ -114,7 +124,7 @@ def _images_own(listing: Listing, found: CaptionFile, unopened: Container[str]) 
 
     def read(name: str, encoding: str | None) -> None:
         try:
-            entry = _entry(name, read_embedded(listing.folder / name, encoding), columns, name)
+            entry = _entry(name, read_embedded(listing.folder / name, encoding), columns, name, known)
             is_wanted = name not in (drafted if entry.author == Author.MODEL else described)
             entries.append(entry if is_wanted else replace(entry, captions=[]))
         except UnknownEncoding as error:
@@ -135,7 +145,10 @@ def _images_own(listing: Listing, found: CaptionFile, unopened: Container[str]) 
     return [entry for entry in entries if entry.captions or entry.context]
 
 
-def _entry(image: str, description: Description, columns: Columns, file: str) -> Entry:
+def _entry(image: str, description: Description, columns: Columns, file: str, known: KnownLines | None) -> Entry:
+    if known and not description.mark:  # a catalogue may have copied fewcap's text without its mark
+        marks = ((text, author) for text in description.texts if (author := known(image, text)))
+        description = replace(description, mark=next(marks, None))
     text, author = best_of(description) or (None, Author.WRITTEN)
     captions = as_captions(text, "it") if columns.with_captions else []
     context, is_copy = context_of(description.fields, columns), description.is_ours(text or "")

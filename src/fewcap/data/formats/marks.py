@@ -19,23 +19,28 @@ _AUTHORS = {author.value: author for author in Author}
 
 def author_of(record: Mapping[str, Any]) -> Author | None:
     """None if it is not marked."""
-    source, confidence = mark_fields(tuple(record))
+    source, _, are_drafts = mark_fields(tuple(record))
     if source:
         return _AUTHORS.get(str(record[source]).strip().lower())
+    confidence = confidence_of(record) if are_drafts else None
+    return Author.MODEL if confidence is not None and 0 <= confidence < 1 else None  # a person's caption has 1
+
+
+def confidence_of(record: Mapping[str, Any]) -> float | None:
     with suppress(ValueError):
-        if confidence and 0 <= float(str(record[confidence]).replace(",", ".")) < 1:  # a person's caption has 1
-            return Author.MODEL
+        if field := mark_fields(tuple(record))[1]:
+            return float(str(record[field]).replace(",", "."))
     return None
 
 
 @lru_cache(maxsize=256)
-def mark_fields(names: tuple[str, ...]) -> tuple[str | None, str | None]:
-    """That which may name the author; and the confidence, if the fields are those of a model's drafts."""
+def mark_fields(names: tuple[str, ...]) -> tuple[str | None, str | None, bool]:
+    """The fields that may hold the author and the confidence, and whether all are those of a model's drafts."""
     spelt = {plain(name): name for name in names}
     source = spelt.get(plain(OWN + SOURCE)) or spelt.get(SOURCE)
     named = list(filter(None, spelt))
     are_drafts = any(set(named[: len(start)]) == set(start) for start in DRAFTS)
-    return source, spelt[CONFIDENCE] if are_drafts else None
+    return source, spelt.get(plain(OWN + CONFIDENCE)) or spelt.get(CONFIDENCE), are_drafts
 
 
 def spreadsheet_text(text: str) -> str:

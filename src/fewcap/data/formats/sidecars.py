@@ -2,7 +2,7 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from fewcap.data.authors import Author
@@ -15,6 +15,8 @@ from fewcap.storage import parse_versioned, write_json
 RECORD, FORMAT_VERSION = ".fewcap-sidecars.json", 1
 SECTIONS = {Author.MODEL: "captions", Author.ACCEPTED: "accepted", Author.WRITTEN: "written"}
 BYTE_ORDER_MARKS = (b"\xff\xfe", b"\xfe\xff")
+
+KnownLines = Callable[[str, str], Author | None]  # from an image's name and a line, to the line's author
 
 
 def is_sidecar_name(name: str) -> bool:

@@ -1,25 +1,27 @@
 """A whole collection, with a person's caption wherever there is one and a model's elsewhere."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 from fewcap.data.authors import Author, Credited
+from fewcap.data.authorship.record import Record
 from fewcap.data.collection import Item, list_collection
 from fewcap.data.drafts import Draft
-from fewcap.data.edits import EditsFile
 from fewcap.data.formats.marks import CONFIDENCE, FLAGS, SOURCE
-from fewcap.data.names import NameIndex
 from fewcap.data.source import Source
+from fewcap.progress import counted, log, some
 
 
 class Catalogue:
-    def __init__(self, source: Source) -> None:
-        """It has only people's captions until `add` is called."""
-        self.source = source
-        self.listed = list_collection(source.folder, source.captions, source.columns, source.edits)
+    def __init__(self, source: Source, record: Record | None = None, unopened: Container[str] = ()) -> None:
+        """It has only people's captions until `add` is called. What they changed in their files goes on record."""
+        self.source, self.record = source, record or source.open_record()
+        files = source.folder, source.captions, source.columns, source.edits
+        self.listed = list_collection(*files, unopened=unopened, record=self.record)
+        self.listed.changes.keep()
         self.images = {item.name: source.folder / item.name for item in self.listed.items}
-        edits, self.captions = EditsFile(source.edits, source.folder).read(), dict[str, Credited]()
+        edits, self.captions = self.listed.changes.edits, dict[str, Credited]()
         self.corrections = {name: dict(edit.corrects) for name, edit in edits.items() if edit.corrects}
         for item in filter(lambda item: item.captions, self.listed.items):
             latest = edits[item.name].caption if item.name in edits else None
@@ -28,15 +30,33 @@ class Catalogue:
 
     def add(self, drafts: Mapping[str, Draft]) -> None:
         for name, draft in drafts.items():
-            if name in self.images and draft.caption.strip():
-                self.captions.setdefault(name, Credited([draft.caption], Author.MODEL, draft.confidence, draft))
+            if self.would_take(name, draft):
+                self.captions[name] = Credited([draft.caption], Author.MODEL, draft.confidence, draft)
 
-    @cached_property
-    def names(self) -> dict[str, str]:
-        """The image for each name that the caption file writes."""
-        listed = self.listed.captions
-        index = listed.index or NameIndex(self.listed.listing.every_image())
-        return index.find_all((entry.image for entry in listed.entries), self.source.folder)
+    def would_take(self, name: str, draft: Draft) -> bool:
+        """Whether the image is in the collection with no caption, and no one has rejected this draft."""
+        is_open = name in self.images and name not in self.captions
+        return is_open and bool(draft.caption.strip()) and not self.record.is_rejected(name, draft.caption)
+
+    def withdraw_accepted(self, names: Iterable[str]) -> None:
+        """These images show other pictures than those whose drafts a person accepted."""
+        accepted = [name for name in names if name in self.captions and self.captions[name].author == Author.ACCEPTED]
+        if not accepted:
+            return
+        log.info("The accepted drafts of replaced images need another look: %s", some(accepted))
+        self.record.add("replaced", {name: {self.captions.pop(name).texts[0]: True} for name in accepted})
+        if self.record.is_writable:
+            with self.record.edits.lock():
+                edits = self.record.edits.read()
+                if changes := {
+                    name: (edits[name], None) for name in accepted if name in edits and edits[name].accepted
+                }:
+                    self.record.save_edits(
+                        f"Cleared the accepted drafts of {counted(len(changes), 'replaced image')}", changes
+                    )
+
+    def replaces(self, name: str, text: str, author: Author) -> bool:
+        return self.record.may_replace(name, text, author, self.captions.get(name))
 
     def rows(self, name: str) -> list[dict[str, Any]]:
         """One for each of the image's captions."""

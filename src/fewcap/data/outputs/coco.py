@@ -44,7 +44,7 @@ def annotations(catalogue: Catalogue) -> bytes:
     owners: dict[str, str] = {}
     for entry in catalogue.listed.captions.entries:
         if (
-            (name := catalogue.names.get(entry.image))
+            (name := catalogue.listed.images.get(entry.image))
             and entry.id is not None
             and owners.setdefault(str(entry.id), name) == name
         ):

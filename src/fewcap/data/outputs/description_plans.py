@@ -59,11 +59,14 @@ class Outcome:
     kept: list[str] = field(default_factory=list)  # those that keep a caption in place of the exported one
     failures: dict[str, str] = field(default_factory=dict)  # the reasons
     drafts_left: list[str] = field(default_factory=list)  # the files that hold a draft that was to be removed
+    written: list[str] = field(default_factory=list)  # those that hold the exported caption
 
     def done(self, name: str, plan: Plan, caption: Credited | None) -> None:
         if author := plan.new.author if plan.new else plan.kept:
             self.authors[name] = author
-        if caption and not plan.new:
+        if plan.new:
+            self.written.append(name)
+        elif caption:
             self.kept.append(name)
 
     def failed(self, name: str, plan: Plan, error: Exception) -> None:

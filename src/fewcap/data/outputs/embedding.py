@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fewcap.data.authors import Author, Credited, Replaces
+from fewcap.data.authors import Credited, Replaces
 from fewcap.data.formats.embedded import (
     CAPTION,
     DESCRIPTION,
@@ -42,8 +42,8 @@ def exiv2() -> Any:
     return pyexiv2
 
 
-def embed_all(images: Mapping[str, Path], captions: Mapping[str, Credited], replaces: Replaces) -> dict[str, Author]:
-    """Write each caption, and remove fewcap's own from an image that has none. Give whose caption each image holds."""
+def embed_all(images: Mapping[str, Path], captions: Mapping[str, Credited], replaces: Replaces) -> Outcome:
+    """Write each caption, and remove fewcap's own from an image that has none."""
     outcome = Outcome()
     with progress("Writing into images", len(images)) as advance, TemporaryDirectory() as work:
         for name, path in images.items():
@@ -68,7 +68,7 @@ def embed_all(images: Mapping[str, Path], captions: Mapping[str, Credited], repl
     outcome.log("image")
     if captions and outcome.failures.keys() >= captions.keys():
         raise FewcapError("no image could be written to")
-    return outcome.authors
+    return outcome
 
 
 def _with_all_places(present: Description, image: Any, file_name: str) -> Description:

@@ -1,13 +1,19 @@
 """Choosing the writer for a whole collection."""
 
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fewcap.data.authors import Author, Credited
+from fewcap.data.authorship.record import IMAGE
 from fewcap.data.cache_root import cache_root
 from fewcap.data.collection import is_same
 from fewcap.data.formats.metadata import is_metadata
 from fewcap.data.outputs import coco
 from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.data.outputs.delimited import as_delimited
+from fewcap.data.outputs.description_plans import Outcome
 from fewcap.data.outputs.embedding import embed_all, exiv2
 from fewcap.data.outputs.filling import filled_sheets
 from fewcap.data.outputs.places import check_new_file, is_folder
@@ -15,7 +21,7 @@ from fewcap.data.outputs.text_sidecars import TextSidecars
 from fewcap.data.outputs.xmp_sidecars import write_xmp_sidecars
 from fewcap.data.source import Source
 from fewcap.errors import FewcapError
-from fewcap.progress import log
+from fewcap.progress import counted, log
 from fewcap.storage import write_atomically, write_json_lines
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json")
@@ -40,33 +46,69 @@ def check_export(source: Source, out: Path | None, xmp: bool, embed: bool) -> No
             raise FewcapError("this run's images are copies in the cache, so --embed has no file of yours to write to")
 
 
-def write_export(catalogue: Catalogue, out: Path | None, xmp: bool, embed: bool) -> None:
+@dataclass(frozen=True)
+class Exported:
+    """What the files hold after an export."""
+
+    images: int
+    authors: Counter[Author]  # of the images that have a caption
+
+
+def write_export(catalogue: Catalogue, out: Path | None, xmp: bool, embed: bool, is_download: bool = False) -> Exported:
+    """With both `out` and `embed`, the counts are those of `out`. A download is moved away from where it is written."""
     check_export(catalogue.source, out, xmp, embed)
-    images = {name: path for name, path in catalogue.images.items() if name in catalogue.captions}
-    if out and is_folder(out):
-        captions = catalogue.captions
-        kept = write_xmp_sidecars(out, images, captions) if xmp else TextSidecars(out, images).write(captions)
-        if kept:
-            log.info("%d images keep the sidecar or the description that a person gave them", len(kept))
+    images, captions, results = catalogue.images, catalogue.captions, []
+
+    def finish(place: Path, outcome: Outcome, count: int, written: Mapping[str, Credited]) -> None:
+        catalogue.record.add_export(None if is_download else place, written)
+        results.append(Exported(count, Counter(outcome.authors.values())))
+
+    def finish_xmp(place: Path, outcome: Outcome, kind: str) -> None:
+        first = {name: replace(captions[name], texts=captions[name].texts[:1]) for name in outcome.written}
+        lines = {name: (caption.texts, caption.author) for name, caption in first.items()}
+        catalogue.record.add_sidecars(lines, kind, is_same(place, catalogue.source.folder))
+        finish(place, outcome, len(images), first)
+
+    if embed:  # first, since the sidecars' writer names any image that still holds an outdated draft
+        finish_xmp(catalogue.source.folder, outcome := embed_all(images, captions, catalogue.replaces), IMAGE)
+        log.info("Wrote the captions into %s", counted(len(outcome.written), "image"))
+    if out and is_folder(out) and xmp:
+        finish_xmp(out, write_xmp_sidecars(out, images, captions, catalogue.replaces), ".xmp")
+    elif out and is_folder(out):
+        outcome = _write_text_sidecars(catalogue, out)
+        finish(out, outcome, len(images), {name: captions[name] for name in outcome.written})
     elif out:
-        _write_file(catalogue, out)
-    if embed:
-        kept, failed = embed_all(images, catalogue.captions)
-        if failed and len(failed) == len(images):
-            raise FewcapError("no image could be written to")
-        done = len(images) - len(kept) - len(failed)
-        log.info("%d images hold their captions now, and %d keep a person's description", done, len(kept))
+        held = {name: list(dict.fromkeys(texts)) for name, texts in _write_file(catalogue, out).items()}
+        written = {name: replace(captions[name], texts=texts) for name, texts in held.items() if texts}
+        finish(out, Outcome({name: caption.author for name, caption in written.items()}), len(held), written)
+    return results[-1]
 
 
-def _write_file(catalogue: Catalogue, out: Path) -> None:
-    match suffix := out.suffix.lower():
-        case ".jsonl":
-            write_json_lines(out, catalogue.records())
-        case ".json":
-            write_atomically(out, coco.annotations(catalogue))
-        case ".xlsx":
+def _write_text_sidecars(catalogue: Catalogue, out: Path) -> Outcome:
+    record, captions = catalogue.record, catalogue.captions
+    sidecars = TextSidecars(out, catalogue.images, catalogue.replaces, record.sidecar_author)
+    record.add_sidecars(written := sidecars.write(captions), ".txt", is_same(out, record.folder))
+    sidecars.remove_outdated(captions, written, record.is_withdrawn)
+    authors = {name: written[name][1] if name in written else sidecars.author_of(name) for name in catalogue.images}
+    kept = [name for name in captions if name not in written and authors[name]]
+    outcome = Outcome({name: author for name, author in authors.items() if author}, kept, written=list(written))
+    outcome.log("sidecar")
+    return outcome
+
+
+def _write_file(catalogue: Catalogue, out: Path) -> dict[str, list[str]]:
+    """Give the images that the file lists, with their captions there."""
+    if (suffix := out.suffix.lower()) == ".jsonl":
+        write_json_lines(out, catalogue.records())
+    elif suffix == ".json":
+        write_atomically(out, coco.annotations(catalogue))
+    else:
+        sheets = filled_sheets(catalogue)
+        if suffix == ".xlsx":
             from fewcap.data.outputs.workbook import as_workbook  # on use, since openpyxl is slow to import
 
-            write_atomically(out, as_workbook(filled_sheets(catalogue)))
-        case _:
-            write_atomically(out, as_delimited(filled_sheets(catalogue), suffix))
+            write_atomically(out, as_workbook(sheets))
+        else:
+            write_atomically(out, as_delimited(sheets, suffix))
+        return sheets[0].held
+    return {name: catalogue.captions[name].texts if name in catalogue.captions else [] for name in catalogue.images}

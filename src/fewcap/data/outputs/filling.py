@@ -1,6 +1,7 @@
 """The user's own table, with its empty captions filled and each caption's author beside it."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,8 +19,14 @@ from fewcap.data.formats.table import trimmed
 from fewcap.data.items import Item, has_words
 from fewcap.data.names import NameIndex
 from fewcap.data.outputs.catalogue import Catalogue
+from fewcap.progress import counted, log, some
 
 Value = str | int | float | None
+
+# A table with one of these columns, by its `plain` name, lists products, and its importer refuses a row without one.
+PRODUCT_COLUMNS = re.compile(
+    r"(variant|seller|item|product)?sku|(url)?handle|(product|listing|variant)id|asin|gtin|ean|(regular|variant)price"
+)
 
 
 @dataclass
@@ -33,6 +40,7 @@ class Sheet:
     read: list[int] = field(default_factory=list)  # the columns that fewcap reads
     changes: dict[int, dict[int, Value]] = field(default_factory=lambda: defaultdict(dict))  # by row, then column
     path: Path | None = None
+    held: dict[str, list[str]] = field(default_factory=dict)  # by image: its captions, in this sheet and the others
 
     def rows(self) -> list[list[Value]]:
         rows: list[list[Value]] = [list(row) for row in self.layout.cells]
@@ -54,22 +62,41 @@ def filled_sheets(catalogue: Catalogue) -> list[Sheet]:
         return [_plain_sheet(catalogue)]
     written = (entry.image for table in tables for entry in table.entries if entry)
     names = NameIndex(catalogue.listed.listing.every_image()).find_all(written, folder)
-    fillers, said = [_Filler(table, catalogue) for table in tables], defaultdict[str, set[str]](set)
+    held = defaultdict[str, list[str]](list)
+    fillers = [_Filler(table, catalogue, names, held) for table in tables]
     for filler in fillers:
-        filler.fill(names, said)
+        filler.keep_peoples()
+    for filler in fillers:
+        filler.fill_others()
     paths = {text: name for text, name in names.items() if not is_address(text)}
     starts = (text.removesuffix(name) if text.endswith(name) else "" for text, name in paths.items())
     start = min(starts, key=len, default="")  # the folders that the user puts before a name
+    key, left_out = _product_column(tables[-1]), []
     for item in catalogue.listed.items:
-        rows = [row for row in catalogue.rows(item.name) if row["caption"] not in said.get(item.name, ())]
-        for row in rows if rows or item.name in said else [{}]:
-            fillers[-1].append(start + item.name, row, item)
+        rows = [row for row in catalogue.rows(item.name) if row["caption"] not in held.get(item.name, ())]
+        for row in rows if rows or item.name in held else [{}]:
+            if key:
+                left_out.append(item.name)
+            else:
+                fillers[-1].append(start + item.name, row, item)
+    if left_out := list(dict.fromkeys(left_out)):
+        why = f"since a new row would have no {key}. Give each a row of its own, or export to another format"
+        log.warning("The table lacks a row for %s, %s: %s", counted(len(left_out), "image"), why, some(left_out))
     return [filler.sheet for filler in fillers]
 
 
+def _product_column(table: Table) -> str | None:
+    names = (name for name in table.names if name not in table.choice.images and PRODUCT_COLUMNS.fullmatch(plain(name)))
+    return next((name for name in names if any(record.get(name) for record in table.records)), None)
+
+
 class _Filler:
-    def __init__(self, table: Table, catalogue: Catalogue) -> None:
-        self._table, self._catalogue = table, catalogue
+    def __init__(
+        self, table: Table, catalogue: Catalogue, images: Mapping[str, str], held: dict[str, list[str]]
+    ) -> None:
+        """`images` has the image for each name that the table writes. `held` gathers the captions that are in a row."""
+        self._table, self._catalogue, self._images, self._held = table, catalogue, images, held
+        self._others: list[tuple[int, Entry]] = []  # the rows that hold no caption of a person's
         layout = table.layout or _laid_out(table)
         width = max(len(table.names), *(len(trimmed(map(str, layout.cells[row]))) for row in layout.rows), 0)
         names = table.names + [""] * (width - len(table.names))
@@ -77,55 +104,89 @@ class _Filler:
         self._captions = [names.index(name) for name in fields.captions]
         self._split = names.index(fields.split) if fields.split else None
         self._source, self._confidence, self._flags = _mark_columns(table, names)
-        images = [names.index(name) for name in table.choice.images]
-        self.sheet = Sheet(layout, names, images[0], self._captions[0], [*images, *self._captions], path=table.path)
+        named = [names.index(name) for name in table.choice.images]
+        self.sheet = Sheet(
+            layout, names, named[0], self._captions[0], [*named, *self._captions], path=table.path, held=held
+        )
         self.sheet.read += [] if self._split is None else [self._split]
         if layout.header is not None:
             self.sheet.changes[layout.header] = dict(list(enumerate(names))[width:])
         self._end = max(number for number, row in enumerate(layout.cells) if any(row)) + 1
 
-    def fill(self, names: Mapping[str, str], said: dict[str, set[str]]) -> None:
-        """`said` gathers each image's captions that are in a row."""
+    def keep_peoples(self) -> None:
+        """Mark the rows that hold a person's present caption, with any correction."""
         for row, entry, record in zip(self.sheet.layout.rows, self._table.entries, self._table.records, strict=True):
-            name, own = names.get(entry.image, "") if entry else "", _captions_of(entry)
-            found, cells = self._catalogue.captions.get(name), self.sheet.changes[row]
-            if entry and own and (entry.author == Author.WRITTEN or not found):
-                cells[self._source] = entry.author.value
-                if entry.author == Author.WRITTEN:
-                    cells[self._confidence] = cells[self._flags] = None
-                corrections = self._catalogue.corrections.get(name, {})
-                self._correct(row, record, corrections)
-                said[name].update(corrections.get(text, text) for text in own)
-            elif found:
-                self._put(row, name, self._catalogue.rows(name)[0])
-                said[name].add(found.texts[0])
+            self.sheet.changes[row] = {}
+            if not entry:
+                continue
+            name, texts = self._images.get(entry.image, entry.image), _captions_of(entry)
+            if name not in self._catalogue.images:
+                self._leave(row, name, entry, texts)
+            elif kept := self._clean(row, name, record):
+                self._mark(row, Author.WRITTEN.value)
+                self._held[name] += kept
             else:
-                said.setdefault(name, set())
+                self._others.append((row, entry))
+
+    def fill_others(self) -> None:
+        """Each gets a caption that no row has yet, or the image's first. With neither, it is left blank."""
+        for row, entry in self._others:
+            name = self._images[entry.image]
+            rows, held = self._catalogue.rows(name), self._held[name]
+            was_removed = entry.author == Author.WRITTEN and _captions_of(entry)
+            if wanted := [one for one in rows if one["caption"] not in held] or ([] if was_removed else rows):
+                self._put(row, name, wanted[0])
+            elif entry.is_marked:
+                self._mark(row, None)
 
     def append(self, image: str, caption: Mapping[str, Any], item: Item) -> None:
         self.sheet.changes[self._end][self.sheet.images] = image
+        self._held.setdefault(item.name, [])
         if self._split is not None:
             self.sheet.changes[self._end][self._split] = item.split
         if caption:
             self._put(self._end, item.name, caption)
         self._end += 1
 
-    def _correct(self, row: int, record: Mapping[str, Any], corrections: Mapping[str, str]) -> None:
-        for column in self._captions if corrections else ():
+    def _leave(self, row: int, name: str, entry: Entry, texts: list[str]) -> None:
+        """The row's image is not in the collection, so only a rejected draft is taken out."""
+        if texts and entry.author != Author.WRITTEN and self._catalogue.record.is_rejected(name, texts[0]):
+            self.sheet.changes[row][self._captions[0]] = None
+            self._mark(row, None)
+        elif texts and entry.author == Author.WRITTEN:
+            self._mark(row, Author.WRITTEN.value)
+
+    def _clean(self, row: int, name: str, record: Mapping[str, Any]) -> list[str]:
+        """Correct the row's captions, and take out all that are not a person's present ones. Give those that stay."""
+        found, corrections = self._catalogue.captions.get(name), self._catalogue.corrections.get(name, {})
+        peoples, kept = found.texts if found and found.author == Author.WRITTEN else [], list[str]()
+        for column in self._captions:
             texts = as_captions(record.get(self.sheet.names[column]), "a cell")
-            texts = list(map(unguarded, texts)) if author_of(record) else texts
-            if corrections.keys() & texts:
-                self.sheet.changes[row][column] = _cell([new for text in texts if (new := corrections.get(text, text))])
+            texts = list(map(unguarded, texts)) if texts and author_of(record) else texts
+            corrected = (corrections.get(text, text) for text in texts)
+            now = [text for text in corrected if text in peoples or (text and not _is_caption(text))]
+            if now != texts:
+                self.sheet.changes[row][column] = _cell(now)
+            kept += filter(_is_caption, now)
+        return kept
+
+    def _mark(self, row: int, author: str | None) -> None:
+        self.sheet.changes[row].update({self._source: author, self._confidence: None, self._flags: None})
 
     def _put(self, row: int, name: str, caption: Mapping[str, Any]) -> None:
         cells = self.sheet.changes[row]
         cells[self._captions[0]] = caption["caption"]
         cells[self._source], cells[self._confidence] = caption[SOURCE], caption[CONFIDENCE]
         cells[self._flags] = self._catalogue.flags(name)
+        self._held[name].append(caption["caption"])
 
 
-def _captions_of(entry: Entry | None) -> list[str]:
-    return [text for text in entry.captions if has_words(text) and not is_boilerplate(text)] if entry else []
+def _captions_of(entry: Entry) -> list[str]:
+    return list(filter(_is_caption, entry.captions))
+
+
+def _is_caption(text: str) -> bool:
+    return has_words(text) and not is_boilerplate(text)
 
 
 def _mark_columns(table: Table, names: list[str]) -> list[int]:
@@ -169,4 +230,5 @@ def _plain_sheet(catalogue: Catalogue) -> Sheet:
     ]
     sheet = Sheet(Layout([list(records[0])], 0, []), list(records[0]), 0, 1)
     sheet.changes.update((row, dict(enumerate(record.values()))) for row, record in enumerate(records, start=1))
+    sheet.held = {name: [row["caption"] for row in catalogue.rows(name)] for name in catalogue.images}
     return sheet

@@ -1,10 +1,10 @@
 """A .txt file for each image."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
-from fewcap.data.authors import Author, Credited, may_replace
-from fewcap.data.formats.sidecars import Authorship, is_sidecar_name, read_sidecars
+from fewcap.data.authors import Author, Credited, Replaces
+from fewcap.data.formats.sidecars import Authorship, KnownLines, is_sidecar_name, read_sidecars
 from fewcap.data.outputs.places import sidecar_places
 from fewcap.storage import rewrite
 
@@ -12,26 +12,58 @@ from fewcap.storage import rewrite
 class TextSidecars:
     """A view of the folder as it is when this is made."""
 
-    def __init__(self, folder: Path, images: Mapping[str, Path]) -> None:
+    def __init__(self, folder: Path, images: Mapping[str, Path], replaces: Replaces, known: KnownLines) -> None:
         self._places, self._authorship = sidecar_places(folder, images, ".txt", is_sidecar_name), Authorship()
         present = {path for place in self._places.values() for path in place.present}
         self._lines = read_sidecars(sorted(filter(Path.is_file, present)), folder, "latin-1")  # ours are all UTF-8
+        self._replaces, self._known = replaces, known
 
-    def is_free(self, name: str, author: Author) -> bool:
-        """Whether the image's sidecars hold only what fewcap wrote, and what this author may replace."""
+    def is_free(self, name: str) -> bool:
+        """Whether the image's sidecars hold only what fewcap wrote and may replace."""
         if name not in self._places or any(path not in self._lines for path in self._places[name].present):
             return False
-        lines = ((path, line) for path in self._places[name].present for line in self._lines[path])
-        return all((old := self._authorship.author_of(*line)) and may_replace(author, old) for line in lines)
+        return all(author and self._replaces(name, line, author) for _, line, author in self._present(name))
 
-    def write(self, captions: Mapping[str, Credited]) -> list[str]:
-        """Give the names of the images whose sidecars were left as they are."""
-        free = {name: caption for name, caption in captions.items() if self.is_free(name, caption.author)}
-        lines = {self._places[name].target: (list(map(_line, c.texts)), c.author) for name, c in free.items()}
-        self._authorship.claim(lines, self._lines)
-        for path, (texts, _) in lines.items():
-            rewrite(path, "".join(f"{text}\n" for text in texts).encode())
-        return [name for name in captions if name in self._places and name not in free]
+    def author_of(self, name: str) -> Author | None:
+        """Whose caption the image's sidecars held."""
+        found = {author or Author.WRITTEN for _, _, author in self._present(name)}
+        return next((author for author in Author if author in found), None)
+
+    def write(self, captions: Mapping[str, Credited]) -> dict[str, tuple[list[str], Author]]:
+        """Give the lines that were written, by image."""
+        lines = {name: (list(map(_line, c.texts)), c.author) for name, c in captions.items() if self.is_free(name)}
+        self._authorship.claim({self._places[name].target: new for name, new in lines.items()}, self._lines)
+        for name, (texts, _) in lines.items():
+            rewrite(self._places[name].target, "".join(f"{text}\n" for text in texts).encode())
+        return lines
+
+    def remove_outdated(
+        self, captions: Mapping[str, Credited], written: Container[str], is_withdrawn: Replaces
+    ) -> None:
+        """Take fewcap's unwanted lines out of the files that `write` did not replace. A person's lines stay.
+
+        Where an image has a caption, a person may have chosen to keep the line, so it goes only if it `is_withdrawn`.
+        """
+        for name, place in self._places.items():
+            wanted = set(map(_line, captions[name].texts)) if name in captions else set()
+            goes, found = is_withdrawn if name in captions else self._replaces, self._present(name)
+            for path in set(place.present) - ({place.target} if name in written else set()):
+                ours = ((line, author) for at, line, author in found if at == path and author and line not in wanted)
+                if gone := [line for line, author in ours if goes(name, line, author)]:
+                    self._remove(path, gone)
+
+    def _remove(self, path: Path, gone: list[str]) -> None:
+        self._lines[path] = [line for line in self._lines[path] if line not in gone]
+        if self._lines[path]:
+            rewrite(path, "".join(f"{line}\n" for line in self._lines[path]).encode())
+        else:
+            path.unlink()
+
+    def _present(self, name: str) -> list[tuple[Path, str, Author | None]]:
+        """Each line of the image's sidecars, with its author if fewcap wrote it."""
+        paths = self._places[name].present if name in self._places else ()
+        lines = ((path, line) for path in paths for line in self._lines.get(path, ()))
+        return [(path, line, self._authorship.author_of(path, line) or self._known(name, line)) for path, line in lines]
 
 
 def _line(caption: str) -> str:

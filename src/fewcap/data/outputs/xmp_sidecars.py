@@ -20,8 +20,8 @@ from fewcap.storage import rewrite
 
 def write_xmp_sidecars(
     folder: Path, images: Mapping[str, Path], captions: Mapping[str, Credited], replaces: Replaces
-) -> dict[str, Author]:
-    """Write each caption, and remove fewcap's own where an image has none. Give whose caption each image has then.
+) -> Outcome:
+    """Write each caption, and remove fewcap's own where an image has none.
 
     What else a sidecar holds is kept.
     """
@@ -60,7 +60,7 @@ def write_xmp_sidecars(
                 outcome.done(name, overall, caption)
             advance(1)
     outcome.log("sidecar")
-    return outcome.authors
+    return outcome
 
 
 def _plan_for_image(

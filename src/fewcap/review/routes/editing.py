@@ -6,8 +6,8 @@ from typing import Any
 
 from flask import Blueprint, abort, request
 
+from fewcap.data.authorship.history import Change
 from fewcap.data.edits import Edit
-from fewcap.review.history import Change
 from fewcap.review.queries import Query
 from fewcap.review.replacing import Replacement, digest
 from fewcap.review.routes import body
@@ -55,7 +55,7 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
     def accept() -> dict[str, int]:
         stamps = body(Selection).stamps
         with bench.at_desk() as desk:
-            drafts = [row for row in map(desk.find, stamps) if row.source == "draft" and not row.wrong]
+            drafts = [row for row in map(desk.find, stamps) if row.source == "draft"]
             wanted = {row: (stamps[row.id], Edit(row.texts[0], accepted=True)) for row in drafts}
             return {"changed": desk.change_many("Accepted {}", wanted)}
 

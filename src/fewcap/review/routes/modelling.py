@@ -7,10 +7,11 @@ from typing import Any
 
 from flask import Blueprint, Response, abort, send_from_directory
 
+from fewcap.auditing.audit import USUAL_COUNT
 from fewcap.config import Natural
 from fewcap.review.exports import Order, export
 from fewcap.review.routes import body
-from fewcap.review.rows import WAITING, id_of, name_of
+from fewcap.review.rows import id_of, name_of
 from fewcap.review.training import Kind
 from fewcap.review.workbench import Workbench
 
@@ -67,14 +68,12 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
         if asked.run != found.run.resolve().name:
             abort(409, "there is a newer model, whose drafts need an audit of their own")
         if asked.draw:
-            found.draw(asked.draw)
+            found.draw(asked.draw, asked.max_error, bench.desk.record.is_rejected)
+        if asked.mark:
+            found.mark(name_of(asked.mark[0]), asked.mark[1])
         with bench.at_desk() as desk:
-            if asked.mark:
-                name, right = name_of(asked.mark[0]), asked.mark[1]
-                found.mark(name, right)
-                desk.mark_wrong(name, right is False)
             rows, marks = desk.rows, found.marks()
-            settled = [name for name in found.drafts if name not in rows or rows[name].source not in WAITING]
+            settled = [name for name in found.drafts if name not in rows or rows[name].source != "draft"]
             sample = [
                 {
                     "id": id_of(name),
@@ -86,13 +85,15 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
                 for name in found.sample()
             ]
         finding = found.finding(asked.max_error, settled)
-        return {"sample": sample, "finding": str(finding), "more": finding.more, "drafts": finding.drafts}
+        more = finding.more if finding.waiting or not sample else min(len(found.later()), USUAL_COUNT) or finding.more
+        return {"sample": sample, "finding": str(finding), "more": more, "drafts": len(found.drafts)}
 
     @routes.post("/export")
     def write() -> dict[str, Any]:
         with exporting:
-            work = Path(bench.downloads.name)
-            return export(body(Order), bench.source, bench.run, bench.drafts, bench.backbone, work)
+            result, catalogue = export(body(Order), bench.source, bench.run, bench.backbone, Path(bench.downloads.name))
+            bench.agree_with(catalogue)
+            return result
 
     @routes.get("/downloads/<path:name>")
     def download(name: str) -> Response:
