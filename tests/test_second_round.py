@@ -35,7 +35,7 @@ from fewcap.data.drafts import Draft
 from fewcap.data.formats.columns import USUAL
 from fewcap.data.source import Source
 from fewcap.review.rows import id_of
-from fewcap.training.captions import hand_out
+from fewcap.training.captions import hand_out, source_of
 
 PICKS = st.integers(0, 11)
 TABLES = ".csv", ".xlsx"
@@ -226,10 +226,12 @@ class SecondRound(RuleBasedStateMachine):
     @rule(pick=PICKS)
     def retype_in_a_sidecar(self, pick):
         file = (self.images / (name := self.names[pick % len(self.names)])).with_suffix(".txt")
+        if name == self.names[0] and source_of(self.runs[-1]).captions:
+            return  # fewcap did not write this one, so a command that is given a table does not read it
         if file.exists() and self.words.get(name) in (None, file.read_text().strip()):
             file.write_text(f"{self.new_words(name)}\n")
             self.typed_in_sidecars |= {self.words[name]}
-            if name == self.names[0]:  # fewcap did not write this one, so a command given a table does not read it
+            if name == self.names[0]:
                 self.tables = []
             self.close_page()
 

@@ -31,7 +31,9 @@ class Changes:
         self.unknown: list[str] = []  # images whose rows are marked as a model's, with a text that is not on record
         self._facts: dict[tuple[str, Path], dict[str, Any]] = defaultdict(dict)  # by kind and place
         self._twice: list[str] = []
-        self._corrected = 0  # captions of the user's own files that an export holds in other words
+        self._described = self._corrected = (
+            0  # the images with people's captions in an export, and with other words now
+        )
         self._places: dict[Path, None] = {}  # those that changed an edit
 
     def read_audits(self) -> None:
@@ -81,7 +83,7 @@ class Changes:
 
     def keep(self) -> None:
         """Where edits cannot be saved, the same changes are found again next time. Rejections are kept even there."""
-        if self._corrected > max(FEW, len(self.record.written) / 2):
+        if self._corrected > max(FEW, self._described / 2):
             return  # it is another set of captions, such as a translation, and must not take the place of the first
         record, edits = self.record, {n for n in {*self._saved, *self.edits} if self._saved.get(n) != self.edits.get(n)}
         if edits and record.is_writable:
@@ -143,6 +145,7 @@ class Changes:
             # It is a renamed or downloaded export, so only a text that was never exported is new.
             is_changed = not _lines(record.written.get(name, ())) >= _lines(texts)
             before = record.latest.get(name, []) if is_changed or is_emptied else texts
+        self._described += bool(before)
         if before is not None and _lines(texts) != _lines(before) and (texts or is_emptied):
             if edit and _lines(texts) - _lines(before) and self._is_after_the_edit(place, name, typed):
                 before, may_remove = self._as_the_page_showed(name, edit, before, texts), False
