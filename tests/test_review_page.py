@@ -22,13 +22,14 @@ from werkzeug.serving import make_server
 import fewcap
 from fewcap.auditing.audit import Audit
 from fewcap.data.collection import load_collection
+from fewcap.data.draft_files import write_drafts
 from fewcap.data.drafts import Draft
 from fewcap.data.edits import NAME, Edit, read_edits, save_edit
 from fewcap.data.formats.columns import Columns
 from fewcap.review.app import make_app
+from fewcap.review.replacing import Replacement
 from fewcap.review.rows import id_of
 from fewcap.review.runs import Runs
-from fewcap.training.captions import write_drafts
 
 HOSTILE = '</textarea><img src=x onerror="window.ran=1"><script>window.ran=1</script> {{ 7 * 7 }} & dog'
 ODD_NAME = "<img src=x onerror=ran=1> #é%.jpg"
@@ -58,6 +59,7 @@ def tab(browser):
     page.on("pageerror", lambda error: errors.append(error))
     page.on("dialog", lambda dialog: dialog.accept())
     yield page
+    page.unroute_all(behavior="ignoreErrors")
     assert page.evaluate("window.ran") is None and not errors
     for opened in browser.pages:
         opened.close()
@@ -126,6 +128,18 @@ def says(tab, text, where="#status"):
     expect(tab.locator(where)).to_contain_text(text)
 
 
+def poll(tab):
+    """Ask for the state now, as the page does every two seconds."""
+    tab.evaluate("import(new URL('page/state.js', location)).then((state) => state.refresh())")
+
+
+def amend(tab, path):
+    """Give a dictionary whose entries are laid over the server's answers at this path."""
+    changes = {}
+    tab.route(f"**/{path}", lambda route: route.fulfill(json=route.fetch().json() | changes))
+    return changes
+
+
 def test_drafts_are_accepted_and_edited_from_the_keyboard_and_hostile_text_stays_text(tab, serve, job):
     tab.goto(serve(job.run).address)
     at(tab, "a.jpg")
@@ -182,6 +196,171 @@ def test_arrows_a_reload_and_an_input_method_lose_no_typed_text(tab, serve, job)
     tab.keyboard.press("Enter")
     at(tab, ODD_NAME)
     assert job.edits() == {"a.jpg": Edit("Short.")}
+
+
+def test_text_that_was_taken_back_does_not_return(tab, serve, job):
+    def type_and_delete():
+        tab.keyboard.type("x")
+        tab.keyboard.press("Backspace")
+
+    def cancel_a_composition():
+        browser = tab.context.new_cdp_session(tab)
+        for text in ("に", ""):
+            browser.send("Input.imeSetComposition", {"text": text, "selectionStart": 0, "selectionEnd": 0})
+
+    def delete_after_a_reload():
+        tab.keyboard.type("x")
+        tab.reload()
+        at(tab, "a.jpg")
+        tab.keyboard.press("Backspace")
+
+    tab.goto(serve(job.run).address)
+    at(tab, "a.jpg")
+    for take_back in (type_and_delete, cancel_a_composition, delete_after_a_reload):
+        take_back()
+        for key, name in (("PageDown", ODD_NAME), ("PageUp", "a.jpg")):
+            tab.keyboard.press(key)
+            at(tab, name)
+        assert tab.input_value("#caption") == "A dog running in snow."
+
+
+def test_typing_goes_on_at_the_caret_after_a_dialog_or_a_click(tab, serve, job):
+    tab.goto(serve(job.run).address)
+    at(tab, "a.jpg")
+    tab.fill("#caption", "A.")
+    tab.keyboard.press("ArrowLeft")
+    for place in ("#image", "#open-zoom", "#open-explain", "#count"):
+        tab.click(place)
+        tab.keyboard.press("Escape")
+        assert tab.evaluate("document.activeElement.id") == "caption"
+        tab.keyboard.type(" b")
+    tab.dblclick("#name")
+    tab.keyboard.type("c\n")
+    at(tab, ODD_NAME)
+    assert job.edits() == {"a.jpg": Edit("A b b b bc.")}
+
+
+def test_undo_takes_back_only_what_was_meant_and_says_what_it_did(tab, serve, job):
+    tab.goto(f"{serve(job.run).address}#caption/{id_of('c.jpg')}")
+    at(tab, "c.jpg")
+    tab.keyboard.type(" Moo.\n")
+    at(tab, "a.jpg")
+    tab.keyboard.press("ArrowDown")
+    for _ in range(2):
+        tab.keyboard.press("Control+z")
+        assert tab.input_value("#caption") == "A dog running in snow."
+    tab.fill("#caption", "Mine.")
+    for replace in (tab.locator("#discard"), tab.get_by_role("button", name="A pup.")):
+        replace.click()
+        tab.keyboard.press("Control+z")
+        assert tab.input_value("#caption") == "Mine."
+    tab.keyboard.press("Enter")
+    at(tab, ODD_NAME)
+    assert set(job.edits()) == {"a.jpg", "c.jpg"}
+
+    tab.locator("#undo").hover()
+    for count in (1, 2):  # a double click, with time between for the first to take effect
+        tab.mouse.down(click_count=count)
+        tab.mouse.up(click_count=count)
+        at(tab, "a.jpg")
+    poll(tab)
+    assert set(job.edits()) == {"c.jpg"}
+    save_edit(job.images / NAME, "c.jpg", Edit("Changed elsewhere."))
+    go(tab, "History")
+    tab.get_by_role("button", name="Undo: Wrote c.jpg").click()
+    says(tab, "Nothing was undone. Left 1 image")
+    expect(tab.locator("#changes").get_by_text("Undone", exact=True)).to_have_count(1)
+
+
+def test_replace_deletes_only_on_request_keeps_unticked_rows_and_takes_enter(tab, serve, job):
+    tab.goto(serve(job.run).address + "#images?search=snow")
+    listed(tab, "a.jpg", "c.jpg", "mine.jpg")
+    tab.click("#open-replace")
+    tab.locator("#preview input").first.uncheck()
+    expect(tab.locator("#replace-now")).to_be_disabled()
+    tab.get_by_label("Replace with").press("Enter")
+    tab.get_by_label("Delete the matches").check()
+    expect(tab.locator("#replace-now")).to_have_text("Delete in 2")
+    tab.get_by_label("Delete the matches").uncheck()
+    tab.get_by_label("Replace with").fill("snow")
+    says(tab, "0 of 3 listed images", "#replace-summary")
+    tab.keyboard.type("drifts\n")
+    says(tab, "Changed 2 captions")
+    assert set(job.edits()) == {"c.jpg", "mine.jpg"} and job.edits()["c.jpg"].caption == "Snowdrifts on a cow."
+
+
+@pytest.mark.parametrize(
+    ("find", "text", "found"),
+    [
+        ("Masse", "Maße, MASSE", ["MASSE"]),
+        ("maße", "Masse, MAẞE", ["MAẞE"]),
+        ("cafe", "cafe\u0301, café, Cafe", ["Cafe"]),
+        ("café", "cafe\u0301, Café, cafe", ["cafe\u0301", "Café"]),
+    ],
+)
+@pytest.mark.parametrize("whole_words", [True, False])
+def test_replace_ignores_case_but_tells_letters_apart(find, text, found, whole_words):
+    assert Replacement(find, "x", whole_words=whole_words).pieces(text)[1::2] == found
+
+
+def test_a_reload_keeps_the_search_and_its_list_and_the_caption_tab_goes_on_from_an_end(tab, serve, job):
+    tab.goto(serve(job.run).address + "#images")
+    tab.fill("[name=search]", "on a cow")
+    tab.get_by_label("Source").select_option("draft")
+    tab.reload()
+    listed(tab, "c.jpg")
+    tab.click("#grid a")
+    at(tab, "c.jpg")
+    tab.reload()
+    for names in (["c.jpg"], ["a.jpg", ODD_NAME, "c.jpg"]):
+        for name in names:
+            at(tab, name)
+            tab.keyboard.press("PageDown")
+        says(tab, "the last of these" if len(names) == 1 else "the last image", "#end")
+        go(tab, "Caption")
+        at(tab, "a.jpg")
+    go(tab, "Images")
+    listed(tab, "c.jpg")
+    assert tab.input_value("[name=source]") == "draft"
+
+
+def test_notices_are_shown_until_dismissed_and_a_short_window_leaves_room_for_the_photo(tab, serve, job):
+    state = amend(tab, "state")
+    state["notices"] = ["Captioning 12 new images"]
+    tab.goto(serve(job.run).address)
+    at(tab, "a.jpg")
+    for width, least in {375: 110, 667: 190, 1280: 190}.items():
+        tab.set_viewport_size({"width": width, "height": 330})
+        assert tab.locator("#image").bounding_box()["height"] > least
+        for part in ("#caption", "#save", "#notices"):
+            expect(tab.locator(part)).to_be_in_viewport(ratio=0.99)
+    tab.get_by_role("button", name="Dismiss: Captioning").click()
+    state["notices"].append(HOSTILE)
+    poll(tab)
+    expect(tab.locator("#notices span")).to_have_text([HOSTILE])
+    assert tab.evaluate("document.activeElement.id") == "caption"
+
+
+def test_a_rejected_draft_leaves_the_field_and_a_new_one_joins_the_choices(tab, serve, job):
+    state, card = amend(tab, "state"), amend(tab, f"cards/{id_of('a.jpg')}")
+    tab.goto(serve(job.run).address)
+    at(tab, "a.jpg")
+    tab.fill("#caption", "Mine.")
+    tab.keyboard.press("ArrowDown")
+    card |= {"source": "none", "texts": [], "flags": ["wrong"], "drafts": ["A pup."]}
+    card["rejected"], state["version"] = "A dog running in snow.", 100
+    for arrive in (lambda: poll(tab), tab.reload):
+        arrive()
+        says(tab, "Rejected in the audit: A dog running in snow.", "#doubts")
+        at(tab, "a.jpg", ready=True)
+        assert tab.input_value("#caption") == ""
+        tab.keyboard.press("Enter")
+        says(tab, "Write a caption")
+    card |= {"source": "draft", "texts": ["A wolf."], "flags": [], "drafts": ["A wolf."], "rejected": None}
+    state["version"] = 101
+    poll(tab)
+    expect(tab.locator("#drafts button")).to_have_text(["Mine.You typed", "A wolf."])
+    assert tab.input_value("#caption") == "" and not job.edits()
 
 
 def test_a_second_enter_or_click_does_not_accept_the_next_draft(tab, serve, job):
@@ -245,6 +424,11 @@ def test_errors_name_their_cause_and_clear_and_a_killed_server_loses_nothing(tab
     tab.fill("#caption", "Typed with care.")
     tab.keyboard.press("Enter")
     says(tab, "Not saved: fewcap review has stopped", "#error")
+    says(tab, f"only if the address still begins with http://{urlsplit(address).netloc}/", "#error")
+    tab.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    tab.get_by_role("button", name="Copy unsaved text").click()
+    says(tab, "Copied")
+    assert tab.evaluate("navigator.clipboard.readText()").splitlines() == [ODD_NAME, "Typed with care."]
     _, again = command(job.run, urlsplit(address).port)
     says(tab, "Open the new address", "#error")
     tab.goto(again)
@@ -331,7 +515,7 @@ def test_the_audit_is_marked_and_each_format_is_exported(tab, serve, job, tmp_pa
     for number in (1, 2, 3):
         says(tab, f"{number} of 3", "#audit-place")
         tab.click("#wrong" if tab.inner_text("#audit-name") == "c.jpg" else "#right")
-    says(tab, "by these 3 marks", "#finding")
+    says(tab, "3 marks", "#finding")
     assert Audit(job.run).marks() == {"a.jpg": True, ODD_NAME: True, "c.jpg": False}
     name = tab.text_content("#audit-name")
     tab.click("#undo")

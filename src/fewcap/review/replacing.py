@@ -1,6 +1,7 @@
 """Find and replace, over many captions."""
 
 import hashlib
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,9 +34,12 @@ class Replacement:
 
     @cached_property
     def _pattern(self) -> regex.Pattern:
-        core = f"({regex.escape(self.find)})"
+        """An accent may be part of its letter or follow it, and either way the letter is not the bare one."""
+        forms = dict.fromkeys([self.find, *(unicodedata.normalize(form, self.find) for form in ("NFC", "NFD"))])
+        core = rf"({'|'.join(map(regex.escape, forms))})(?!\P{{ccc=0}})"  # no accent follows
         edge = f"(?:(?<!{LETTER})|(?!{LETTER}))" * self.whole_words
-        return regex.compile(edge + core + edge, regex.V1 | (0 if self.match_case else regex.IGNORECASE))
+        case = "" if self.match_case else "(?i-f)"  # full case folding would take "Maße" for "Masse"
+        return regex.compile(case + edge + core + edge, regex.V1)
 
     def _replaced(self, text: str) -> str:
         new = self._pattern.sub(lambda found: self._in_case_of(found[0]), text)

@@ -1,5 +1,7 @@
 // Requests to the server. Each failure's message names its cause.
-const KEPT = "What you have typed is kept in this browser.";
+
+// The page can save nothing more, until it is opened at a new address.
+const cutOff = (message) => Object.assign(new Error(message), { unreachable: true });
 
 export async function ask(method, path, body) {
   let response, text;
@@ -7,12 +9,11 @@ export async function ask(method, path, body) {
     response = await fetch(path, { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
     text = await response.text();
   } catch {
-    const message = `fewcap review has stopped. Start it again, and open the address that it prints. ${KEPT}`;
-    throw Object.assign(new Error(message), { unreachable: true });
+    throw cutOff("fewcap review has stopped. Start it again, and open the address that it prints.");
   }
   if (response.headers.get("Content-Type") !== "application/json") {
-    const restarted = `fewcap review was started again. Open the new address that it printed. ${KEPT}`;
-    throw new Error(response.status === 403 ? restarted : `The server answered ${response.status} ${response.statusText}.`);
+    if (response.status === 403) throw cutOff("fewcap review was started again. Open the new address that it printed.");
+    throw new Error(`The server answered ${response.status} ${response.statusText}.`);
   }
   const answer = JSON.parse(text);
   if (!response.ok) throw Object.assign(new Error(answer.error), answer);

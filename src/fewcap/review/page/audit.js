@@ -9,14 +9,18 @@ const step = oneAtATime((busy) => ($("audit-screen").ariaBusy = String(busy)));
 const glance = new Glance($("right"), $("wrong"));
 let run = null; // the name of the one whose drafts these are
 let sample = [];
+let drafted = ""; // the drafts as they were last shown
 let place = 0; // in the sample; its length at the result
 
 export const maxError = () => +$("max-error").value;
 const unmarked = (from = 0) => [sample.findIndex(({ mark }, at) => at >= from && mark === null), sample.length].find((at) => at >= 0);
 
-async function send(change = {}) {
-  const answer = await ask("POST", "audit", { run, max_error: maxError(), ...change });
-  sample = answer.sample;
+const request = (change) => ask("POST", "audit", { run, max_error: maxError(), ...change });
+const draftsOf = (answer) => JSON.stringify([answer.drafts, answer.sample.map(({ id, caption }) => [id, caption])]);
+
+async function send(change) {
+  const answer = await request(change);
+  [sample, drafted] = [answer.sample, draftsOf(answer)];
   fill("finding", sample.length ? answer.finding : `No sample has been drawn from the ${counted(answer.drafts, "draft")} yet. With no wrong mark, about 50 marks show 10%.`);
   $("draw").textContent = sample.length ? "Draw more" : "Draw a sample";
   $("draw").disabled = sample.length >= answer.drafts;
@@ -71,7 +75,13 @@ export const undoMark = () =>
 
 const back = () => place > 0 && show(place - 1);
 
-watch(() => $("audit-screen").hidden || run === state.run?.name || enter());
+// A run's drafts can change too. The check is not a step, since a key that is pressed during a step is dropped.
+watch(async (before) => {
+  if ($("audit-screen").hidden) return;
+  if (run !== state.run?.name) return enter();
+  const answer = run && before.version !== state.version && (await request().catch(() => null));
+  if (answer && draftsOf(answer) !== drafted) enter();
+});
 
 document.addEventListener("keydown", (event) => {
   if ($("audit-screen").hidden || inDialog() || !isPlain(event) || event.repeat || event.target.matches("input, select")) return;
@@ -80,8 +90,8 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   step(action);
 });
-$("right").onclick = (event) => event.detail > 1 || step(() => mark(true), "Not marked: ");
-$("wrong").onclick = (event) => event.detail > 1 || step(() => mark(false), "Not marked: ");
+$("right").onclick = () => step(() => mark(true), "Not marked: ");
+$("wrong").onclick = () => step(() => mark(false), "Not marked: ");
 $("unmark").onclick = () => step(() => mark(null));
 $("audit-back").onclick = () => step(back);
 $("audit-result").onclick = () => step(() => show(sample.length));

@@ -5,6 +5,7 @@ import { resolve } from "./conflict.js";
 import { $, counted, fill, Glance, inDialog, isolated, isPlain, make, sentence } from "./dom.js";
 import { explain } from "./explain.js";
 import { oneAtATime, refresh, say, state, watch } from "./state.js";
+import { setTabValue, tabValue } from "./storage.js";
 import { unsavedIds } from "./unsaved.js";
 import * as writing from "./writing.js";
 import { zoom } from "./zoom.js";
@@ -18,6 +19,7 @@ let place; // in the trail; its length at the end
 let card = null;
 let isStale = false; // whether the drafts have changed since the queue was begun
 
+const isOpen = () => !!card && !$("caption-screen").hidden && !inDialog();
 const isWaiting = ({ source }) => source === "none" || source === "draft";
 const step = oneAtATime((busy) => {
   $("caption-screen").ariaBusy = String(busy);
@@ -30,7 +32,8 @@ export function browse(ids, following) {
 
 export const enter = (id) =>
   step.later(async () => {
-    if (!trail || (id ? !trail.includes(id) : query !== QUEUE || isStale)) {
+    if (!trail && id) browse(...(tabValue("list") ?? [null]));
+    if (!trail || (id ? !trail.includes(id) : query !== QUEUE || isStale || !card)) {
       browse((await ask("GET", "recent")).filter((other) => other !== id), QUEUE);
       [place, isStale] = [trail.length, false];
       skipped.clear();
@@ -50,6 +53,7 @@ async function show(next) {
   const image = make("img", { id: "image", alt: `The image ${coming?.name}`, onclick: () => zoom(card) });
   const fault = coming && (await load(image, coming.id, "large"));
   [card, place] = [coming, Math.min(next, trail.length)];
+  setTabValue("list", query === QUEUE ? null : [trail, query]);
   if (/^(#caption|$)/.test(location.hash)) history.replaceState(null, "", card ? `#caption/${card.id}` : "#caption");
   $("card").hidden = $("save").disabled = $("skip").disabled = !card;
   $("end").hidden = !!card;
@@ -72,12 +76,13 @@ function describe() {
   fill("facts", badges(card));
   fill("context", knownFields(card.context));
   fill("doubts",
+    card.rejected && make("span", {}, "Rejected in the audit: ", make("del", {}, isolated(card.rejected))),
     note("unsure", "Nothing supports: ", isolated(card.unsure.join(", "))),
     note("copied", "Word for word the caption of ", isolated(card.copied_from)),
     note("unfamiliar", "This image is unlike the rest of the collection."),
     card.earlier && card.source === "draft" && make("span", {}, "Before the last training: ", isolated(card.earlier)));
   fill("note", `${query === QUEUE ? state.note : `Image ${place + 1} of those that you listed`}.`);
-  fill("removing", card.saved && `Save it empty to ${card.own.length ? "go back to your file's caption" : "remove it"}.`);
+  fill("removing", card.saved && !isWaiting(card) && `Save it empty to ${card.own.length ? "go back to your file's caption" : "remove it"}.`);
   $("like").href = `#images?like=${card.id}`;
   $("open-explain").hidden = !state.run;
 }
@@ -119,7 +124,7 @@ async function save() {
   const { texts, basis, stamp } = writing.work ?? {};
   if (!card || !glance.over) return;
   const isEmpty = !texts.some((text) => text.trim());
-  if (isEmpty && !card.saved) return say(card.own.length ? "A caption from your file can be corrected here, but not removed." : "Write a caption, or skip this image.");
+  if (isEmpty && (!card.saved || isWaiting(card))) return say(card.own.length ? "A caption from your file can be corrected here, but not removed." : "Write a caption, or skip this image.");
   const saved = await put(texts, basis, stamp);
   if (!saved) return;
   writing.finish(saved);
@@ -142,11 +147,37 @@ async function move(by) {
 
 // After an undo, which may have put back this image or the one before.
 export const reconsider = (id) => step.later(() => show(trail.includes(id) ? trail.lastIndexOf(id) : place));
-export const isTyping = () => !!card && writing.work.typed;
+export const undoInField = (event) => isOpen() && writing.undo(event);
+
+// An image that waits may get its first draft, or have its draft rejected. What others saved for it shows as a conflict instead.
+async function renew(shown) {
+  const now = await ask("GET", `cards/${shown.id}`).catch(() => shown);
+  const isIdle = card === shown && $("caption-screen").ariaBusy === "false";
+  if (!isIdle || ![card, now].every(isWaiting) || ![card.source, now.source].includes("none") || JSON.stringify(now) === JSON.stringify(card)) return;
+  Object.assign(card, { rejected: null }, now);
+  writing.renew();
+  describe();
+}
 
 watch((before) => {
   isStale ||= !!before.collection && before.run?.name !== state.run?.name;
   if (card && query === QUEUE) fill("note", `${state.note}.`);
+  if ($("caption-screen").hidden || $("caption-screen").ariaBusy !== "false" || before.version === state.version) return;
+  if (card) renew(card);
+  else if (query === QUEUE && state.total > before.total) reconsider();
+});
+
+// The field takes the focus back before a click does its work, so a dialog that the click opens returns it there too.
+// A tap is left alone, since the focus would raise a phone's keyboard.
+document.addEventListener("click", ({ target, pointerType }) => {
+  const isSelecting = !getSelection().isCollapsed && !target.closest("button, img");
+  if (isOpen() && pointerType !== "touch" && !isSelecting && !target.closest("a, textarea")) writing.resume({ preventScroll: true });
+}, true);
+
+// Typing and pasting reach the field from wherever the focus is. Space still presses a button.
+document.addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey }) => {
+  const isTyping = (ctrlKey && !altKey) || metaKey ? key === "v" : /^(.|Backspace|Delete|Dead|Process)$/u.test(key);
+  if (isOpen() && isTyping && !target.matches(key === " " ? "textarea, button" : "textarea")) writing.resume();
 });
 
 document.addEventListener("keydown", (event) => {
@@ -164,11 +195,11 @@ document.addEventListener("keydown", (event) => {
     glance.end();
   }
 });
-$("save").onclick = (event) => event.detail > 1 || step(save);
+$("save").onclick = () => step(save);
 $("fields").addEventListener("input", () => glance.end());
 $("drafts").addEventListener("click", () => glance.end());
 $("back").onclick = () => step(() => move(-1));
 $("skip").onclick = () => step(() => move(1));
-$("discard").onclick = () => (writing.discard(), writing.focus());
+$("discard").onclick = writing.discard;
 $("open-zoom").onclick = () => zoom(card);
 $("open-explain").onclick = () => explain(card.id, writing.work.texts.find((text) => text.trim()) ?? "");

@@ -3,7 +3,7 @@ import { $ } from "./dom.js";
 
 // Resolves to "theirs", "mine" or "both", or to "" if the person closes it.
 export function resolve(theirs, mine, isDraft) {
-  $("theirs").textContent = theirs.texts.filter(Boolean).join("\n\n");
+  $("theirs").textContent = theirs.texts.filter(Boolean).join("\n\n") || "(no caption)";
   $("mine").textContent = mine.filter(Boolean).join("\n\n") || "(no caption)";
   // A model's words must not pass for a person's, and a draft stays among the choices anyway.
   $("both").hidden = isDraft || theirs.source === "accepted" || !mine.some((text) => text.trim());

@@ -5,6 +5,7 @@ import { browse } from "./caption.js";
 import { $, counted, fill, isolated, isPlain, make, pause } from "./dom.js";
 import { openReplace } from "./replace.js";
 import { attempt, oneAtATime, refresh, say, state, watch } from "./state.js";
+import { setTabValue, tabValue } from "./storage.js";
 import { unsavedIds } from "./unsaved.js";
 
 const PAGE = 60;
@@ -26,11 +27,12 @@ function query() {
 
 export function enter(_, wanted) {
   return attempt(async () => {
+    if (!latest && ![...wanted].length) wanted = new URLSearchParams(tabValue("filters") ?? []); // as they were before a reload
     if ([...wanted].length) {
       form.reset();
       for (const [name, value] of wanted) if (form.elements[name]) form.elements[name].value = value;
-      like = wanted.has("like") ? await ask("GET", `cards/${wanted.get("like")}`) : null;
-      if (like) form.elements.sort.value = "";
+      like = wanted.get("like") ? await ask("GET", `cards/${wanted.get("like")}`).catch(() => null) : null;
+      form.elements.sort.value = like ? "" : form.elements.sort.value || "name";
       history.replaceState(null, "", "#images");
       return restart();
     }
@@ -42,6 +44,7 @@ export function enter(_, wanted) {
 }
 
 function restart() {
+  setTabValue("filters", [...new FormData(form), ["like", like?.id ?? ""]]);
   selected.clear();
   opened = null;
   $("scroller").scrollTop = 0;
@@ -84,6 +87,7 @@ function tile(card, unsaved) {
     make("a", { href: `#caption/${card.id}`, onclick: open },
       make("img", { loading: "lazy", alt: "", src: picture(card.id, "small") }),
       text && make("span", { className: "text", dir: "auto", title: text }, marked(text, card.flags.includes("unsure") ? card.unsure : [])),
+      card.rejected && !text && make("span", { className: "text quiet" }, "Rejected: ", make("del", {}, isolated(card.rejected))),
       earlier && make("span", { className: "text quiet" }, "Was: ", isolated(earlier)),
       make("span", { className: "badges" }, badges(card, unsaved), others.length > 0 && make("span", {}, `${others.length} more`)),
       make("span", { className: "name", title: card.name }, isolated(card.name))),

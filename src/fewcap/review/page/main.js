@@ -5,6 +5,7 @@ import { $, fill, pause } from "./dom.js";
 import * as exporting from "./export.js";
 import * as changes from "./history.js";
 import * as images from "./images.js";
+import { showNotices } from "./notices.js";
 import { refresh, say, state, watch } from "./state.js";
 import * as train from "./train.js";
 
@@ -25,13 +26,25 @@ function route(address) {
 watch(() => {
   fill("title", state.title);
   fill("count", `${(state.total - waiting()).toLocaleString("en")} of ${state.total.toLocaleString("en")} done`);
+  showNotices();
 });
+
+// A double click or a held Enter presses a button once, unless it is one that people press many times over.
+const isOnce = ({ target }) => target.closest("button:not(.repeats)");
+window.addEventListener("click", (event) => {
+  if (event.detail < 2 || !isOnce(event)) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, true);
+window.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && isOnce(event) && event.preventDefault());
 
 while ((await refresh(), !state.collection)) await pause(2000);
 window.onhashchange = (event) => {
   say();
   route(event.newURL);
 };
+// The browser reports no change when a link leads to the address that it has already.
+for (const link of document.querySelectorAll("nav a")) link.addEventListener("click", () => link.hash === location.hash && route(link.href));
 route(location.href);
 while (true) {
   await pause(state.training?.status === "running" ? 700 : 2000);

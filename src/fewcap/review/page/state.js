@@ -1,4 +1,4 @@
-// What the server says of the whole collection, and the page's notices.
+// What the server says of the whole collection, and the page's messages.
 import { ask } from "./api.js";
 import { $, fill, sentence } from "./dom.js";
 
@@ -11,7 +11,8 @@ let outage = null; // the message of a failure that lasts until the server answe
 export const watch = (listener) => listeners.push(listener);
 export const say = (...parts) => fill("status", ...parts);
 
-export function complain(message) {
+export function complain(message, unreachable = false) {
+  $("error").classList.toggle("unreachable", unreachable);
   $("error").hidden = !message;
   $("error-text").textContent = message && sentence(message);
 }
@@ -22,7 +23,7 @@ export async function refresh() {
   try {
     now = await ask("GET", "state");
   } catch (error) {
-    if (error.message !== outage && !$("error-text").textContent.includes(error.message)) complain(error.message);
+    if (error.message !== outage && !$("error-text").textContent.includes(error.message)) complain(error.message, error.unreachable);
     outage = error.message;
     return;
   }
@@ -41,7 +42,7 @@ export async function attempt(work, prefix = "") {
     await work();
     if (!outage) complain("");
   } catch (error) {
-    complain(prefix + error.message);
+    complain(prefix + error.message, error.unreachable);
   }
 }
 

@@ -17,7 +17,7 @@ function showOffer({ counts, run }, running) {
   const described = written + (counts.accepted ?? 0);
   const isEnough = described >= FEWEST && written >= FEWEST - 1;
   fill("learns", `You have described ${counted(written, "image")} and accepted ${counted(counts.accepted ?? 0, "draft")}. `,
-    isEnough ? `A model learns from them, and drafts captions for the other ${(state.total - described).toLocaleString("en")}.` : `Training needs at least ${FEWEST} images that you described.`,
+    isEnough ? `A model learns from them, and drafts captions for ${counted(state.total - described, "other image")}.` : `Training needs at least ${FEWEST} images that you described.`,
     described < ADVISED && ` Describe about ${ADVISED} for drafts that are worth correcting.`);
   $("same").hidden = !run || run.captioner === "guided";
   fill("same-text", `With the captioner ${run?.captioner}.`);
@@ -36,7 +36,7 @@ function showProgress({ step: part, part: whole, elapsed }) {
 function showResult({ name, drafts, changed, described, score, scored, held_out, before, report }) {
   fill("result-title", "The drafts are from ", isolated(name));
   fill("result-text", described ? `It learned from ${counted(described, "image")}, and wrote` : "It wrote", ` ${counted(drafts, "draft")}. `,
-    before && [`${changed.toLocaleString("en")} of them differ from those of `, isolated(before.name), "."]);
+    before && [`${counted(changed, "draft")} changed since `, isolated(before.name), "."]);
   if (scored) fill("result-score", "To save time it was not scored. ", isolated(scored), ` scored ${score.toFixed(1)} (CIDEr-D) on ${counted(held_out, "held-out image")}.`);
   else fill("result-score", score !== null && `Its score (CIDEr-D) on ${counted(held_out, "held-out image")} is ${score.toFixed(1)}. `,
     before?.score && `The last was ${before.score.toFixed(1)}, but each run holds out other images, so the score can fall as the drafts improve.`);
