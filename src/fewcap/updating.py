@@ -97,7 +97,9 @@ class RunCollection:
     def audited(self, max_error: float) -> Catalogue:
         """With only the drafts that the audit allows, or marks right."""
         if not (finding := self.finding(max_error)).marked:
-            raise FewcapError(f"{self.run}: has no marked sample; `fewcap audit` draws one. {finding}")
+            raise FewcapError(
+                f"{self.run}: needs a marked sample, which `fewcap audit` or the review page draws. {finding}"
+            )
         self.update()
         warn_of(self.catalogue.listed.problems)
         finding, right = self.finding(max_error), [name for name, right in Audit(self.run).marks().items() if right]

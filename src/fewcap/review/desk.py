@@ -1,7 +1,7 @@
 """A collection's rows, kept in step with its edits file, and the changes that a person makes to them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from fewcap.data.authorship.changes import Changes
 from fewcap.data.authorship.history import Change
@@ -95,13 +95,21 @@ class Desk:
             self.refresh(surely=True)
             if not (change := self.history.changes().get(id)):
                 raise FewcapError("that change is not in the history")
-            named = ((self.file.name_of(written) or "", old, new) for written, old, new in change.edits())
-            edits = {name: old for name, old, new in named if name in self.rows and self.rows[name].edit == new}
+            edits = dict(self._undoable(change))
             verb, _, rest = change.label.partition(": ")
             label = {"Undid": f"Redid: {rest}", "Redid": f"Undid: {rest}"}.get(verb, f"Undid: {change.label}")
-            edits = {name: edit for name, edit in edits.items() if edit != self.rows[name].edit}
             self._apply(label, edits, undoes=id)
             return change, [self.rows[name] for name in edits], len(change.images) - len(edits)
+
+    def last_change(self) -> Change | None:
+        """What Undo takes back: the latest change that is still in force for some image."""
+        standing = (change for change, stands in self.history.standing() if stands and not change.undoes)
+        return next((change for change in standing if next(self._undoable(change), None)), None)
+
+    def _undoable(self, change: Change) -> Iterator[tuple[str, Edit | None]]:
+        """The images that are as the change left them, each with its edit from before."""
+        named = ((self.file.name_of(written) or "", old, new) for written, old, new in change.edits())
+        return ((name, old) for name, old, new in named if name in self.rows and self.rows[name].edit == new != old)
 
     def _apply(self, label: str, edits: Mapping[str, Edit | None], undoes: str | None = None) -> None:
         edits = {name: edit for name, edit in edits.items() if edit != self.rows[name].edit}

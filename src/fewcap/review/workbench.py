@@ -103,7 +103,7 @@ class Workbench:
 
     def state(self) -> dict[str, Any]:
         with self.at_desk() as desk:
-            last = desk.history.last()
+            last = desk.last_change()
             return {
                 "collection": hashlib.sha256(os.fsencode(self.source.folder.resolve())).hexdigest()[:16],
                 "title": self.source.folder.resolve().name,

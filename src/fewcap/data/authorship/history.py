@@ -49,10 +49,6 @@ class History:
             if change.id not in undone:
                 undone.add(change.undoes)
 
-    def last(self) -> Change | None:
-        """What Undo takes back."""
-        return next((change for change, stands in self.standing() if stands and not change.undoes), None)
-
     def recording(
         self, label: str, images: Mapping[str, tuple[Edit | None, Edit | None]], undoes: str | None
     ) -> AbstractContextManager[None]:

@@ -83,8 +83,9 @@ class Record:
         return draft.unless(lambda text: self.is_rejected(name, text)) if self.rejections.get(name) else draft
 
     def sidecar_author(self, name: str, line: str) -> Author | None:
-        """For a line of a text sidecar that has lost its folder's marks. None if fewcap did not write it."""
-        return self._sidecars.get(name, {}).get(line) or self._notes.author_of(self.folder / name, line)
+        """For a line of a text sidecar that has lost its folder's marks. None unless it is a model's words."""
+        author = self._sidecars.get(name, {}).get(line) or self._notes.author_of(self.folder / name, line)
+        return None if author == Author.WRITTEN else author
 
     def has_sidecar(self, name: str) -> bool:
         return name in self._sidecars

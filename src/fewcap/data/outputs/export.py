@@ -43,7 +43,7 @@ def check_export(source: Source, out: Path | None, xmp: bool, embed: bool) -> No
     if embed:
         exiv2()
         if source.folder.resolve().is_relative_to(cache_root().resolve()):
-            raise FewcapError("this run's images are copies in the cache, so --embed has no file of yours to write to")
+            raise FewcapError("this run's images are copies in the cache, so there is no file of yours to write into")
 
 
 @dataclass(frozen=True)
