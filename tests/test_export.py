@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import sys
+import zipfile
 from types import SimpleNamespace
 
 import numpy as np
@@ -29,6 +30,7 @@ from fewcap.data.formats.xmp import read_xmp, with_description
 from fewcap.data.source import Source
 from fewcap.training.captions import write_for_review
 
+SIGNATURE = b"http://schemas.openxmlformats.org/package/2006/relationships/digital-signature/origin"
 DRAFTS = {name: Draft(f"=Draft; of {name}", 0.25) for name in ("b.jpg", "c.png", "d.webp", "sub/e.tif")}
 TABLE = [("id", "file", "caption", "note"), ("007", "d.webp", "#N/A", "x, y"), ("8", "a.jpg", "Mine, café.", "")]
 TABLE += [("9", "gone.jpg", "Lost.", ""), ("10", "b.jpg", "", " z"), ("11", "c.png", "", "")]
@@ -293,3 +295,17 @@ def test_a_real_runs_export_has_its_drafts_and_captions_images_that_came_since(c
     for draft in map(json.loads, (run / "captions.jsonl").read_text().splitlines()):
         assert draft.items() <= found[draft["image"]].items()
     assert found["new.png"]["caption"] == found["040.png"]["caption"] and found["069.png"]["split"] == "test"
+
+
+def test_a_workbook_that_cannot_be_kept_is_refused_and_plain_gives_its_values(job, cli, tmp_path):
+    link = b'<Relationship Id="s" Target="origin.sigs" Type="%s"/></Relationships>' % SIGNATURE
+    with zipfile.ZipFile(io.BytesIO(workbook(TABLE))) as old, zipfile.ZipFile(data := io.BytesIO(), "w") as new:
+        new.writestr("origin.sigs", "")
+        for name in old.namelist():
+            new.writestr(
+                name, old.read(name).replace(b"</Relationships>", link) if name == "_rels/.rels" else old.read(name)
+            )
+    job.start("mine.xlsx", data.getvalue())
+    assert "--plain" in cli("export", job.run, "--out", tmp_path / "out.xlsx").err
+    rows = list(openpyxl.load_workbook(job.export("out.xlsx", "--plain")).active.values)
+    assert rows[1][:3] == ("007", "d.webp", "=Draft; of d.webp")

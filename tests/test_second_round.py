@@ -268,5 +268,5 @@ class SecondRound(RuleBasedStateMachine):
 
 TestSecondRound = SecondRound.TestCase
 TestSecondRound.settings = settings(
-    max_examples=int(os.environ.get("FEWCAP_ROUNDS", 25)), stateful_step_count=20, phases=[Phase.generate]
+    max_examples=int(os.environ.get("FEWCAP_TEST_SEQUENCES", 25)), stateful_step_count=20, phases=[Phase.generate]
 )

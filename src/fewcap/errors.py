@@ -12,6 +12,10 @@ class FewcapError(ValueError):
     """A problem with the input or the settings. The message is one line, and names the cause."""
 
 
+class CannotKeep(FewcapError):
+    """Filling the user's workbook would lose or spoil a part of it."""
+
+
 @contextmanager
 def naming(path: Path, *also: type[Exception]) -> Iterator[None]:
     """Put a file's name before the message of a `FewcapError`, or of an error of the kinds in `also`."""

@@ -20,7 +20,7 @@ from fewcap.updating import RunCollection
 
 @dataclass(frozen=True)
 class Order:
-    format: Literal["csv", "tsv", "xlsx", "jsonl", "json", "txt", "xmp", "embed"]
+    format: Literal["csv", "tsv", "xlsx", "plain", "jsonl", "json", "txt", "xmp", "embed"]
     drafts: Literal["all", "audited", "none"] = "all"
     max_error: float = 0.1
     beside: bool = False  # whether sidecars go beside the images, and not into a zip file
@@ -48,7 +48,7 @@ def export(
     in_place = embed or (sidecars and order.beside)
     if in_place and source.folder.resolve().is_relative_to(cache_root().resolve()):
         raise FewcapError("these images are copies in the cache, so nothing is written among them; download a file")
-    file = Path(mkdtemp(dir=work)) / ("captions" if sidecars else f"captions.{order.format}")
+    file = Path(mkdtemp(dir=work)) / ("captions" if sidecars else f"captions{_suffix(order, source)}")
     out = None if embed else source.folder if in_place else file
     check_export(source, out, xmp, embed)
     log.addHandler(notes := _Notes())
@@ -61,7 +61,7 @@ def export(
         if not (catalogue.captions or in_place):
             raise FewcapError("no image has a caption yet")
         with found.embedding() if found and embed else nullcontext():
-            exported = write_export(catalogue, out, xmp, embed, is_download=not in_place)
+            exported = write_export(catalogue, out, xmp, embed, is_download=not in_place, plain=order.format == "plain")
     finally:
         log.removeHandler(notes)
     if sidecars and not in_place:
@@ -73,3 +73,9 @@ def export(
         "notes": [line for line in notes.lines if not line.startswith(f"{source.edits} adds")],
         "file": None if in_place else file.relative_to(work).as_posix(),
     }, catalogue
+
+
+def _suffix(order: Order, source: Source) -> str:
+    """A workbook with macros must keep its kind."""
+    has_macros = order.format == "xlsx" and source.captions and source.captions.suffix.lower() == ".xlsm"
+    return ".xlsm" if has_macros else ".xlsx" if order.format == "plain" else f".{order.format}"

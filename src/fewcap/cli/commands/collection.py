@@ -31,6 +31,7 @@ from fewcap.cli.options import (
 )
 from fewcap.data.formats.columns import Columns
 from fewcap.data.source import Source
+from fewcap.errors import CannotKeep, FewcapError
 from fewcap.progress import counted
 
 
@@ -114,6 +115,7 @@ def export(
     ] = None,
     xmp: Annotated[bool, Option("--xmp", help="Make the folder's sidecars .xmp files, and not .txt.")] = False,
     embed: Annotated[bool, Option("--embed", help="Write each description into its image's file.")] = False,
+    plain: Annotated[bool, Option("--plain", help="Write a workbook with only the tables' values.")] = False,
     max_error: MaxError = None,
     images: MovedImages = None,
     captions: Annotated[Path | None, Option(metavar="FILE", help="The run's caption file, if it has moved.")] = None,
@@ -135,7 +137,10 @@ def export(
     check_export(found.source, out, xmp, embed)
     catalogue = found.whole() if max_error is None else found.audited(share(max_error))
     with found.embedding() if embed else nullcontext():
-        exported = write_export(catalogue, out, xmp, embed)
+        try:
+            exported = write_export(catalogue, out, xmp, embed, plain=plain)
+        except CannotKeep as error:
+            raise FewcapError(f"{error} (give --plain)") from None
     output.print_export(exported.images, exported.authors)
 
 

@@ -17,8 +17,6 @@ from fewcap.data.names import NameIndex
 from fewcap.data.problems import Kind, Problem
 from fewcap.errors import FewcapError
 
-UNCALCULATED = "\0"  # in a layout, a formula with no saved result; no cell can hold it alone
-
 
 @dataclass(frozen=True)
 class Entry:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 
 from fewcap.data.formats.delimited import DELIMITERS
-from fewcap.data.formats.entries import UNCALCULATED
 from fewcap.data.formats.marks import FORMULA, spreadsheet_name, spreadsheet_text
 from fewcap.data.outputs.filling import Sheet, Value
 from fewcap.data.text import is_utf8
@@ -44,7 +43,7 @@ def _guarded(sheet: Sheet) -> list[list[Value]]:
             is_ours = column in sheet.changes.get(number, ())
             if isinstance(text := row[column], str) and (is_ours or not _NUMBER.fullmatch(text)):
                 guard = spreadsheet_name if column == sheet.images else spreadsheet_text
-                row[column] = "" if text == UNCALCULATED else guard(text)
+                row[column] = guard(text)
     return rows
 
 

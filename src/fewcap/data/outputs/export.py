@@ -24,7 +24,7 @@ from fewcap.errors import FewcapError
 from fewcap.progress import counted, log
 from fewcap.storage import write_atomically, write_json_lines
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".json")
 
 
 def check_export(source: Source, out: Path | None, xmp: bool, embed: bool) -> None:
@@ -54,7 +54,9 @@ class Exported:
     authors: Counter[Author]  # of the images that have a caption
 
 
-def write_export(catalogue: Catalogue, out: Path | None, xmp: bool, embed: bool, is_download: bool = False) -> Exported:
+def write_export(
+    catalogue: Catalogue, out: Path | None, xmp: bool, embed: bool, is_download: bool = False, plain: bool = False
+) -> Exported:
     """With both `out` and `embed`, the counts are those of `out`. A download is moved away from where it is written."""
     check_export(catalogue.source, out, xmp, embed)
     images, captions, results = catalogue.images, catalogue.captions, []
@@ -78,7 +80,7 @@ def write_export(catalogue: Catalogue, out: Path | None, xmp: bool, embed: bool,
         outcome = _write_text_sidecars(catalogue, out)
         finish(out, outcome, len(images), {name: captions[name] for name in outcome.written})
     elif out:
-        held = {name: list(dict.fromkeys(texts)) for name, texts in _write_file(catalogue, out).items()}
+        held = {name: list(dict.fromkeys(texts)) for name, texts in _write_file(catalogue, out, plain).items()}
         written = {name: replace(captions[name], texts=texts) for name, texts in held.items() if texts}
         finish(out, Outcome({name: caption.author for name, caption in written.items()}), len(held), written)
     return results[-1]
@@ -96,7 +98,7 @@ def _write_text_sidecars(catalogue: Catalogue, out: Path) -> Outcome:
     return outcome
 
 
-def _write_file(catalogue: Catalogue, out: Path) -> dict[str, list[str]]:
+def _write_file(catalogue: Catalogue, out: Path, plain: bool) -> dict[str, list[str]]:
     """Give the images that the file lists, with their captions there."""
     if (suffix := out.suffix.lower()) == ".jsonl":
         write_json_lines(out, catalogue.records())
@@ -104,10 +106,10 @@ def _write_file(catalogue: Catalogue, out: Path) -> dict[str, list[str]]:
         write_atomically(out, coco.annotations(catalogue))
     else:
         sheets = filled_sheets(catalogue)
-        if suffix == ".xlsx":
+        if suffix in (".xlsx", ".xlsm"):
             from fewcap.data.outputs.workbook import as_workbook  # on use, since openpyxl is slow to import
 
-            write_atomically(out, as_workbook(sheets))
+            write_atomically(out, as_workbook(sheets, suffix, plain))
         else:
             write_atomically(out, as_delimited(sheets, suffix))
         return sheets[0].held

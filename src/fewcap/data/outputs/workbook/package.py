@@ -8,7 +8,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from lxml import etree
 
 from fewcap.data.limits import MAX_CAPTION_BYTES, check_limit
-from fewcap.errors import FewcapError
+from fewcap.errors import CannotKeep
 
 Element: TypeAlias = Any  # lxml's, which keeps the namespace prefixes that Excel relies on
 _TYPES = "[Content_Types].xml"
@@ -16,10 +16,6 @@ _BOOK_TYPES = {
     ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet.main+xml",
     ".xlsm": "application/vnd.ms-excel.sheet.macroEnabled.main+xml",
 }
-
-
-class CannotKeep(FewcapError):
-    """Filling the user's workbook would lose or spoil a part of it."""
 
 
 class Package:
