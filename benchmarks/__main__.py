@@ -22,7 +22,7 @@ from benchmarks.service import serving, streaming
 from benchmarks.size import size, size_described
 from benchmarks.startup import startup
 from benchmarks.transport import transport
-from fewcap.progress import log
+from fewcap.runtime.progress import log
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 QUICK = transport, scores, reward, parsing, features, precision, texts, rounds, captioning, startup, review

@@ -16,10 +16,10 @@ import fewcap
 from benchmarks.materials import Materials
 from benchmarks.quality import scores_of
 from benchmarks.timing import Check, Row, faster, overhead, race, timed, within
-from fewcap.batching import chunks
-from fewcap.devices import best_device
 from fewcap.graphs.nodes import embed_nodes
 from fewcap.languages.english.general import general_nodes
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.devices import best_device
 from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 from fewcap.vision.precision import EXACT, VARIABLE

@@ -10,8 +10,8 @@ from PIL import Image
 from torch import Tensor
 from transformers import AutoModelForImageTextToText
 
-from fewcap.captioners.pretrained.base import Base
-from fewcap.captioners.pretrained.prompts import REQUEST
+from fewcap.sources.pretrained.base import Base
+from fewcap.sources.pretrained.prompts import REQUEST
 
 
 class Library:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.library import Library
-from fewcap.captioners.pretrained.prompts import REQUEST
+from fewcap.sources.pretrained.prompts import REQUEST
 
 SERVER = "llama-server"
 EXACT, SMALL = gguf.GGMLQuantizationType.F32, gguf.GGMLQuantizationType.Q8_0

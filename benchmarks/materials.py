@@ -14,9 +14,9 @@ from unittest.mock import patch
 import torch
 
 import fewcap
-from fewcap.data.collection import Item, load_collection
+from fewcap.data.collection.reading import Item, load_collection
 from fewcap.demo.scenes import write_scenes
-from fewcap.model import Model
+from fewcap.model.model import Model
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 TOKENISER = Path(__file__).parents[1] / "tests/fixtures/backbone"

@@ -8,9 +8,9 @@ import transformers
 import fewcap
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, faster, race, timed
-from fewcap.batching import chunks
-from fewcap.devices import best_device
 from fewcap.languages.english.scene_graph import SceneGraph
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.devices import best_device
 
 FLAN_T5_SMALL = {"d_model": 512, "d_ff": 1024, "num_layers": 8, "num_heads": 6, "feed_forward_proj": "gated-gelu"}
 BATCH = 64

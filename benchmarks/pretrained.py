@@ -18,13 +18,13 @@ from benchmarks.library import Library
 from benchmarks.materials import Materials
 from benchmarks.quality import paired_gain, scores_of
 from benchmarks.timing import Check, Row, faster, race, timed
-from fewcap.batching import chunks
-from fewcap.captioners.images import ImageBatch, Images
-from fewcap.data.splits import Split
-from fewcap.training.job import extract, prepare
+from fewcap.data.collection.splits import Split
+from fewcap.runs.cross_validation import build_pretrained, fine_tune, pretrained_settings
+from fewcap.runs.job import extract, prepare
+from fewcap.runtime.batching import chunks
+from fewcap.settings.request import Request
+from fewcap.sources.images import ImageBatch, Images
 from fewcap.training.loop import RAMP_STEPS
-from fewcap.training.pooling import build_pretrained, fine_tune, pretrained_settings
-from fewcap.training.request import Request
 from fewcap.vision.cache import FeatureCache, Features, Original, backbone_for
 
 BATCH, LEAST_COSINE, MOST_LOSS = 8, 0.98, 1.03

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewcap.data.collection import Item
+from fewcap.data.collection.reading import Item
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.tokens import tokenize
 

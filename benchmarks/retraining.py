@@ -8,8 +8,8 @@ from benchmarks.materials import Materials
 from benchmarks.quality import paired_gain, scores_of
 from benchmarks.timing import Check, Row, duration, faster
 from benchmarks.whole_run import Catalogue
-from fewcap.data.collection import Item
-from fewcap.data.draft_files import CAPTIONS, read_drafts
+from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
+from fewcap.data.collection.reading import Item
 
 EDITS, MOST_SECONDS, MOST_BYTES, LEAST_RATIO = 50, 45 * 60, 6e9, 4
 

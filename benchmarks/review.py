@@ -13,13 +13,13 @@ from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, duration, timed
-from fewcap.data.draft_files import write_drafts
-from fewcap.data.drafts import Draft
-from fewcap.data.edits import NAME, read_edits
+from fewcap.data.authorship.draft_files import write_drafts
+from fewcap.data.authorship.drafts import Draft
+from fewcap.data.authorship.edits import NAME, read_edits
+from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import USUAL
-from fewcap.data.source import Source
 from fewcap.demo.scenes import draw_scene
-from fewcap.training.captions import write_for_review
+from fewcap.runs.draft_store import write_for_review
 
 IMAGES, SCENES, LAPS = 100_000, 100, 3
 OPENING, FILTERING = 2.0, 0.2  # seconds

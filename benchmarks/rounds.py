@@ -9,15 +9,15 @@ import torch
 
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, overhead, stopwatch, timed
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.words import decoding, losses
-from fewcap.captioners.words.captioner import WordCaptioner
-from fewcap.data.splits import make_split
-from fewcap.devices import best_device
+from fewcap.data.collection.splits import make_split
 from fewcap.languages.english.parser.parser import SentenceParser
+from fewcap.runs.job import extract, prepare
+from fewcap.runtime.devices import best_device
+from fewcap.settings.request import Request
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.words import decoding, losses
+from fewcap.sources.words.captioner import WordCaptioner
 from fewcap.training.evaluation import GRAPH_WEIGHT, GRAPH_WEIGHTS, SCORE
-from fewcap.training.job import extract, prepare
-from fewcap.training.request import Request
 from fewcap.training.state import TrainingState
 from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache

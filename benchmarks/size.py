@@ -16,11 +16,11 @@ from torch import Tensor
 
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, duration
-from fewcap.data.draft_files import CAPTIONS
-from fewcap.devices import best_device
+from fewcap.data.authorship.draft_files import CAPTIONS
 from fewcap.graphs.nodes import embed_nodes, prompts
 from fewcap.languages.table import ENGLISH
-from fewcap.storage import write_json, write_json_lines
+from fewcap.runtime.devices import best_device
+from fewcap.runtime.storage import write_json, write_json_lines
 from fewcap.vision.backbone import GRID, Backbone
 from fewcap.vision.cache import FeatureCache
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from benchmarks.materials import Materials
 from benchmarks.timing import Row, faster, race, timed, within
-from fewcap.devices import best_device
+from fewcap.runtime.devices import best_device
 from fewcap.transport import sinkhorn
 
 EPSILON = 0.1

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.materials import Materials
 from benchmarks.timing import now
-from fewcap.data.collection import Item
+from fewcap.data.collection.reading import Item
 
 DESCRIBED, UNDESCRIBED = 200, 600
 

@@ -11,11 +11,11 @@ import sys
 from pathlib import Path
 from statistics import fmean, quantiles
 
-from fewcap.auditing.bound import cuts
-from fewcap.data.draft_files import read_drafts
+from fewcap.data.authorship.draft_files import read_drafts
 from fewcap.data.formats import read_captions
 from fewcap.metrics.scores import measure
-from fewcap.training.captions import TEST_CAPTIONS
+from fewcap.runs.auditing.bound import cuts
+from fewcap.runs.draft_store import TEST_CAPTIONS
 
 if __name__ == "__main__":
     references = {entry.image: entry.captions for entry in read_captions(Path(sys.argv[1])).entries}

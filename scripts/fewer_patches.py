@@ -6,7 +6,7 @@ python scripts/fewer_patches.py SIDE FOLDER
 import sys
 from pathlib import Path
 
-from fewcap.captioners.pretrained.base import USUAL, Base
+from fewcap.sources.pretrained.base import USUAL, Base
 
 
 def main(side: int, folder: Path) -> None:

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import kendalltau
 
-from fewcap.batching import chunks
-from fewcap.devices import best_device
 from fewcap.graphs.judgement import judgements
-from fewcap.training.parts import ModelParts
+from fewcap.model.parts import ModelParts
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.devices import best_device
 from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 

@@ -11,7 +11,7 @@ from statistics import fmean
 from fewcap.data.formats import read_captions
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.tokens import tokenize
-from fewcap.training.run_folder import TEST_CAPTIONS, read_metrics
+from fewcap.runs.folder import TEST_CAPTIONS, read_metrics
 
 DRAWS = 200
 

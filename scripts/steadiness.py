@@ -10,7 +10,7 @@ from PIL import Image
 
 import fewcap
 from fewcap.cli.files import known_fields
-from fewcap.data.folders import list_folder
+from fewcap.data.collection.folders import list_folder
 
 COUNT = 40
 

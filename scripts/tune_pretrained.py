@@ -11,18 +11,18 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fewcap.captioners.images import Images
-from fewcap.config import override
-from fewcap.data.collection import load_collection
-from fewcap.selection.judge import Judged
+from fewcap.data.collection.reading import load_collection
+from fewcap.runs import cross_validation
+from fewcap.runs.job import extract, prepare, read_features
+from fewcap.runtime.config import override
 from fewcap.selection.pool import pool_of
 from fewcap.selection.selector import Selector
+from fewcap.selection.weights import WeightFitter
 from fewcap.selection.writer import Writer
+from fewcap.settings.request import Request
+from fewcap.sources.images import Images
 from fewcap.studies.suite import ROWS, SETTINGS
-from fewcap.training import pooling
 from fewcap.training.evaluation import GRAPH_WEIGHT, SCORE
-from fewcap.training.job import extract, prepare, read_features
-from fewcap.training.request import Request
 from fewcap.vision.cache import FeatureCache, backbone_for
 
 IMAGES = 160
@@ -50,19 +50,23 @@ def main(data: Path, name: str, grid: list[str], work: Path) -> None:
     for number, given in enumerate(grid):
         passes, rate, base, *_ = *given.split(":", 2), settings.pool.captioner
         started, point = time.monotonic(), {"pool": {"passes": int(passes), "rate": float(rate), "captioner": base}}
-        own = pooling.pretrained_settings(override(settings, point))
-        captioner = pooling.fine_tune(pooling.build_pretrained(job, own), job, own, work / f"{number}")
+        own = cross_validation.pretrained_settings(override(settings, point))
+        captioner = cross_validation.fine_tune(
+            cross_validation.build_pretrained(job, own), job, own, work / f"{number}"
+        )
         seconds = time.monotonic() - started
         pool = pool_of(captioner, own.decoding.candidates, partner, job.reranking.examples, {})
-        candidates = pooling.propose(pool, images)
-        scores = pooling.candidate_scores(candidates, judged, split.described)
-        chosen = scores.gather(1, Judged(candidates, scores, pool.candidates).order()[:, :1]).mean()
+        candidates = cross_validation.propose(pool, images)
+        scores = cross_validation.candidate_scores(candidates, judged, split.described)
+        chosen = scores.gather(1, WeightFitter(candidates, scores, pool.candidates).order()[:, :1]).mean()
         guided = scores[:, pool.candidates].mean()
         if job.reranking.trusts_retrieval:  # or the pool's pretrained captioner is the peer
             own = override(own, {"pretrained": {"retrieved": 0}})
-            captioner = pooling.fine_tune(pooling.build_pretrained(job, own), job, own, work / f"{number}-peer")
-            candidates = pooling.propose(Writer(captioner, Selector({}, {}), pool.candidates), images)
-            scores = pooling.candidate_scores(candidates, judged, split.described)
+            captioner = cross_validation.fine_tune(
+                cross_validation.build_pretrained(job, own), job, own, work / f"{number}-peer"
+            )
+            candidates = cross_validation.propose(Writer(captioner, Selector({}, {}), pool.candidates), images)
+            scores = cross_validation.candidate_scores(candidates, judged, split.described)
         found = f"guided {guided:.1f}, peer {scores[:, 0].mean():.1f}, pool {chosen:.1f}"
         print(f"{name}; {base}, {passes} passes at {rate}, in {seconds:.0f} s: {found}", flush=True)
 

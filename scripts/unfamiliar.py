@@ -8,12 +8,12 @@ SUITE is the folder of `fewcap study suite`, with the column Guided or Default.
 import sys
 from pathlib import Path
 
-from fewcap.data.collection import load_collection
-from fewcap.devices import best_device
+from fewcap.data.collection.reading import load_collection
+from fewcap.model.parts import ModelParts
+from fewcap.runs.job import read_features
+from fewcap.runtime.devices import best_device
 from fewcap.studies.markdown import table
 from fewcap.studies.suite import ROWS, runs_of, with_fewer_tests
-from fewcap.training.job import read_features
-from fewcap.training.parts import ModelParts
 from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 

@@ -12,16 +12,16 @@ from pathlib import Path
 from statistics import fmean
 
 import fewcap
-from fewcap.batching import chunks
-from fewcap.data.collection import load_collection
+from fewcap.data.collection.reading import load_collection
 from fewcap.data.formats.columns import Columns
-from fewcap.devices import best_device
 from fewcap.languages.names.removing import without
 from fewcap.languages.names.words import words_of
+from fewcap.model.parts import ModelParts
+from fewcap.runs.folder import settings_of
+from fewcap.runs.job import read_features
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.devices import best_device
 from fewcap.selection.signals.fields import KnownFields
-from fewcap.training.job import read_features
-from fewcap.training.parts import ModelParts
-from fewcap.training.run_folder import settings_of
 from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
 

@@ -10,14 +10,14 @@ import torch
 from hypothesis import settings
 
 import fewcap
-from fewcap.captioners.protocol import Candidate
 from fewcap.cli.main import main
-from fewcap.data.source import Source
+from fewcap.data.collection.source import Source
 from fewcap.demo.scenes import draw_scene, write_scenes
-from fewcap.progress import log
+from fewcap.runs.draft_store import read_for_review, write_for_review
+from fewcap.runtime.progress import log
 from fewcap.selection.candidates import Candidates
-from fewcap.training.captions import read_for_review, write_for_review
-from fewcap.training.request import Request
+from fewcap.settings.request import Request
+from fewcap.sources.protocol import Candidate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

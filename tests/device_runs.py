@@ -15,13 +15,13 @@ from unittest.mock import patch
 
 import stand_in_device as device
 
-from fewcap import devices
+from fewcap.runtime import devices
 
 devices.best_device = lambda: device.DEVICE  # before the other modules import it
 
 from conftest import quick_train  # noqa: E402
 
-from fewcap.captioners.words import decoding  # noqa: E402
+from fewcap.sources.words import decoding  # noqa: E402
 from fewcap.training import state  # noqa: E402
 from fewcap.training.loop import Trainer  # noqa: E402
 

@@ -5,13 +5,13 @@ from urllib.parse import urljoin
 from flask.testing import FlaskClient
 from pictures import write_pictures
 
-from fewcap.data.draft_files import write_drafts
+from fewcap.data.authorship.draft_files import write_drafts
+from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import USUAL
-from fewcap.data.source import Source
 from fewcap.review import workbench
 from fewcap.review.app import make_app
 from fewcap.review.rows import id_of
-from fewcap.training.captions import write_for_review
+from fewcap.runs.draft_store import write_for_review
 
 
 def write_run(run, images, drafts, captions=None, columns=USUAL):

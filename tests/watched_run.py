@@ -17,10 +17,10 @@ from pathlib import Path
 
 import torch
 
-from fewcap import processes
-from fewcap.captioners.words.guided_network import GuidedNetwork
 from fewcap.cli.main import main
 from fewcap.methods.wgm import Wgm
+from fewcap.runtime import processes
+from fewcap.sources.words.guided_network import GuidedNetwork
 from fewcap.training.loop import Trainer
 from fewcap.vision.backbone import Backbone
 

@@ -14,11 +14,11 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.words.phrasing import EMBEDDING, HIDDEN, PHRASING, WINDOW, lifts
-from fewcap.captioners.words.treebank import TreebankVocabulary
-from fewcap.captioners.words.vocabulary import END, FIRST_WORD, Vocabulary
 from fewcap.languages.english import tokens
 from fewcap.languages.english.parser.parser import shipped_parser
+from fewcap.sources.words.phrasing import EMBEDDING, HIDDEN, PHRASING, WINDOW, lifts
+from fewcap.sources.words.treebank import TreebankVocabulary
+from fewcap.sources.words.vocabulary import END, FIRST_WORD, Vocabulary
 
 LEAST_USES, EPOCHS, BATCH, RATE, DROPOUT = 3, 8, 1024, 6e-3, 0.15
 

@@ -3,20 +3,20 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from fewcap.data.drafts import Draft
-from fewcap.errors import FewcapError
+from fewcap.data.authorship.drafts import Draft
 from fewcap.report.scene_drawing import SceneGraph
+from fewcap.runtime.errors import FewcapError
 
 if TYPE_CHECKING:
     from fewcap import transport
     from fewcap.api import load, suggest, train
-    from fewcap.captioners.words.network import WordNetwork as Captioner
-    from fewcap.data.image_files import BadImage
+    from fewcap.data.images.files import BadImage
     from fewcap.metrics.scores import score
-    from fewcap.model import Model
+    from fewcap.model.model import Model
     from fewcap.parsing import parse
-    from fewcap.training.registry import register_captioner
-    from fewcap.updating import update
+    from fewcap.runs.updating import update
+    from fewcap.settings.registry import register_captioner
+    from fewcap.sources.words.network import WordNetwork as Captioner
 
 __all__ = [
     "BadImage",
@@ -40,13 +40,13 @@ _HOMES = {
     "load": "api:load",
     "suggest": "api:suggest",
     "train": "api:train",
-    "update": "updating:update",
+    "update": "runs.updating:update",
     "parse": "parsing:parse",
     "score": "metrics.scores:score",
-    "BadImage": "data.image_files:BadImage",
-    "Model": "model:Model",
-    "Captioner": "captioners.words.network:WordNetwork",
-    "register_captioner": "training.registry:register_captioner",
+    "BadImage": "data.images.files:BadImage",
+    "Model": "model.model:Model",
+    "Captioner": "sources.words.network:WordNetwork",
+    "register_captioner": "settings.registry:register_captioner",
     "transport": "transport:",
 }
 

@@ -6,30 +6,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
-from fewcap import processes
-from fewcap.config import flatten
-from fewcap.data.bands import checked_bands
-from fewcap.data.collection import usable
-from fewcap.data.digests import excusing
-from fewcap.data.draft_files import CAPTIONS, read_drafts
-from fewcap.data.edits import edits_file
+from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
+from fewcap.data.authorship.edits import edits_file
+from fewcap.data.checks.problems import Kind, Problem, warn_of
+from fewcap.data.collection.deleted_images import restored
+from fewcap.data.collection.in_memory import store_images
+from fewcap.data.collection.reading import usable
+from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
-from fewcap.data.in_memory import store_images
-from fewcap.data.lost import restored
-from fewcap.data.problems import Kind, Problem, warn_of
-from fewcap.data.source import Source
-from fewcap.errors import FewcapError, choose
-from fewcap.model import Model
-from fewcap.progress import log
+from fewcap.data.images.bands import checked_bands
+from fewcap.data.images.digests import excusing
+from fewcap.model.model import Model
+from fewcap.model.parts import ModelParts
 from fewcap.report.run_page import run_page
+from fewcap.runs import folder as run
+from fewcap.runs.draft_store import source_of
+from fewcap.runs.reuse_trial import check_finished
+from fewcap.runs.run import RunOptions, train_into
+from fewcap.runtime import processes
+from fewcap.runtime.config import flatten
+from fewcap.runtime.errors import FewcapError, choose
+from fewcap.runtime.progress import log
 from fewcap.selection.checks.checker import Policy
-from fewcap.training import run_folder as run
-from fewcap.training.captions import source_of
+from fewcap.settings.request import Request
 from fewcap.training.curves import check_tracker
-from fewcap.training.inheriting import check_finished
-from fewcap.training.parts import ModelParts
-from fewcap.training.request import Request
-from fewcap.training.run import Extras, train_into
 from fewcap.vision.suggestions import suggest_images
 
 PathLike = str | os.PathLike[str]
@@ -115,7 +115,7 @@ def train(
                 stored, None, Columns(context=context, exclude=columns.exclude, bands=columns.bands), _path(edits)
             )
             source = replace(source, edits=edits_file(out, _path(edits)))
-        extras = Extras(source, (), track, list(flatten(request.asked)), run_page, _path(after), _path(teacher))
+        extras = RunOptions(source, (), track, list(flatten(request.asked)), run_page, _path(after), _path(teacher))
         for earlier in filter(None, (extras.after, extras.teacher)):
             processes.on_first(_put_on_record, earlier, source)
         while not _attempt(out, source, request, extras):
@@ -129,12 +129,12 @@ def _put_on_record(earlier: Path, source: Source) -> None:
         source.open_record().add_drafts(read_drafts(earlier / CAPTIONS), earlier)
 
 
-def _attempt(out: Path, source: Source, request: Request, extras: Extras) -> bool:
+def _attempt(out: Path, source: Source, request: Request, extras: RunOptions) -> bool:
     """Begin or resume the run. False if it stopped for want of an undescribed image, which it can do without."""
     found = processes.on_first(lambda: usable(source.read(keep=True), source.folder, source.captions))
     settings = processes.on_first(run.settings_for, out, request, found.items)
     items, deleted = restored(
-        processes.on_first(run.roll_in, out), source.folder, found.items, settings.split(found.items)
+        processes.on_first(run.manifest_in, out), source.folder, found.items, settings.split(found.items)
     )
     problems = [Problem(Kind.BAD_IMAGE, str(path.relative_to(source.folder)), "it was deleted") for path in deleted]
     warn_of(problems)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from fewcap.errors import FewcapError
 from fewcap.languages.english.parser.parser import shipped_parser
 from fewcap.report.scene_drawing import SceneGraph
+from fewcap.runtime.errors import FewcapError
 
 
 def parse(sentences: Iterable[str]) -> list[SceneGraph]:

@@ -9,16 +9,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fewcap import processes
+from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.records import Records
-from fewcap.data.drafts import Draft
-from fewcap.data.images import BadImage
-from fewcap.data.problems import Kind, Problem, warn_of
-from fewcap.data.survey import look_at
-from fewcap.data.writers import Authors, Output
-from fewcap.model import Model
-from fewcap.progress import log, progress, watching
-from fewcap.storage import parse_versioned, write_json
+from fewcap.data.checks.problems import Kind, Problem, warn_of
+from fewcap.data.images.decoding import BadImage
+from fewcap.data.images.validation import look_at
+from fewcap.data.outputs.caption_output import Authors, Output
+from fewcap.model.model import Model
+from fewcap.runtime import processes
+from fewcap.runtime.progress import log, progress, watching
+from fewcap.runtime.storage import parse_versioned, write_json
 
 FORMAT_VERSION = 1
 BATCHES = 4  # in a block, which is the most that a kill costs a process

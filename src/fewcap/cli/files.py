@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.folders import list_folder
+from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS, check_limit
+from fewcap.data.checks.problems import warn_of
+from fewcap.data.collection.folders import list_folder
+from fewcap.data.collection.items import join_entries
+from fewcap.data.collection.names import NameIndex
+from fewcap.data.collection.unpacking import image_folder
 from fewcap.data.formats import json_lines, read_captions
 from fewcap.data.formats.columns import USUAL, Columns
-from fewcap.data.items import join_entries
-from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
-from fewcap.data.names import NameIndex
-from fewcap.data.problems import warn_of
-from fewcap.data.text import read_text
-from fewcap.data.unpacking import image_folder
-from fewcap.errors import FewcapError, naming
-from fewcap.progress import log, some
+from fewcap.data.formats.text import read_text
+from fewcap.runtime.errors import FewcapError, naming
+from fewcap.runtime.progress import log, some
 
 
 class NamedImages(Mapping[str, Path]):

@@ -3,14 +3,14 @@
 from collections import Counter
 
 from fewcap.cli.output import printable
-from fewcap.data.collection import Collection
-from fewcap.data.outlook import outlook
-from fewcap.data.problems import by_kind
-from fewcap.data.splits import make_split
-from fewcap.errors import FewcapError
+from fewcap.data.checks.problems import by_kind
+from fewcap.data.checks.split_warnings import outlook
+from fewcap.data.collection.reading import Collection
+from fewcap.data.collection.splits import make_split
 from fewcap.languages.english.detection import looks_english
-from fewcap.progress import log
-from fewcap.storage import json_line
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import log
+from fewcap.runtime.storage import json_line
 
 EXAMPLES, PROBLEMS_OF_A_KIND = 3, 20
 

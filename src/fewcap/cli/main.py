@@ -13,8 +13,8 @@ from typer import Option
 
 from fewcap.cli import output
 from fewcap.cli.commands import auditing, collection, models, text, training
-from fewcap.errors import FewcapError
-from fewcap.progress import log
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import log
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A run's folder, or a model's name on the Hub.")]
 ImageFolder = Annotated[

@@ -7,11 +7,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.authors import Author
-from fewcap.data.draft_files import CAPTIONS
+from fewcap.data.authorship.authors import Author
+from fewcap.data.authorship.draft_files import CAPTIONS
 from fewcap.languages.english.scene_graph import SceneGraph
 from fewcap.metrics.scores import BY_CHARACTER
-from fewcap.progress import counted
+from fewcap.runtime.progress import counted
 
 FEW_HELD_OUT = 100
 
@@ -52,8 +52,8 @@ def print_export(images: int, authors: Counter[Author]) -> None:
 
 
 def print_run(folder: Path) -> None:
-    from fewcap.training.run_folder import REPORT, read_metrics
-    from fewcap.training.teaching import tell
+    from fewcap.runs.distillation import tell
+    from fewcap.runs.folder import REPORT, read_metrics
 
     metrics = read_metrics(folder)
     counts = metrics["images"]

@@ -5,18 +5,18 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from fewcap.data.authors import Author
-from fewcap.data.boilerplate import is_boilerplate
+from fewcap.data.authorship.authors import Author
+from fewcap.data.checks.boilerplate import is_boilerplate
+from fewcap.data.checks.problems import warn_of
+from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats import read_captions
 from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import Entry
-from fewcap.data.names import NameIndex
-from fewcap.data.problems import warn_of
-from fewcap.errors import FewcapError, naming
 from fewcap.metrics import resampling, spice
 from fewcap.metrics.graph_f import Parser
 from fewcap.metrics.scores import check, measure, warn_of_images
-from fewcap.progress import log, some
+from fewcap.runtime.errors import FewcapError, naming
+from fewcap.runtime.progress import log, some
 
 
 @dataclass(frozen=True)

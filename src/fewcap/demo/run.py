@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from fewcap.api import train
-from fewcap.data.draft_files import read_drafts
+from fewcap.data.authorship.draft_files import read_drafts
 from fewcap.demo.scenes import write_scenes
-from fewcap.errors import FewcapError
-from fewcap.progress import log
-from fewcap.training.captions import TEST_CAPTIONS
-from fewcap.training.run_folder import read_metrics
+from fewcap.runs.draft_store import TEST_CAPTIONS
+from fewcap.runs.folder import read_metrics
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import log
 
 DESCRIBED, UNDESCRIBED, TEST = 20, 40, 30  # few, since the pretrained captioner reads each
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from fewcap.storage import write_json_lines
+from fewcap.runtime.storage import write_json_lines
 
 SIDE = 224
 COLOURS = {

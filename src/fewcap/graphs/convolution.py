@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.fitting import descend
 from fewcap.graphs.distance import Convolution, GraphConfig, embed_graphs, wasserstein
 from fewcap.graphs.nodes import NodeGraph, NodeSpace
 from fewcap.languages.graph import Kind
+from fewcap.runtime.fitting import descend
 
 STEPS, BATCH, RATE = 150, 16, 1e-3
 TEMPERATURE = 0.1

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.config import Config, Count, Positive, Share, Switch, Weight
 from fewcap.graphs.nodes import NodeGraph, NodeSpace
+from fewcap.runtime.config import Config, Count, Positive, Share, Switch, Weight
 from fewcap.transport import sinkhorn
 
 FARTHEST = 4.0  # the greatest squared distance between unit vectors, and W where a graph is empty

@@ -17,11 +17,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.fitting import descend
 from fewcap.graphs.evidence import Evidence, zero_shot_probes
 from fewcap.graphs.neighbourhood import CHAINS, Neighbourhood
 from fewcap.graphs.nodes import NodeGraph, NodeSpace
 from fewcap.languages.graph import ConceptGraph, GeneralNode, Kind
+from fewcap.runtime.fitting import descend
 
 HIDDEN = 16
 FIT_BATCH = 4096

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fewcap.errors import FewcapError
 from fewcap.graphs.convolution import fit_convolution
 from fewcap.graphs.distance import Clouds, Convolution, Distances, GraphConfig, embed_graphs, wasserstein
 from fewcap.graphs.evidence import Evidence
@@ -17,7 +16,8 @@ from fewcap.graphs.neighbourhood import CHAINS, Neighbourhood
 from fewcap.graphs.nodes import EmbedTexts, NodeGraph, NodeSpace
 from fewcap.languages.generic import Language
 from fewcap.languages.graph import GeneralNode
-from fewcap.storage import section
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.storage import section
 
 MAX_EXAMPLES = 1500  # described images that the image parser keeps as evidence
 GRAPHS_AT_ONCE, REMEMBERED = 256, 50_000

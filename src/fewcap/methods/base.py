@@ -7,14 +7,14 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from fewcap.captioners.protocol import Captioner, Materials, Targets
-from fewcap.config import Changes
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.languages.generic import Language
 from fewcap.methods.losses import CiderReward, Term, mean
 from fewcap.methods.schedule import Schedule
 from fewcap.methods.wgm_config import WgmConfig
+from fewcap.runtime.config import Changes
 from fewcap.selection.writer import Writer
+from fewcap.sources.protocol import Captioner, Materials, Targets
 from fewcap.vision.cache import Features
 
 

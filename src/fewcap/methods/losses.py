@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from torch import Tensor
 
-from fewcap import processes
-from fewcap.captioners.protocol import Captioner, Reward, Targets, TokenValues
-from fewcap.devices import send
 from fewcap.languages.generic import Language
 from fewcap.metrics.cider import CiderD
+from fewcap.runtime import processes
+from fewcap.runtime.devices import send
+from fewcap.sources.protocol import Captioner, Reward, Targets, TokenValues
 
 Term = Tensor | Targets  # a loss, or an XE loss that is yet to be computed
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from fewcap import processes
-from fewcap.batching import by_chunks
-from fewcap.captioners.images import ImageBatch, Images
-from fewcap.captioners.protocol import Targets
 from fewcap.methods.base import Method
-from fewcap.progress import progress
+from fewcap.runtime import processes
+from fewcap.runtime.batching import by_chunks
+from fewcap.runtime.progress import progress
 from fewcap.selection.writer import CHUNK
+from fewcap.sources.images import ImageBatch, Images
+from fewcap.sources.protocol import Targets
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from fewcap.config import BelowOne, Config, Count, Natural, Rate, Switch, Weight
+from fewcap.runtime.config import BelowOne, Config, Count, Natural, Rate, Switch, Weight
 
 WARM_UP, XE, RL = "warm-up", "XE", "RL"
 

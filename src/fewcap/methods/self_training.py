@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from fewcap.captioners.protocol import Captioner
 from fewcap.methods.losses import Term
 from fewcap.methods.pseudo_labels import PseudoLabelling
 from fewcap.selection.writer import Writer
+from fewcap.sources.protocol import Captioner
 
 
 class SelfTraining(PseudoLabelling):

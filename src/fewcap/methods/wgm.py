@@ -14,21 +14,21 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from fewcap import processes
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Candidate, Captioner, Guidance, Sampling
-from fewcap.config import Changes
 from fewcap.graphs.distance import Distances
 from fewcap.methods.base import Context
 from fewcap.methods.losses import Term, policy_gradient
 from fewcap.methods.pseudo_labels import PseudoLabelling
+from fewcap.paper.methods.wgm_controls import BackboneDistance
+from fewcap.runtime import processes
+from fewcap.runtime.config import Changes
 from fewcap.selection.candidates import Candidates, Signal
 from fewcap.selection.selector import Selector
-from fewcap.selection.signals.backbone import BackboneDistance
 from fewcap.selection.signals.graph import GraphDistance
 from fewcap.selection.signals.rough_graph import RoughDistance
 from fewcap.selection.signals.views import ViewDisagreement
 from fewcap.selection.writer import CHUNK, Writer
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Candidate, Captioner, Guidance, Sampling
 
 SHORTLISTED = 8 * CHUNK  # images whose shortlists are parsed together; the parser is slow on a few hundred captions
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fewcap.config import Config, Count, Natural, Positive, Switch, Weight
+from fewcap.runtime.config import Config, Count, Natural, Positive, Switch, Weight
 
 
 @dataclass(frozen=True, kw_only=True)

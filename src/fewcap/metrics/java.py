@@ -7,7 +7,7 @@ import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 # The scorers print numbers and change letter case by the locale's rules, and these variables can override our options.
 OPTIONS = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"]

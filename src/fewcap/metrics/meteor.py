@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from fewcap.errors import FewcapError
 from fewcap.metrics import java
 from fewcap.metrics.tally import Tally
+from fewcap.runtime.errors import FewcapError
 
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75  # its parameters for English
 WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])  # of exact, stem, synonym and paraphrase matches

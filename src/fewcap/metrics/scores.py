@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
-from fewcap.errors import FewcapError
+from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.metrics import meteor as meteor_jar
 from fewcap.metrics import spice as spice_jar
 from fewcap.metrics.bleu import bleu
@@ -14,7 +13,8 @@ from fewcap.metrics.ngrams import References
 from fewcap.metrics.rouge import rouge_l
 from fewcap.metrics.tally import Tally, mean_of
 from fewcap.metrics.tokens import by_character, tokenize_all
-from fewcap.progress import log, some
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import log, some
 
 Captions = Mapping[Any, str | Sequence[str]]
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fewcap.errors import FewcapError
 from fewcap.metrics import java
 from fewcap.metrics.tally import Tally, mean_of
+from fewcap.runtime.errors import FewcapError
 
 CORENLP = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
 JAVA_VERSIONS = range(8, 15)  # Java 15 dropped the JavaScript engine that SPICE writes its results with

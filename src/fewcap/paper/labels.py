@@ -12,20 +12,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap import processes
-from fewcap.captioners.config import Recipe, SearchConfig
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Materials
-from fewcap.captioners.words.captioner import WordCaptioner
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.vocabulary import END, Vocabulary
-from fewcap.errors import FewcapError
 from fewcap.graphs.evidence import zero_shot_probes
 from fewcap.graphs.nodes import EmbedTexts, embed_nodes
 from fewcap.languages.english.inflection import singular
 from fewcap.languages.generic import Language
 from fewcap.languages.graph import Kind
-from fewcap.storage import prefixed, section
+from fewcap.runtime import processes
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.storage import prefixed, section
+from fewcap.sources.config import Recipe, SearchConfig
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Materials
+from fewcap.sources.words.captioner import WordCaptioner
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.vocabulary import END, Vocabulary
 
 LABELS = 5
 MAX_WORDS, MAX_SENTENCES = 1000, 50_000

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fewcap.config import Changes, merge
 from fewcap.methods.base import Method
+from fewcap.runtime.config import Changes, merge
 
 # For a system that learns at about half AoANet's pace, so that its held-out score ends the warm-up and not the cap.
 LONG_WARM_UP: Changes = {"schedule": {"warm_up_rounds": 40}}

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Mapping
 
 from markupsafe import Markup
 
-from fewcap.data.drafts import Draft
-from fewcap.data.problems import by_kind
+from fewcap.data.authorship.drafts import Draft
+from fewcap.data.checks.problems import by_kind
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.resampling import intervals
 from fewcap.metrics.tally import mean_of
 from fewcap.metrics.tokens import tokenize
 from fewcap.report.charts import line_chart
 from fewcap.report.rendering import embedded, render
+from fewcap.report.summary import RunSummary
 from fewcap.report.verdict import verdict
-from fewcap.training.summary import RunSummary
 
 SHOWN, SIDE, MOST_PROBLEMS = 6, 224, 50
 FEW_DESCRIBED = 300

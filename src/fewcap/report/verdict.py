@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.tokens import tokenize
-from fewcap.training.summary import RunSummary
+from fewcap.report.summary import RunSummary
 
 ALIKE = 0.1  # two scores that differ by less than this share are called about the same
 MEANINGS = {

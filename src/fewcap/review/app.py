@@ -4,11 +4,11 @@ from flask import Blueprint, Flask, Response, send_from_directory
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException, InternalServerError
 
-from fewcap.errors import FewcapError
-from fewcap.review.desk import Conflict
+from fewcap.review.edit_session import Conflict
 from fewcap.review.guard import guard
 from fewcap.review.routes import browsing, editing, modelling
 from fewcap.review.workbench import Workbench
+from fewcap.runtime.errors import FewcapError
 
 # Flask would ask the system, and Windows' registry can call a script text/plain, which no browser runs.
 TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}

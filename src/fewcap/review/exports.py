@@ -9,13 +9,13 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Literal
 
-from fewcap.data.authors import Author
-from fewcap.data.cache_root import cache_root
+from fewcap.data.authorship.authors import Author
+from fewcap.data.collection.source import Source
 from fewcap.data.outputs.catalogue import Catalogue
-from fewcap.data.source import Source
-from fewcap.errors import FewcapError
-from fewcap.progress import log
-from fewcap.updating import RunCollection
+from fewcap.runs.updating import RunCollection
+from fewcap.runtime.cache_root import cache_root
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import log
 
 
 @dataclass(frozen=True)

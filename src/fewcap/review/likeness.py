@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewcap.batching import chunks
-from fewcap.data.source import Source
-from fewcap.data.survey import look_at
-from fewcap.errors import FewcapError
-from fewcap.progress import watching
+from fewcap.data.collection.source import Source
+from fewcap.data.images.validation import look_at
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import watching
 
 AT_ONCE = 4096  # images whose features are in memory at full precision
 

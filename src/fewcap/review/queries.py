@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal, get_args
 
-from fewcap.review.desk import Desk
+from fewcap.review.edit_session import EditSession
 from fewcap.review.rows import WAITING, Origin, Row
 
 SPACING = 20  # places by which a draft is put back, for each earlier image that has the same one
@@ -27,8 +27,8 @@ class Query:
 
 
 class Finder:
-    def __init__(self, desk: Desk, suggested: dict[str, None]) -> None:
-        self._desk, self._by_name = desk, list(desk.rows.values())
+    def __init__(self, session: EditSession, suggested: dict[str, None]) -> None:
+        self._session, self._by_name = session, list(session.rows.values())
         self.suggested = suggested
         self.reorder()
 
@@ -37,7 +37,7 @@ class Finder:
         rows = list(self._by_name)
         random.Random(0).shuffle(rows)  # neighbours in a folder are often alike
         rows.sort(key=lambda row: row.draft.confidence if row.draft else -1)
-        self._doubtful, first = rows, [self._desk.rows[name] for name in self.suggested]
+        self._doubtful, first = rows, [self._session.rows[name] for name in self.suggested]
         self._queue = first + [row for row in _spaced(rows) if row.name not in self.suggested]
 
     def find(self, query: Query, order: Sequence[Row] | None = None) -> Sequence[Row]:
@@ -56,7 +56,7 @@ class Finder:
                 written = sorted((row for row in rows if row.texts), key=lambda row: row.texts[0].casefold())
                 return written + [row for row in rows if not row.texts]
             case "recent":
-                saved = _filtered([self._desk.rows[name] for name in reversed(self._desk.edits)], query)
+                saved = _filtered([self._session.rows[name] for name in reversed(self._session.edits)], query)
                 return [*saved, *(row for row in rows if not row.edit)]
         return rows
 

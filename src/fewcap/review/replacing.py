@@ -8,7 +8,7 @@ from functools import cached_property
 
 import regex
 
-from fewcap.data.items import has_words
+from fewcap.data.collection.items import has_words
 from fewcap.review.rows import Row
 
 # Scripts without spaces have no edge to a word that a pattern could see.

@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fewcap.data.authors import Author
+from fewcap.data.authorship.authors import Author
+from fewcap.data.authorship.drafts import Draft
+from fewcap.data.authorship.edits import Edit
 from fewcap.data.authorship.present import present_caption, wording
-from fewcap.data.drafts import Draft
-from fewcap.data.edits import Edit
-from fewcap.data.items import has_words
-from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
-from fewcap.errors import FewcapError
+from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS, check_limit
+from fewcap.data.collection.items import has_words
+from fewcap.runtime.errors import FewcapError
 
 Origin = Literal["none", "draft", "accepted", "written", "corrected", "own"]
 WAITING = ("none", "draft")

@@ -11,10 +11,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from fewcap.config import flatten, validated
-from fewcap.data.edits import companion
-from fewcap.data.source import Source
-from fewcap.storage import parse_versioned, write_json
+from fewcap.data.authorship.edits import companion
+from fewcap.data.collection.source import Source
+from fewcap.runtime.config import flatten, validated
+from fewcap.runtime.storage import parse_versioned, write_json
 
 FORMAT_VERSION = 1
 
@@ -56,7 +56,7 @@ class Runs:
             return {}
         if entry := self._entry(run):
             return entry.asked
-        from fewcap.training.migrations import run_8_to_9  # on use, since it imports torch
+        from fewcap.model.migrations import run_8_to_9  # on use, since it imports torch
 
         saved = record_of(run, "run.json")
         saved = run_8_to_9(saved) if saved.get("format_version") == 8 else saved

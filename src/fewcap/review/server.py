@@ -13,10 +13,10 @@ from pathlib import Path
 
 from waitress.server import create_server
 
-from fewcap.listening import listen
-from fewcap.progress import log
 from fewcap.review.app import make_app
 from fewcap.review.workbench import Workbench
+from fewcap.runtime.listening import listen
+from fewcap.runtime.progress import log
 
 HOST, THREADS = "127.0.0.1", 12  # a browser makes six requests at a time
 
@@ -33,7 +33,7 @@ def serve(open_bench: Callable[[], Workbench], port: int, browse: bool) -> None:
             log.info("%s", notice)
         if bench.outdated:
             threading.Thread(target=bench.update, daemon=True).start()
-        if not bench.run and bench.desk.counts["none"]:
+        if not bench.run and bench.session.counts["none"]:
             threading.Thread(target=bench.suggest, daemon=True).start()
         if browse and sys.stdout.isatty():
             threading.Thread(target=_open, args=(address, Path(bench.downloads.name)), daemon=True).start()

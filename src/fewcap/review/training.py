@@ -14,11 +14,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from fewcap.config import merge
-from fewcap.data.source import Source
-from fewcap.errors import FewcapError
-from fewcap.progress import EVERY_SECOND
+from fewcap.data.collection.source import Source
 from fewcap.review.runs import is_finished
+from fewcap.runtime.config import merge
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import EVERY_SECOND
 
 Kind = Literal["quick", "thorough", "same"]
 

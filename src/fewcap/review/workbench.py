@@ -10,26 +10,26 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import fewcap
-from fewcap.auditing.audit import Audit
-from fewcap.data.authors import Author
 from fewcap.data.authorship.audit_files import MARKS
-from fewcap.data.collection import Item, is_same
-from fewcap.data.digests import Stamp, stamp_of
-from fewcap.data.draft_files import CAPTIONS, read_drafts
+from fewcap.data.authorship.authors import Author
+from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
+from fewcap.data.checks.problems import warn_of
+from fewcap.data.collection.reading import Item, is_same
+from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
+from fewcap.data.images.digests import Stamp, stamp_of
 from fewcap.data.outputs.catalogue import Catalogue
-from fewcap.data.problems import warn_of
-from fewcap.data.source import Source
-from fewcap.errors import FewcapError
-from fewcap.progress import counted, log, watching
-from fewcap.review.desk import Desk
+from fewcap.review.edit_session import EditSession
 from fewcap.review.likeness import Likeness
 from fewcap.review.queries import Finder
 from fewcap.review.rows import WAITING, Row
 from fewcap.review.runs import Runs, record_of
 from fewcap.review.training import Kind, Training, inputs_digest, settings_for
-from fewcap.training.captions import find_source
-from fewcap.updating import RunCollection
+from fewcap.runs.auditing.audit import Audit
+from fewcap.runs.draft_store import find_source
+from fewcap.runs.updating import RunCollection
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import counted, log, watching
 
 if TYPE_CHECKING:
     from fewcap.report.explanation import Explanation
@@ -63,7 +63,7 @@ class Workbench:
         self.training: Training | None = None
         self.notices: dict[str, str] = {}  # for the page, by subject
         self._model: tuple[Path, fewcap.Model] | None = None  # with its run
-        self.desk: Desk
+        self.session: EditSession
         self.finder: Finder
         self._marks: Stamp | None = None  # that of the audit's table, when it was last read
         self._suggested, self._names = dict[str, None](), list[str]()
@@ -71,23 +71,25 @@ class Workbench:
         self.downloads = TemporaryDirectory()
 
     @contextmanager
-    def at_desk(self) -> Iterator[Desk]:
+    def editing(self) -> Iterator[EditSession]:
         """With whatever other programs have changed in the edits, the caption file, the drafts and the audit."""
         with self._lock:
             if self._file_stamps(self.run) != self._stamps:
                 self._reload()
             elif (marks := stamp_of(self.run / MARKS) if self.run else None) != self._marks:
                 self._marks = marks
-                self.desk.read_audits()
-            self.desk.refresh()
-            yield self.desk
+                self.session.read_audits()
+            self.session.refresh()
+            yield self.session
 
     def agree_with(self, catalogue: Catalogue) -> None:
         """An export has just read the folder, where images and sidecars may have come, gone or changed."""
-        with self.at_desk() as desk:
-            shown = {name: set(filter(None, row.texts)) for name, row in desk.rows.items() if row.source not in WAITING}
+        with self.editing() as session:
+            shown = {
+                name: set(filter(None, row.texts)) for name, row in session.rows.items() if row.source not in WAITING
+            }
             read = {name: set(one.texts) for name, one in catalogue.captions.items() if one.author != Author.MODEL}
-            if shown != read or desk.rows.keys() != catalogue.images.keys():
+            if shown != read or session.rows.keys() != catalogue.images.keys():
                 self._reload()
 
     def update(self) -> None:
@@ -102,14 +104,14 @@ class Workbench:
             self._reload()
 
     def state(self) -> dict[str, Any]:
-        with self.at_desk() as desk:
-            last = desk.last_change()
+        with self.editing() as session:
+            last = session.last_change()
             return {
                 "collection": hashlib.sha256(os.fsencode(self.source.folder.resolve())).hexdigest()[:16],
                 "title": self.source.folder.resolve().name,
-                "version": desk.version,
-                "total": len(desk.rows),
-                "counts": dict(desk.counts),
+                "version": session.version,
+                "total": len(session.rows),
+                "counts": dict(session.counts),
                 "note": self._note,
                 "notices": list(self.notices.values()),
                 "undo": last and {"id": last.id, "label": last.label},
@@ -118,7 +120,7 @@ class Workbench:
             }
 
     def audit(self) -> Audit:
-        with self.at_desk():
+        with self.editing():
             self._audit: Audit | None = self._audit or Audit(self._trained())
             return self._audit
 
@@ -154,7 +156,7 @@ class Workbench:
 
         from fewcap.vision.suggestions import suggest_images
 
-        rows, bands = self.desk.rows, self.source.columns.bands
+        rows, bands = self.session.rows, self.source.columns.bands
         described = {name: list(row.texts) for name, row in rows.items() if row.source not in WAITING}
         items = [Item(item.name, described.get(item.name, []), item.split) for item in self._items]
         try:
@@ -165,7 +167,7 @@ class Workbench:
             log.warning("No images can be suggested: %s", error)
         with self._lock:
             if not self.run:
-                self.finder.suggested = self._suggested = dict.fromkeys(n for n in names if n in self.desk.rows)
+                self.finder.suggested = self._suggested = dict.fromkeys(n for n in names if n in self.session.rows)
                 self.finder.reorder()
                 self._note = "Suggested images first" if names else "In random order"
 
@@ -207,20 +209,20 @@ class Workbench:
         drafts = {name: draft for name, draft in found.drafts.items() if name not in self.outdated} if found else {}
         before = self.runs.before(run) if run else None
         earlier, is_first = read_drafts(before / CAPTIONS) if before else {}, not self._names
-        self.desk = Desk(catalogue, drafts, earlier, 1 if is_first else self.desk.version + 1)
+        self.session = EditSession(catalogue, drafts, earlier, 1 if is_first else self.session.version + 1)
         self.run, self._audit, self._items, self._stamps, self._marks = run, None, catalogue.listed.items, stamps, marks
-        self.finder = Finder(self.desk, {} if run else {n: None for n in self._suggested if n in self.desk.rows})
-        if self._names != list(self.desk.rows):
+        self.finder = Finder(self.session, {} if run else {n: None for n in self._suggested if n in self.session.rows})
+        if self._names != list(self.session.rows):
             known = self.backbone or record_of(run, "run.json").get("backbone", {}).get("name")
-            self._names = list(self.desk.rows)
+            self._names = list(self.session.rows)
             self.likeness = Likeness(self.source, self._names, known)
         if is_first or run:
             self._note = "Least confident first" if drafts else "In random order"
         if is_first and self.outdated:
             self.notices["update"] = f"Captioning {counted(len(self.outdated), 'new or changed image')}."
         self._summary = run and _summary(run) | {
-            "drafts": sum(row.draft is not None for row in self.desk.rows.values()),
-            "changed": sum(row.earlier is not None for row in self.desk.rows.values()) if earlier else 0,
+            "drafts": sum(row.draft is not None for row in self.session.rows.values()),
+            "changed": sum(row.earlier is not None for row in self.session.rows.values()) if earlier else 0,
             "before": before and _summary(before),
         }
         return catalogue

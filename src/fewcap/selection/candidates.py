@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Candidate
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Candidate
 
 
 @dataclass(frozen=True)

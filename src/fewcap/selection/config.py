@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from fewcap.captioners.config import SearchConfig
-from fewcap.config import Config, Count, Rate, Switch, Weight
+from fewcap.runtime.config import Config, Count, Rate, Switch, Weight
+from fewcap.sources.config import SearchConfig
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Captioner
 from fewcap.selection.candidates import Candidates, Signal
-from fewcap.selection.examples import Examples
 from fewcap.selection.selector import Selector
 from fewcap.selection.signals.sources import Disagreement, Garbled, NotFrom
 from fewcap.selection.writer import Writer
+from fewcap.sources.examples import Examples
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Captioner
 
 FROM_PARTNER, RETRIEVED = 3, 2
 SHARED = "likelihood", "graph", "retrieval", "flaws", "fields"  # the partner's signals that the pool has too

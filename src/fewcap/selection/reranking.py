@@ -6,23 +6,23 @@ from typing import Any
 
 from torch import Tensor
 
-from fewcap import processes
-from fewcap.captioners.images import ImageBatch
 from fewcap.graphs.distance import GraphConfig
 from fewcap.graphs.image_parser import ImageParser
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.languages.english.usage import Usage
 from fewcap.languages.generic import Language
+from fewcap.runtime import processes
 from fewcap.selection.candidates import Signal
 from fewcap.selection.config import DecodingConfig
-from fewcap.selection.examples import Examples
-from fewcap.selection.retrieval import Retrieval
 from fewcap.selection.selector import Selector
 from fewcap.selection.signals.fields import KnownFields
 from fewcap.selection.signals.graph import GraphDistance
 from fewcap.selection.signals.likelihood import mean_nll
 from fewcap.selection.signals.synonyms import Synonyms
 from fewcap.selection.signals.wording import Flaws, UnusualNouns
+from fewcap.sources.examples import Examples
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.retrieval import Retrieval
 
 FIELDS = 10.0  # the weight of `KnownFields`, which is above all that the other signals can add up to
 TRUSTED = 0.5  # an archive whose titles repeat within a series gives 0.75, and free captions 0.1 or 0.2

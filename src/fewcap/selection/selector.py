@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Captioner
 from fewcap.selection.candidates import Candidates, Signal
-from fewcap.selection.retrieval import Retrieval
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.retrieval import Retrieval
 
 BEAMS_PER_RETRIEVED = 4
 

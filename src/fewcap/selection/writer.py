@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from fewcap.batching import chunks
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Captioner
-from fewcap.data.drafts import Draft
+from fewcap.data.authorship.drafts import Draft
+from fewcap.runtime.batching import chunks
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.confidence import confidence
 from fewcap.selection.selector import Selector
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Captioner
 
 CHUNK = 128  # images decoded at once
 SLOW_CHUNK = 32  # by a pretrained captioner, so that progress shows

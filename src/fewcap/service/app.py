@@ -7,11 +7,11 @@ from flask import Flask, abort, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException, InternalServerError, RequestEntityTooLarge
 
-from fewcap.data.drafts import Draft
-from fewcap.data.images import BadImage
-from fewcap.data.limits import MAX_CAPTION_CHARACTERS
-from fewcap.errors import FewcapError
-from fewcap.progress import some
+from fewcap.data.authorship.drafts import Draft
+from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS
+from fewcap.data.images.decoding import BadImage
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import some
 from fewcap.service.batcher import Batcher
 
 MOST_REQUESTS = 64  # that wait for the model; another is told to come back

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from fewcap.data.drafts import Draft
-from fewcap.data.images import BadImage
-from fewcap.model import Model
-from fewcap.progress import watching
+from fewcap.data.authorship.drafts import Draft
+from fewcap.data.images.decoding import BadImage
+from fewcap.model.model import Model
+from fewcap.runtime.progress import watching
 
 MOST = 32  # images in a batch, which bounds the wait of one that just misses it
 

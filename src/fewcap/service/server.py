@@ -8,9 +8,9 @@ from ipaddress import ip_address
 
 from waitress.server import create_server
 
-from fewcap.listening import listen
-from fewcap.model import Model
-from fewcap.progress import log
+from fewcap.model.model import Model
+from fewcap.runtime.listening import listen
+from fewcap.runtime.progress import log
 from fewcap.service.app import MOST_REQUESTS, make_app
 from fewcap.service.batcher import Batcher
 

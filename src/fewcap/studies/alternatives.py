@@ -5,20 +5,20 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from fewcap.captioners.images import Images
-from fewcap.config import Changes, override
-from fewcap.data.collection import Item
-from fewcap.data.draft_files import read_drafts, write_drafts
-from fewcap.data.drafts import Draft
-from fewcap.errors import FewcapError
+from fewcap.data.authorship.draft_files import read_drafts, write_drafts
+from fewcap.data.authorship.drafts import Draft
+from fewcap.data.collection.reading import Item
 from fewcap.metrics.scores import measure
-from fewcap.progress import progress
+from fewcap.runs.cross_validation import build_pretrained, fine_tune, pretrained_settings
+from fewcap.runs.folder import data_digest
+from fewcap.runs.job import extract, nearest_captions, prepare, read_features
+from fewcap.runtime.config import Changes, override
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import progress
 from fewcap.selection.writer import SLOW_CHUNK
+from fewcap.settings.run_settings import Settings
+from fewcap.sources.images import Images
 from fewcap.training.evaluation import SCORE
-from fewcap.training.job import extract, nearest_captions, prepare, read_features
-from fewcap.training.pooling import build_pretrained, fine_tune, pretrained_settings
-from fewcap.training.run_folder import data_digest
-from fewcap.training.settings import Settings
 from fewcap.vision.cache import FeatureCache, backbone_for
 
 NEAREST, PROMPTED, PEER = "Nearest", "Prompted", "Fine-tuned"

@@ -10,13 +10,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from fewcap.config import flatten
-from fewcap.data.collection import Item
-from fewcap.errors import FewcapError, choose, naming
-from fewcap.training import migrations, run_folder
-from fewcap.training.registry import METHODS
-from fewcap.training.request import Request
-from fewcap.training.settings import Settings, read_settings
+from fewcap.data.collection.reading import Item
+from fewcap.model import migrations
+from fewcap.runtime.config import flatten
+from fewcap.runtime.errors import FewcapError, choose, naming
+from fewcap.settings.registry import METHODS
+from fewcap.settings.request import Request
+from fewcap.settings.run_settings import Settings, read_settings
 
 NAMED = {path.stem: path for path in sorted((Path(__file__).parent / "named").glob("*.toml"))}
 SECTIONS = {"seeds": list, "settings": dict, "rows": dict, "grid": dict}
@@ -44,7 +44,7 @@ def place_trials(trials: Sequence[Trial], items: list[Item], runs: Path) -> list
     stored, placed = {}, []
     for folder in sorted(runs.glob("*")):
         with suppress(FewcapError):  # another study's, whose captioner may not be installed
-            stored[run_folder.settings_of(folder)] = folder.name
+            stored[settings_of(folder)] = folder.name
     for trial in trials:
         with naming(Path(trial.row)):
             settings = trial.request.for_collection(items)

@@ -11,16 +11,16 @@ from pathlib import Path
 
 import torch
 
-from fewcap.data.collection import Item
-from fewcap.devices import best_device
-from fewcap.errors import FewcapError, naming
-from fewcap.progress import log
+from fewcap.data.collection.reading import Item
 from fewcap.report.run_page import run_page
+from fewcap.runs import folder
+from fewcap.runs.job import extract
+from fewcap.runs.run import RunOptions, train_into
+from fewcap.runtime.devices import best_device
+from fewcap.runtime.errors import FewcapError, naming
+from fewcap.runtime.progress import log
+from fewcap.settings.registry import open_regions
 from fewcap.studies.plan import Trial
-from fewcap.training import run_folder
-from fewcap.training.job import extract
-from fewcap.training.registry import open_regions
-from fewcap.training.run import Extras, train_into
 from fewcap.vision.backbone import BackboneId
 from fewcap.vision.cache import FeatureCache, backbone_for
 
@@ -31,7 +31,7 @@ def run_trials(
     """Yield each trial once it has finished. If some fail, the others go on, and the error comes at the end."""
     waiting: dict[str, list[Trial]] = {}
     for trial in trials:
-        if (runs / trial.folder / run_folder.METRICS).exists():
+        if (runs / trial.folder / folder.METRICS).exists():
             with naming(Path(trial.row)):
                 train_into(runs / trial.folder, images, items, trial.settings)  # only checks that the data is the same
             yield trial
@@ -46,7 +46,7 @@ def run_trials(
     failures = []
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
         futures = {
-            pool.submit(train_into, runs / folder, images, items, alike[0].settings, Extras(report=run_page)): alike
+            pool.submit(train_into, runs / folder, images, items, alike[0].settings, RunOptions(report=run_page)): alike
             for folder, alike in waiting.items()
         }
         try:

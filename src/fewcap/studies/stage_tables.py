@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fewcap.methods.schedule import RL, XE
+from fewcap.settings.registry import METHODS
 from fewcap.studies.markdown import table
 from fewcap.studies.plan import Trial
-from fewcap.training.registry import METHODS
 
 SCORE = "CIDEr-D"
 NOISE = 2.0  # standard errors

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.collection import load_collection
+from fewcap.data.collection.reading import load_collection
+from fewcap.data.collection.unpacking import image_folder
 from fewcap.data.formats.columns import Columns
-from fewcap.data.unpacking import image_folder
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 from fewcap.studies import suite
 from fewcap.studies.plan import find_study, place_trials, read_plan
 from fewcap.studies.runner import run_trials

@@ -7,20 +7,20 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from fewcap.config import merge
-from fewcap.data.collection import Item, load_collection
+from fewcap.data.collection.reading import Item, load_collection
 from fewcap.data.formats.columns import Columns
-from fewcap.errors import FewcapError, choose
-from fewcap.progress import log
-from fewcap.storage import write_atomically
+from fewcap.runs.folder import read_metrics
+from fewcap.runtime.config import merge
+from fewcap.runtime.errors import FewcapError, choose
+from fewcap.runtime.progress import log
+from fewcap.runtime.storage import write_atomically
+from fewcap.settings.request import Request
 from fewcap.studies.alternatives import NEAREST, PEER, PROMPTED, score_alternative
 from fewcap.studies.markdown import table
 from fewcap.studies.plan import Trial, place_trials
 from fewcap.studies.runner import run_trials
 from fewcap.studies.tables import write_csv
 from fewcap.training.evaluation import SCORE
-from fewcap.training.request import Request
-from fewcap.training.run_folder import read_metrics
 
 NAME, MOST_TEST = "suite", 400
 GUIDED, DEFAULT = "Guided", "Default"

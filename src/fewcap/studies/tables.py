@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from fewcap.data.writers import spreadsheet_text
-from fewcap.storage import write_atomically
+from fewcap.data.outputs.caption_output import spreadsheet_text
+from fewcap.runs.folder import read_metrics
+from fewcap.runtime.storage import write_atomically
 from fewcap.studies.markdown import table
 from fewcap.studies.plan import Trial
 from fewcap.studies.stage_tables import sample_tables, stage_tables
-from fewcap.training.run_folder import read_metrics
 
 SCORES = ("CIDEr-D", "BLEU-4", "ROUGE-L")
 HELD_OUT = "held-out CIDEr-D"

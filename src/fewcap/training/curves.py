@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from fewcap.errors import FewcapError
-from fewcap.storage import write_json_lines
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.storage import write_json_lines
 from fewcap.training.evaluation import SCORE
 from fewcap.training.history import Record
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from fewcap import processes
-from fewcap.batching import by_chunks
-from fewcap.captioners.images import Images
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.tokens import tokenize
+from fewcap.runtime import processes
+from fewcap.runtime.batching import by_chunks
 from fewcap.selection.writer import Writer
+from fewcap.sources.images import Images
 
 GRAPH_WEIGHTS = (2.0, 0.0, 0.5, 5.0)  # the first stands unless another is clearly better
 CLEARLY = 1.5  # standard errors

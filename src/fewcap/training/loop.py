@@ -9,15 +9,15 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from fewcap import processes
-from fewcap.batching import chunks
-from fewcap.captioners.protocol import Captioner
-from fewcap.fitting import reseed, some_of
 from fewcap.methods.base import Method
 from fewcap.methods.losses import compute_terms
 from fewcap.methods.schedule import Schedule, Stage
-from fewcap.progress import log, progress
+from fewcap.runtime import processes
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.fitting import reseed, some_of
+from fewcap.runtime.progress import log, progress
 from fewcap.selection.writer import Writer
+from fewcap.sources.protocol import Captioner
 from fewcap.training.evaluation import GRAPH_WEIGHT, SCORE
 from fewcap.training.history import Record, best_round, graph_weight
 from fewcap.training.state import TrainingState

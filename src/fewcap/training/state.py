@@ -9,10 +9,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from fewcap.errors import FewcapError
+from fewcap.model.migrations import tensors_in_use
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.storage import parse_versioned, prefixed, section, write_atomically
 from fewcap.selection.writer import Writer
-from fewcap.storage import parse_versioned, prefixed, section, write_atomically
-from fewcap.training.migrations import tensors_in_use
 
 FORMAT_VERSION = 1
 

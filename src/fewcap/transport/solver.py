@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 from fewcap.transport.annealing import solve_annealed
 from fewcap.transport.scaling import solve_by_scaling
 

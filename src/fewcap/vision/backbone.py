@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.data.images import ImageSource, content_digest, open_image
-from fewcap.errors import FewcapError
-from fewcap.hub import find_folder, load_pretrained, load_tokenizer
+from fewcap.data.images.decoding import ImageSource, content_digest, open_image
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.hub import find_folder, load_pretrained, load_tokenizer
 from fewcap.vision.kernels import quicken
 from fewcap.vision.pipeline import run_through
 from fewcap.vision.precision import EXACT, choose_precision

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewcap import processes
-from fewcap.batching import chunks
-from fewcap.data.cache_root import cache_root
-from fewcap.data.images import ImageSource
-from fewcap.devices import best_device
-from fewcap.errors import FewcapError
-from fewcap.progress import progress
-from fewcap.storage import write_atomically
+from fewcap.data.images.decoding import ImageSource
+from fewcap.runtime import processes
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.cache_root import cache_root
+from fewcap.runtime.devices import best_device
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import progress
+from fewcap.runtime.storage import write_atomically
 from fewcap.vision.backbone import GRID, Backbone, pool_cells
 from fewcap.vision.detections import FACTS, Detections, RegionSource
 from fewcap.vision.keys import image_keys

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.data.images import ImageSource
+from fewcap.data.images.decoding import ImageSource
 
 FACTS = 6
 LEFT_OUT = 5  # a view lacks one region in this many, as a shifted image would

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewcap.data.digests import Stamp, content_of, stamp_of
+from fewcap.data.images.digests import Stamp, content_of, stamp_of
 
 DEEP_PIXELS = 2  # the version of how TIFF, JPEG 2000 and 16-bit PNG files become pixels
 

@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 EXACT = "float32"
 PRECISIONS = (EXACT, "bfloat16", "int8")

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 OWN, NESTED = "preprocessor_config.json", "processor_config.json"  # a processor of `transformers` 5 saves the second
 

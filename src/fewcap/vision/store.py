@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 from fewcap.vision.keys import key_to_store
 
 RECORD = struct.Struct("<16sI")

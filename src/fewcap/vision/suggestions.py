@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.data.collection import Item
-from fewcap.data.survey import look_at
+from fewcap.data.collection.reading import Item
+from fewcap.data.images.validation import look_at
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 from fewcap.vision.cache import FeatureCache, backbone_for
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from fewcap.cli.options import MaxError, share
 from fewcap.cli.output import printable
-from fewcap.progress import counted, log
+from fewcap.runtime.progress import counted, log
 
 USUAL_ERRORS = 0.05, 0.1, 0.2
 
@@ -18,9 +18,9 @@ def audit(
     max_error: MaxError = None,
 ) -> None:
     """Draw a random sample of drafts to mark, and say from the marks how many can be published unchecked."""
-    from fewcap.auditing.audit import USUAL_COUNT, USUAL_ERROR, Audit
-    from fewcap.training.captions import source_of
-    from fewcap.updating import RunCollection
+    from fewcap.runs.auditing.audit import USUAL_COUNT, USUAL_ERROR, Audit
+    from fewcap.runs.draft_store import source_of
+    from fewcap.runs.updating import RunCollection
 
     found, rates = Audit(run), USUAL_ERRORS if max_error is None else [share(max_error)]
     source = source_of(run)  # whose files may have moved, and marking needs none of them

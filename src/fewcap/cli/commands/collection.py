@@ -29,10 +29,10 @@ from fewcap.cli.options import (
     SplitColumn,
     share,
 )
+from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
-from fewcap.data.source import Source
-from fewcap.errors import CannotKeep, FewcapError
-from fewcap.progress import counted
+from fewcap.runtime.errors import CannotKeep, FewcapError
+from fewcap.runtime.progress import counted
 
 
 def inspect(
@@ -130,7 +130,7 @@ def export(
 ) -> None:
     """Write out the whole collection, with a person's caption wherever there is one and the model's elsewhere."""
     from fewcap.data.outputs.export import check_export, write_export
-    from fewcap.updating import open_run
+    from fewcap.runs.updating import open_run
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
     found = open_run(run, images, captions, columns, edits, backbone, base)
@@ -158,7 +158,7 @@ def update(
     base: MovedBase = None,
 ) -> None:
     """Caption the collection's new and replaced images, and keep those drafts in the run."""
-    from fewcap.updating import open_run
+    from fewcap.runs.updating import open_run
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
     done = open_run(run, images, captions, columns, edits, backbone, base).update()

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import fewcap
 from fewcap.cli import files, output
+from fewcap.cli.human_captions import human_captions
 from fewcap.cli.options import (
     Bands,
     CaptionColumns,
@@ -21,13 +22,12 @@ from fewcap.cli.options import (
     MovedBase,
     Names,
 )
-from fewcap.cli.peoples import peoples_captions
+from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.records import Records
-from fewcap.data.drafts import Draft
 from fewcap.data.formats.columns import Columns
-from fewcap.data.text import read_text
-from fewcap.data.writers import open_output
-from fewcap.storage import json_line, write_atomically
+from fewcap.data.formats.text import read_text
+from fewcap.data.outputs.caption_output import open_output
+from fewcap.runtime.storage import json_line, write_atomically
 
 
 def caption(
@@ -60,15 +60,15 @@ def caption(
     ] = None,
 ) -> None:
     """Caption images with a trained model, a JSON line for each."""
-    from fewcap import processes
     from fewcap.cli.captioning import Captioning
+    from fewcap.runtime import processes
 
     columns = Columns.of(image_column, caption_column, None, encoding, exclude, bands)
     with processes.together():
         images, folders = processes.on_first(files.named_images, paths, columns)
         known = Records(images, folders, edits)
         writer = processes.on_first(open_output, out, images, known, ids)
-        peoples = peoples_captions(Path(model), folders, images, captions, columns, edits) if edits else {}
+        peoples = human_captions(Path(model), folders, images, captions, columns, edits) if edits else {}
         banned = read_text(forbid, encoding) if forbid else None
         loaded = fewcap.load(
             model, backbone=backbone, base=base, regions=regions, bands=bands, names=names, forbid=banned

@@ -9,15 +9,10 @@ from typer import Argument, Option
 
 import fewcap
 from fewcap.cli import output, scoring
-from fewcap.cli.options import (
-    AsJson,
-    CaptionColumns,
-    Encoding,
-    ImageColumn,
-)
+from fewcap.cli.options import AsJson, CaptionColumns, Encoding, ImageColumn
+from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.data.formats.columns import Columns
-from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
-from fewcap.storage import json_line
+from fewcap.runtime.storage import json_line
 
 
 def score(

@@ -30,7 +30,7 @@ from fewcap.cli.options import (
     count_or_share,
 )
 from fewcap.data.formats.columns import Columns
-from fewcap.data.text import read_text
+from fewcap.data.formats.text import read_text
 
 
 def demo(
@@ -164,8 +164,8 @@ def study(
     config: Config = None,
 ) -> None:
     """Train with a grid of settings and seeds, and tabulate the scores. Run it again to resume."""
+    from fewcap.settings.run_settings import read_settings
     from fewcap.studies.study import run_study
-    from fewcap.training.settings import read_settings
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
     flags: dict[str, object] = {

@@ -7,16 +7,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
+from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.present import wording
-from fewcap.data.draft_files import CAPTIONS, read_drafts
-from fewcap.data.drafts import Draft
+from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats import read_captions
 from fewcap.data.formats.columns import Columns, plain
 from fewcap.data.formats.entries import Table
 from fewcap.data.formats.marks import spreadsheet_name, spreadsheet_text, unguarded
-from fewcap.data.names import NameIndex
-from fewcap.errors import FewcapError
-from fewcap.storage import parse_versioned, rewrite, write_json
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.storage import parse_versioned, rewrite, write_json
 
 SAMPLE, MARKS, FORMAT_VERSION = "audit.json", "audit.csv", 2
 WORDS = dict.fromkeys("right r yes y true ok correct 1".split(), True) | dict.fromkeys(

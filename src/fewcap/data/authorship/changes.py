@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.authors import Author
 from fewcap.data.authorship.audit_files import AuditFiles
+from fewcap.data.authorship.authors import Author
+from fewcap.data.authorship.edits import Edit
 from fewcap.data.authorship.present import wording
 from fewcap.data.authorship.record import Record
-from fewcap.data.boilerplate import is_boilerplate
-from fewcap.data.edits import Edit
+from fewcap.data.checks.boilerplate import is_boilerplate
+from fewcap.data.collection.items import has_words
 from fewcap.data.formats.entries import CaptionFile, Entry
-from fewcap.data.items import has_words
-from fewcap.errors import FewcapError
-from fewcap.progress import counted, log, some
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import counted, log, some
 
 ROUNDING = 0.006  # a spreadsheet may save a confidence with two decimals
 FEW = 4

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fewcap.data.authorship.edits import Edit, companion
 from fewcap.data.authorship.journal import Journal
-from fewcap.data.edits import Edit, companion
 
 FORMAT_VERSION = 1
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 
 class Journal:

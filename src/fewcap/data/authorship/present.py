@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from fewcap.data.authors import Author
-from fewcap.data.edits import Edit
+from fewcap.data.authorship.authors import Author
+from fewcap.data.authorship.edits import Edit
 
 
 def present_caption(

@@ -20,13 +20,13 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_data_path
 
-from fewcap.data.authors import Author, Credited
+from fewcap.data.authorship.authors import AttributedCaption, Author
+from fewcap.data.authorship.drafts import Draft
+from fewcap.data.authorship.edits import Edit, EditsFile, companion
 from fewcap.data.authorship.history import History
 from fewcap.data.authorship.journal import Journal
 from fewcap.data.authorship.present import wording
 from fewcap.data.authorship.sidecar_notes import SidecarNotes
-from fewcap.data.drafts import Draft
-from fewcap.data.edits import Edit, EditsFile, companion
 
 FORMAT_VERSION = 1
 IMAGE = "image"  # the kind of file that a caption is written into, where that is no sidecar
@@ -95,7 +95,7 @@ class Record:
         is_replaced = author != Author.MODEL and any(old.split() == text.split() for old in self.replaced.get(name, ()))
         return is_replaced or (author != Author.WRITTEN and self.is_rejected(name, text))
 
-    def may_replace(self, name: str, text: str, author: Author, new: Credited | None) -> bool:
+    def may_replace(self, name: str, text: str, author: Author, new: AttributedCaption | None) -> bool:
         """Whether an export may overwrite or remove a text that fewcap wrote. A draft never displaces a better one."""
         if author == Author.MODEL or self.is_withdrawn(name, text, author):
             return True
@@ -116,7 +116,7 @@ class Record:
             self.add("sidecars", {name: (*lines[name], kinds) for name in sorted(new)})
         self._notes.add((self.folder / name, text, author) for name, text, author in each)
 
-    def add_export(self, place: Path | None, captions: Mapping[str, Credited]) -> None:
+    def add_export(self, place: Path | None, captions: Mapping[str, AttributedCaption]) -> None:
         """The file or folder now holds these captions. A download has no place."""
         texts = {name: one.texts for name, one in captions.items() if one.author == Author.WRITTEN}
         before = self.seen.get(place.resolve(), {}) if place else {}

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from fewcap.data.authors import Author
+from fewcap.data.authorship.authors import Author
 from fewcap.data.authorship.changes import Changes
+from fewcap.data.authorship.drafts import Draft
+from fewcap.data.authorship.edits import edits_file
 from fewcap.data.authorship.record import Record
-from fewcap.data.drafts import Draft
-from fewcap.data.edits import edits_file
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from fewcap.data.authors import Author
+from fewcap.data.authorship.authors import Author
 
 SIZE = 8  # bytes in a digest
 AUTHORS = Author.ACCEPTED, Author.MODEL

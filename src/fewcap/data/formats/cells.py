@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from fewcap.data.folder_splits import SPLITS
-from fewcap.data.folders import is_image_name
+from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS, check_limit
+from fewcap.data.collection.folder_splits import SPLITS
+from fewcap.data.collection.folders import is_image_name
 from fewcap.data.formats import chat
 from fewcap.data.formats.columns import USUAL
-from fewcap.data.limits import MAX_CAPTION_CHARACTERS, check_limit
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 MAX_LIST_CHARACTERS = 100 * MAX_CAPTION_CHARACTERS
 # What spreadsheets in several languages, databases and data frames write for no value.

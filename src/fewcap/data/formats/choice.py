@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from fewcap.data.addresses import names_a_file, path_in
+from fewcap.data.collection.addresses import names_a_file, path_in
+from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats.cells import as_name
 from fewcap.data.formats.columns import ANSWER_FIELDS, CHAT_FIELDS, Columns, is_auxiliary, plain, stem
-from fewcap.data.names import NameIndex
-from fewcap.errors import FewcapError
-from fewcap.progress import some
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import some
 
 SAMPLE = 200  # values of each column
 LISTED = 12  # columns, in an error

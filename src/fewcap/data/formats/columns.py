@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from fewcap.data.bands import checked_bands
-from fewcap.data.names import folded
-from fewcap.data.text import check_encoding
+from fewcap.data.collection.names import folded
+from fewcap.data.formats.text import check_encoding
+from fewcap.data.images.bands import checked_bands
 
 # Best first, as `plain` spells them.
 IMAGE_FIELDS = """sourcefile filename imagefilename imagepath imagefile imagename image filepath file path photo img

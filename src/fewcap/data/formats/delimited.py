@@ -4,12 +4,12 @@ import csv
 import io
 import re
 
-from fewcap.data.folders import is_image_name
+from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS
+from fewcap.data.checks.problems import Kind
+from fewcap.data.collection.folders import is_image_name
 from fewcap.data.formats.entries import CaptionFile, Layout
 from fewcap.data.formats.table import IMPLIED_HEADER, MAX_TITLE_ROWS, add_rows, find_header, trimmed
-from fewcap.data.limits import MAX_CAPTION_CHARACTERS
-from fewcap.data.problems import Kind
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 DELIMITERS = ",;\t|"
 OFTEN_UNQUOTED = "\t|"  # in a file with one of these, a quote that opens a caption may be a part of it

@@ -8,12 +8,12 @@ from typing import IO, Any
 
 from PIL import Image, IptcImagePlugin
 
-from fewcap.data.authors import Author
-from fewcap.data.boilerplate import is_boilerplate
+from fewcap.data.authorship.authors import Author
+from fewcap.data.checks.boilerplate import is_boilerplate
 from fewcap.data.formats.cells import is_missing
+from fewcap.data.formats.text import is_utf8
 from fewcap.data.formats.xmp import Description, read_xmp
-from fewcap.data.image_files import ImageFile, is_tiff, reading, with_pillow
-from fewcap.data.text import is_utf8
+from fewcap.data.images.files import ImageFile, is_tiff, reading, with_pillow
 
 DESCRIPTION, MAKE, MODEL, XMP, IPTC = 270, 271, 272, 700, 33723  # tags of EXIF and TIFF
 XMP_BOX = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")

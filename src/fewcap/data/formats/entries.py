@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.addresses import names_a_file
-from fewcap.data.authors import Author
-from fewcap.data.boilerplate import is_boilerplate
+from fewcap.data.authorship.authors import Author
+from fewcap.data.checks.boilerplate import is_boilerplate
+from fewcap.data.checks.problems import Kind, Problem
+from fewcap.data.collection.addresses import names_a_file
+from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats.cells import as_captions, as_context, as_name, as_split
 from fewcap.data.formats.choice import Choice, choose
 from fewcap.data.formats.columns import USUAL, Columns, plain
 from fewcap.data.formats.marks import author_of, confidence_of, unguarded
-from fewcap.data.names import NameIndex
-from fewcap.data.problems import Kind, Problem
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 
 @dataclass(frozen=True)

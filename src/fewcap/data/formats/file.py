@@ -1,12 +1,12 @@
 """Choosing the reader for one caption file."""
 
+from fewcap.data.checks.limits import MAX_CELLS, check_limit
 from fewcap.data.formats.delimited import read_delimited
 from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.formats.json_document import read_json
+from fewcap.data.formats.text import read_bytes, text_of
 from fewcap.data.formats.tokens import first_token_line, read_tokens
-from fewcap.data.limits import MAX_CELLS, check_limit
-from fewcap.data.text import read_bytes, text_of
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 
 def read_file(found: CaptionFile) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import Any
 
-from fewcap.data.authors import Author
-from fewcap.data.folders import Listing
+from fewcap.data.authorship.authors import Author
+from fewcap.data.checks.problems import Kind, Problem
+from fewcap.data.collection.folders import Listing
 from fewcap.data.formats.cells import as_captions
 from fewcap.data.formats.choice import ignored_columns, sample
 from fewcap.data.formats.columns import Columns
@@ -14,12 +15,11 @@ from fewcap.data.formats.entries import CaptionFile, Entry, context_of
 from fewcap.data.formats.json_sidecars import pair_json
 from fewcap.data.formats.metadata import read_metadata
 from fewcap.data.formats.sidecars import Authorship, KnownLines, is_sidecar_name, pair_sidecars, read_sidecars
+from fewcap.data.formats.text import encoding_of, load_json, read_bytes, text_of
 from fewcap.data.formats.xmp import Description, read_xmp
-from fewcap.data.image_files import BadImage
-from fewcap.data.problems import Kind, Problem
-from fewcap.data.text import encoding_of, load_json, read_bytes, text_of
-from fewcap.errors import FewcapError, naming
-from fewcap.progress import progress, some
+from fewcap.data.images.files import BadImage
+from fewcap.runtime.errors import FewcapError, naming
+from fewcap.runtime.progress import progress, some
 
 
 def read_folder(

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from fewcap.data.text import load_json
+from fewcap.data.formats.text import load_json
 
 
 def records(text: str, objects: Callable[[list[tuple[str, Any]]], Any] | None = None) -> Iterator[tuple[str, Any]]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from fewcap.data.authors import Author
+from fewcap.data.authorship.authors import Author
 from fewcap.data.formats.columns import plain
 
 SOURCE, CONFIDENCE, FLAGS = "source", "confidence", "flags"

@@ -4,13 +4,13 @@ from bisect import bisect_left
 from dataclasses import replace
 from posixpath import basename, dirname
 
-from fewcap.data.folders import Listing
+from fewcap.data.checks.problems import Kind, Problem
+from fewcap.data.collection.folders import Listing
+from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats.choice import NoColumns
 from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.formats.file import read_file
-from fewcap.data.names import NameIndex
-from fewcap.data.problems import Kind, Problem
-from fewcap.errors import FewcapError, naming
+from fewcap.runtime.errors import FewcapError, naming
 
 METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 PERHAPS = "metadata.json"  # which many programs write, for other ends

@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow
 from pyarrow.parquet import ParquetFile
 
+from fewcap.data.checks.limits import MAX_CAPTION_BYTES, MAX_CELLS, check_limit
 from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.entries import CaptionFile
-from fewcap.data.limits import MAX_CAPTION_BYTES, MAX_CELLS, check_limit
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 BATCH_ROWS = 64
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from fewcap.data.authors import Author
-from fewcap.data.names import folded
-from fewcap.data.text import decode, encoding_of, is_utf8, read_bytes
-from fewcap.errors import naming
-from fewcap.storage import parse_versioned, write_json
+from fewcap.data.authorship.authors import Author
+from fewcap.data.collection.names import folded
+from fewcap.data.formats.text import decode, encoding_of, is_utf8, read_bytes
+from fewcap.runtime.errors import naming
+from fewcap.runtime.storage import parse_versioned, write_json
 
 # Kept in each folder that fewcap writes sidecars to. It tells a person's captions from the model's.
 RECORD, FORMAT_VERSION = ".fewcap-sidecars.json", 1

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fewcap.data.addresses import names_a_file
+from fewcap.data.checks.problems import Kind
+from fewcap.data.collection.addresses import names_a_file
 from fewcap.data.formats.cells import as_name
 from fewcap.data.formats.choice import NoColumns, sample
 from fewcap.data.formats.entries import CaptionFile, Layout
-from fewcap.data.problems import Kind
 
 MAX_TITLE_ROWS = 100
 IMPLIED_HEADER = ["image", "caption"]

@@ -7,7 +7,7 @@ from itertools import islice
 from fewcap.data.formats.cells import as_captions
 from fewcap.data.formats.entries import CaptionFile, Entry
 from fewcap.data.formats.table import MAX_TITLE_ROWS
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 _LINE = re.compile(r"([^\t]+?)#\d{1,4}(?:[\t ](.*))?")
 _OPENING = re.compile(r"[^\t,;|]{1,1000}\.\w{3,4}#\d{1,4}[\t ]")

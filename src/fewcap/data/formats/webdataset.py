@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.folders import DESKTOP_FOLDERS, is_image_name
+from fewcap.data.checks.limits import MAX_CAPTION_BYTES, MAX_IMAGE_BYTES, check_limit
+from fewcap.data.collection.folders import DESKTOP_FOLDERS, is_image_name
 from fewcap.data.formats.columns import Columns, is_auxiliary
 from fewcap.data.formats.sidecars import decode_all, is_sidecar_name, lines_of
-from fewcap.data.limits import MAX_CAPTION_BYTES, MAX_IMAGE_BYTES, check_limit
-from fewcap.data.text import load_json
-from fewcap.errors import FewcapError, naming
+from fewcap.data.formats.text import load_json
+from fewcap.runtime.errors import FewcapError, naming
 
 SUFFIXES = (".tar", ".tar.gz", ".tgz")
 _KEY = re.compile(r"(?:.*/)?[^./]*", re.DOTALL)

@@ -14,13 +14,13 @@ from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.utils import range_boundaries
 from openpyxl.xml.functions import fromstring
 
-from fewcap.data.folders import is_image_name
+from fewcap.data.checks.limits import MAX_CAPTION_BYTES, MAX_CELLS, check_limit
+from fewcap.data.checks.problems import Kind
+from fewcap.data.collection.folders import is_image_name
 from fewcap.data.formats.choice import NoColumns
 from fewcap.data.formats.entries import CaptionFile, Layout
 from fewcap.data.formats.table import IMPLIED_HEADER, MAX_TITLE_ROWS, add_rows, find_header, trimmed
-from fewcap.data.limits import MAX_CAPTION_BYTES, MAX_CELLS, check_limit
-from fewcap.data.problems import Kind
-from fewcap.errors import FewcapError
+from fewcap.runtime.errors import FewcapError
 
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _UNCALCULATED = "\0"  # stands for a formula with no saved result while a sheet is read; XML cannot hold it

@@ -9,8 +9,8 @@ from xml.parsers.expat import ExpatError
 
 from defusedxml.minidom import parseString
 
-from fewcap.data.authors import Author
-from fewcap.errors import FewcapError
+from fewcap.data.authorship.authors import Author
+from fewcap.runtime.errors import FewcapError
 
 RDF, DC = "http://www.w3.org/1999/02/22-rdf-syntax-ns#", "http://purl.org/dc/elements/1.1/"
 IPTC, TIFF = "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/", "http://ns.adobe.com/tiff/1.0/"

@@ -4,13 +4,13 @@ from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-from fewcap.data.authors import Author, Credited
+from fewcap.data.authorship.authors import AttributedCaption, Author
+from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.record import Record
-from fewcap.data.collection import Item, list_collection
-from fewcap.data.drafts import Draft
+from fewcap.data.collection.reading import Item, list_collection
+from fewcap.data.collection.source import Source
 from fewcap.data.formats.marks import CONFIDENCE, FLAGS, SOURCE
-from fewcap.data.source import Source
-from fewcap.progress import counted, log, some
+from fewcap.runtime.progress import counted, log, some
 
 
 class Catalogue:
@@ -21,17 +21,17 @@ class Catalogue:
         self.listed = list_collection(*files, unopened=unopened, record=self.record)
         self.listed.changes.keep()
         self.images = {item.name: source.folder / item.name for item in self.listed.items}
-        edits, self.captions = self.listed.changes.edits, dict[str, Credited]()
+        edits, self.captions = self.listed.changes.edits, dict[str, AttributedCaption]()
         self.corrections = {name: dict(edit.corrects) for name, edit in edits.items() if edit.corrects}
         for item in filter(lambda item: item.captions, self.listed.items):
             latest = edits[item.name].caption if item.name in edits else None
             texts = sorted(item.captions, key=lambda text: text != latest)
-            self.captions[item.name] = Credited(texts, Author.ACCEPTED if item.accepted else Author.WRITTEN)
+            self.captions[item.name] = AttributedCaption(texts, Author.ACCEPTED if item.accepted else Author.WRITTEN)
 
     def add(self, drafts: Mapping[str, Draft]) -> None:
         for name, draft in drafts.items():
             if self.would_take(name, draft):
-                self.captions[name] = Credited([draft.caption], Author.MODEL, draft.confidence, draft)
+                self.captions[name] = AttributedCaption([draft.caption], Author.MODEL, draft.confidence, draft)
 
     def would_take(self, name: str, draft: Draft) -> bool:
         """Whether the image is in the collection with no caption, and no one has rejected this draft."""

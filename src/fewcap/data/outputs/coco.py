@@ -8,12 +8,12 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats import read_captions
-from fewcap.data.image_files import BadImage, reading, with_pillow
-from fewcap.data.names import NameIndex
+from fewcap.data.images.files import BadImage, reading, with_pillow
 from fewcap.data.outputs.catalogue import Catalogue
-from fewcap.errors import FewcapError, naming
-from fewcap.progress import some
+from fewcap.runtime.errors import FewcapError, naming
+from fewcap.runtime.progress import some
 
 _COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fewcap.data.formats.xmp import Description
-from fewcap.data.image_files import HEAD, is_jpeg_2000, is_tiff, with_pillow
+from fewcap.data.images.files import HEAD, is_jpeg_2000, is_tiff, with_pillow
 
 TIFF_TAG = 52545
 UUID_BOX = b"uuid" + bytes.fromhex("d8fec3d61b0e483c92975828877ec481")

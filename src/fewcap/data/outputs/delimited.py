@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from fewcap.data.formats.delimited import DELIMITERS
 from fewcap.data.formats.marks import FORMULA, spreadsheet_name, spreadsheet_text
+from fewcap.data.formats.text import is_utf8
 from fewcap.data.outputs.filling import Sheet, Value
-from fewcap.data.text import is_utf8
 
 # Also where a program that split at another separator would find a formula.
 _NEEDS_QUOTES = re.compile(rf'["\r\n]|^ |[{DELIMITERS}](?:{FORMULA.pattern})')

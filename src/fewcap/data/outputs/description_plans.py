@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from fewcap.data.authors import Author, Credited
+from fewcap.data.authorship.authors import AttributedCaption, Author
 from fewcap.data.formats.embedded import best_of
 from fewcap.data.formats.xmp import Description, with_description, without_description, writable
-from fewcap.data.image_files import BadImage
-from fewcap.progress import counted, log, some
+from fewcap.data.images.files import BadImage
+from fewcap.runtime.progress import counted, log, some
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +16,7 @@ class Plan:
 
     before: Author | None = None  # whose caption it holds now
     kept: Author | None = None  # whose caption stays, in which case nothing new is written
-    new: Credited | None = None  # the caption to write
+    new: AttributedCaption | None = None  # the caption to write
     removes: bool = False  # whether what fewcap wrote earlier goes
     drops_draft: bool = False  # whether a model's text is to leave the file
     is_current: bool = False  # whether it holds the new caption already
@@ -32,7 +32,7 @@ class Plan:
         return without_description(packet)
 
 
-def plan_for(present: Description, caption: Credited | None, replaces: Callable[[str, Author], bool]) -> Plan:
+def plan_for(present: Description, caption: AttributedCaption | None, replaces: Callable[[str, Author], bool]) -> Plan:
     best = best_of(present)
     before, is_theirs = best[1] if best else None, bool(best and not present.is_ours(best[0]))
     if not (present.mark and any(map(present.is_ours, present.texts + present.others))):
@@ -61,7 +61,7 @@ class Outcome:
     drafts_left: list[str] = field(default_factory=list)  # the files that hold a draft that was to be removed
     written: list[str] = field(default_factory=list)  # those that hold the exported caption
 
-    def done(self, name: str, plan: Plan, caption: Credited | None) -> None:
+    def done(self, name: str, plan: Plan, caption: AttributedCaption | None) -> None:
         if author := plan.new.author if plan.new else plan.kept:
             self.authors[name] = author
         if plan.new:

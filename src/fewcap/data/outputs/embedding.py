@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fewcap.data.authors import Credited, Replaces
+from fewcap.data.authorship.authors import AttributedCaption, Replaces
 from fewcap.data.formats.embedded import (
     CAPTION,
     DESCRIPTION,
@@ -21,14 +21,14 @@ from fewcap.data.formats.embedded import (
     read_embedded,
 )
 from fewcap.data.formats.xmp import Description, writable
-from fewcap.data.image_files import InMemory, is_tiff, reading
-from fewcap.data.images import open_image
+from fewcap.data.images.decoding import open_image
+from fewcap.data.images.files import InMemory, is_tiff, reading
 from fewcap.data.outputs.content_credentials import has_credentials
 from fewcap.data.outputs.description_plans import Outcome, Plan, plan_for
 from fewcap.data.outputs.exif_and_iptc import IPTC_CAPTION, is_iptc_newer, old_fields, reconcile, with_digest
-from fewcap.errors import FewcapError
-from fewcap.progress import progress
-from fewcap.storage import rewrite
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import progress
+from fewcap.runtime.storage import rewrite
 
 _WRITABLE = re.compile(rb"\xff\xd8|\x89PNG|RIFF....WEBP|II\*\0|MM\0\*|\0\0\0\x0cjP  ", re.DOTALL)
 
@@ -42,7 +42,7 @@ def exiv2() -> Any:
     return pyexiv2
 
 
-def embed_all(images: Mapping[str, Path], captions: Mapping[str, Credited], replaces: Replaces) -> Outcome:
+def embed_all(images: Mapping[str, Path], captions: Mapping[str, AttributedCaption], replaces: Replaces) -> Outcome:
     """Write each caption, and remove fewcap's own from an image that has none."""
     outcome = Outcome()
     with progress("Writing into images", len(images)) as advance, TemporaryDirectory() as work:

@@ -9,8 +9,8 @@ import re
 from typing import Any
 
 from fewcap.data.formats.embedded import MAX_CAPTION_BYTES, is_copy
+from fewcap.data.formats.text import is_utf8
 from fewcap.data.formats.xmp import Description
-from fewcap.data.text import is_utf8
 
 IPTC_CAPTION, IPTC_CHARSET, UTF_8 = "Iptc.Application2.Caption", "Iptc.Envelope.CharacterSet", "\x1b%G"
 EXIF_DESCRIPTION = "Exif.Image.ImageDescription"

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fewcap.data.authors import Author, Credited
+from fewcap.data.authorship.authors import AttributedCaption, Author
 from fewcap.data.authorship.record import IMAGE
-from fewcap.data.cache_root import cache_root
-from fewcap.data.collection import is_same
+from fewcap.data.collection.reading import is_same
+from fewcap.data.collection.source import Source
 from fewcap.data.formats.metadata import is_metadata
 from fewcap.data.outputs import coco
 from fewcap.data.outputs.catalogue import Catalogue
@@ -19,10 +19,10 @@ from fewcap.data.outputs.filling import filled_sheets
 from fewcap.data.outputs.places import check_new_file, is_folder
 from fewcap.data.outputs.text_sidecars import TextSidecars
 from fewcap.data.outputs.xmp_sidecars import write_xmp_sidecars
-from fewcap.data.source import Source
-from fewcap.errors import FewcapError
-from fewcap.progress import counted, log
-from fewcap.storage import write_atomically, write_json_lines
+from fewcap.runtime.cache_root import cache_root
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import counted, log
+from fewcap.runtime.storage import write_atomically, write_json_lines
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".json")
 
@@ -61,7 +61,7 @@ def write_export(
     check_export(catalogue.source, out, xmp, embed)
     images, captions, results = catalogue.images, catalogue.captions, []
 
-    def finish(place: Path, outcome: Outcome, count: int, written: Mapping[str, Credited]) -> None:
+    def finish(place: Path, outcome: Outcome, count: int, written: Mapping[str, AttributedCaption]) -> None:
         catalogue.record.add_export(None if is_download else place, written)
         results.append(Exported(count, Counter(outcome.authors.values())))
 

@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.addresses import is_address
-from fewcap.data.authors import Author
-from fewcap.data.boilerplate import is_boilerplate
+from fewcap.data.authorship.authors import Author
+from fewcap.data.checks.boilerplate import is_boilerplate
+from fewcap.data.collection.addresses import is_address
+from fewcap.data.collection.items import Item, has_words
+from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats.cells import as_captions
 from fewcap.data.formats.columns import plain
 from fewcap.data.formats.entries import Entry, Layout, Table
 from fewcap.data.formats.marks import CONFIDENCE, FLAGS, OWN, SOURCE, author_of, unguarded
 from fewcap.data.formats.table import trimmed
-from fewcap.data.items import Item, has_words
-from fewcap.data.names import NameIndex
 from fewcap.data.outputs.catalogue import Catalogue
-from fewcap.progress import counted, log, some
+from fewcap.runtime.progress import counted, log, some
 
 Value = str | int | float | None
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from fewcap.data.folders import is_image_name
+from fewcap.data.collection.folders import is_image_name
+from fewcap.data.collection.names import folded
 from fewcap.data.formats.sidecars import pair_sidecars
-from fewcap.data.names import folded
-from fewcap.errors import FewcapError
-from fewcap.progress import log
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import log
 
 MAX_NAME_BYTES = 255
 

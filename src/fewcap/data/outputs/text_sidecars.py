@@ -3,10 +3,10 @@
 from collections.abc import Container, Mapping
 from pathlib import Path
 
-from fewcap.data.authors import Author, Credited, Replaces
+from fewcap.data.authorship.authors import AttributedCaption, Author, Replaces
 from fewcap.data.formats.sidecars import Authorship, KnownLines, is_sidecar_name, read_sidecars
 from fewcap.data.outputs.places import sidecar_places
-from fewcap.storage import rewrite
+from fewcap.runtime.storage import rewrite
 
 
 class TextSidecars:
@@ -29,7 +29,7 @@ class TextSidecars:
         found = {author or Author.WRITTEN for _, _, author in self._present(name)}
         return next((author for author in Author if author in found), None)
 
-    def write(self, captions: Mapping[str, Credited]) -> dict[str, tuple[list[str], Author]]:
+    def write(self, captions: Mapping[str, AttributedCaption]) -> dict[str, tuple[list[str], Author]]:
         """Give the lines that were written, by image."""
         lines = {name: (list(map(_line, c.texts)), c.author) for name, c in captions.items() if self.is_free(name)}
         self._authorship.claim({self._places[name].target: new for name, new in lines.items()}, self._lines)
@@ -38,7 +38,7 @@ class TextSidecars:
         return lines
 
     def remove_outdated(
-        self, captions: Mapping[str, Credited], written: Container[str], is_withdrawn: Replaces
+        self, captions: Mapping[str, AttributedCaption], written: Container[str], is_withdrawn: Replaces
     ) -> None:
         """Take fewcap's unwanted lines out of the files that `write` did not replace. A person's lines stay.
 

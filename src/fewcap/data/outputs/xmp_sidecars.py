@@ -7,19 +7,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from fewcap.data.authors import Author, Credited, Replaces
+from fewcap.data.authorship.authors import AttributedCaption, Author, Replaces
 from fewcap.data.formats.embedded import read_embedded
+from fewcap.data.formats.text import read_bytes
 from fewcap.data.formats.xmp import Description, read_xmp, without_description
 from fewcap.data.outputs.description_plans import Outcome, Plan, plan_for
 from fewcap.data.outputs.places import sidecar_places
-from fewcap.data.text import read_bytes
-from fewcap.errors import FewcapError
-from fewcap.progress import progress
-from fewcap.storage import rewrite
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import progress
+from fewcap.runtime.storage import rewrite
 
 
 def write_xmp_sidecars(
-    folder: Path, images: Mapping[str, Path], captions: Mapping[str, Credited], replaces: Replaces
+    folder: Path, images: Mapping[str, Path], captions: Mapping[str, AttributedCaption], replaces: Replaces
 ) -> Outcome:
     """Write each caption, and remove fewcap's own where an image has none.
 
@@ -64,7 +64,7 @@ def write_xmp_sidecars(
 
 
 def _plan_for_image(
-    image: Path, sidecar: Description, caption: Credited | None, replaces: Callable[[str, Author], bool]
+    image: Path, sidecar: Description, caption: AttributedCaption | None, replaces: Callable[[str, Author], bool]
 ) -> Plan:
     """What writing into the image would do. A catalogue may have copied the sidecar's text there without its mark."""
     with suppress(FewcapError):
@@ -72,7 +72,7 @@ def _plan_for_image(
     return Plan()
 
 
-def _combined(sidecars: Sequence[Plan], own: Plan, caption: Credited | None) -> Plan:
+def _combined(sidecars: Sequence[Plan], own: Plan, caption: AttributedCaption | None) -> Plan:
     """A sidecar hides the image's own description, so only a person's caption is written where that one must stay."""
     kept = [plan.kept for plan in sidecars]
     if not (caption and caption.author == Author.WRITTEN):

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.layers import blocking, whole_image
-from fewcap.captioners.words.network import State
 from fewcap.paper.captioners.layers import perceptron
 from fewcap.paper.captioners.standard import Standard, StandardCaptioner
 from fewcap.paper.captioners.transformer import Attention
 from fewcap.paper.presets import published
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.layers import blocking, whole_image
+from fewcap.sources.words.network import State
 
 MAX_STEPS, DOUBT, TIME_COST = 4, 1e-4, 1e-4
 

@@ -10,20 +10,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.pairs import Pairs
-from fewcap.captioners.protocol import Materials
-from fewcap.captioners.words.captioner import WordCaptioner
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.layers import blocking
-from fewcap.captioners.words.network import Predictions, State
-from fewcap.captioners.words.vocabulary import END, Caption
 from fewcap.paper.captioners.layers import padded, perceptron
 from fewcap.paper.captioners.parallel import Parallel
 from fewcap.paper.captioners.standard import Standard, StandardCaptioner
 from fewcap.paper.captioners.transformer import Decoder, Encoder
 from fewcap.paper.labels import LabelledCaptioner, LabelledInputs, general_objects, singulars
 from fewcap.paper.presets import published
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.pairs import Pairs
+from fewcap.sources.protocol import Materials
+from fewcap.sources.words.captioner import WordCaptioner
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.layers import blocking
+from fewcap.sources.words.network import Predictions, State
+from fewcap.sources.words.vocabulary import END, Caption
 
 
 class Ancaption(Standard, Parallel):

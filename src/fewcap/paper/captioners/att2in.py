@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.network import State
-from fewcap.config import Changes, merge
 from fewcap.paper.captioners.layers import AdditiveAttention
 from fewcap.paper.captioners.standard import Standard, StandardCaptioner
 from fewcap.paper.presets import LONG_WARM_UP, published
+from fewcap.runtime.config import Changes, merge
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.network import State
 
 
 class Att2in(Standard):

@@ -5,10 +5,10 @@ from abc import abstractmethod
 import torch
 from torch import Tensor, nn
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.network import State
 from fewcap.paper.captioners.parallel import Parallel
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.network import State
 
 
 class CodeDecoder(Parallel):

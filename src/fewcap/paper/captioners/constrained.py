@@ -6,11 +6,11 @@ Axes: B images, S subsets of the required words that have been said, K beams of 
 import torch
 from torch import Tensor
 
-from fewcap.captioners.config import SearchConfig
-from fewcap.captioners.words.decoding import charge_repeats, policy, trim
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.network import WordNetwork, without_dropout
-from fewcap.captioners.words.vocabulary import END, Caption
+from fewcap.sources.config import SearchConfig
+from fewcap.sources.words.decoding import charge_repeats, policy, trim
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.network import WordNetwork, without_dropout
+from fewcap.sources.words.vocabulary import END, Caption
 
 
 @torch.no_grad()

@@ -9,21 +9,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.pairs import Pairs
-from fewcap.captioners.words.captioner import WordCaptioner
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.layers import blocking
-from fewcap.captioners.words.network import Predictions
-from fewcap.captioners.words.vocabulary import Caption
-from fewcap.config import Changes, merge
-from fewcap.fitting import descend, some_of
 from fewcap.languages.english.inflection import singular
 from fewcap.paper.captioners.layers import hinge, padded
 from fewcap.paper.captioners.standard import StandardCaptioner
 from fewcap.paper.captioners.up_down import UpDown
 from fewcap.paper.labels import word_shares
 from fewcap.paper.presets import LONG_WARM_UP, published
+from fewcap.runtime.config import Changes, merge
+from fewcap.runtime.fitting import descend, some_of
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.pairs import Pairs
+from fewcap.sources.words.captioner import WordCaptioner
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.layers import blocking
+from fewcap.sources.words.network import Predictions
+from fewcap.sources.words.vocabulary import Caption
 
 SHARPNESS, POOLING, DISTILLATION = 9.0, 6.0, 0.1
 BATCH, RATE = 32, 2e-3

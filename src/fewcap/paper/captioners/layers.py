@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from fewcap.captioners.words.layers import blocking
-from fewcap.captioners.words.vocabulary import Caption
+from fewcap.sources.words.layers import blocking
+from fewcap.sources.words.vocabulary import Caption
 
 
 def padded(captions: Sequence[Caption], device: torch.device) -> tuple[Tensor, Tensor]:

@@ -2,13 +2,13 @@
 
 from torch import Tensor
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.network import State
 from fewcap.paper.captioners.parallel import Parallel
 from fewcap.paper.captioners.standard import Standard, StandardCaptioner
 from fewcap.paper.captioners.transformer import Decoder, Encoder
 from fewcap.paper.presets import published
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.network import State
 
 
 class ORT(Standard, Parallel):

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.captioners.words.network import Predictions, State, WordNetwork
-from fewcap.captioners.words.vocabulary import END, Caption
 from fewcap.paper.captioners.layers import padded
+from fewcap.sources.words.network import Predictions, State, WordNetwork
+from fewcap.sources.words.vocabulary import END, Caption
 
 
 class Parallel(WordNetwork):

@@ -6,19 +6,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.batching import by_chunks
-from fewcap.captioners.config import CaptionerConfig, SearchConfig
-from fewcap.captioners.words.decoding import beam_search
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.layers import blocking, masked_mean
-from fewcap.captioners.words.network import State, WordNetwork
-from fewcap.captioners.words.vocabulary import END, Caption
-from fewcap.fitting import descend
 from fewcap.paper.captioners.coded import run_lstm
 from fewcap.paper.captioners.layers import padded
 from fewcap.paper.captioners.parallel import Parallel
 from fewcap.paper.labels import LabelledInputs, with_labels
+from fewcap.runtime.batching import by_chunks
+from fewcap.runtime.fitting import descend
 from fewcap.selection.writer import CHUNK
+from fewcap.sources.config import CaptionerConfig, SearchConfig
+from fewcap.sources.words.decoding import beam_search
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.layers import blocking, masked_mean
+from fewcap.sources.words.network import State, WordNetwork
+from fewcap.sources.words.vocabulary import END, Caption
 
 COPYING = 4.0  # what attention to a word adds to its logit, at the start
 

@@ -9,19 +9,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.pairs import Pairs
-from fewcap.captioners.words.captioner import WordCaptioner
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.layers import blocking
-from fewcap.captioners.words.network import State, without_dropout
-from fewcap.captioners.words.vocabulary import END
-from fewcap.fitting import any_of, descend
 from fewcap.paper.captioners.layers import padded, perceptron
 from fewcap.paper.captioners.parallel import Parallel
 from fewcap.paper.captioners.standard import Standard, StandardCaptioner
 from fewcap.paper.captioners.transformer import Attention, Decoder, Encoder, waves
 from fewcap.paper.presets import published
+from fewcap.runtime.fitting import any_of, descend
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.pairs import Pairs
+from fewcap.sources.words.captioner import WordCaptioner
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.layers import blocking
+from fewcap.sources.words.network import State, without_dropout
+from fewcap.sources.words.vocabulary import END
 
 BATCH = 32
 

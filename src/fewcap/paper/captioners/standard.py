@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fewcap.captioners.config import CaptionerConfig, Recipe
-from fewcap.captioners.pairs import Pairs
-from fewcap.captioners.protocol import Materials, TokenValues
-from fewcap.captioners.words.captioner import WordCaptioner
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.losses import TokenReward, cross_entropies, self_critical_losses
-from fewcap.captioners.words.network import Predictions, WordNetwork
-from fewcap.captioners.words.vocabulary import Caption
-from fewcap.config import Changes, merge
 from fewcap.paper.captioners.layers import RegionEmbedding
+from fewcap.runtime.config import Changes, merge
+from fewcap.sources.config import CaptionerConfig, Recipe
+from fewcap.sources.pairs import Pairs
+from fewcap.sources.protocol import Materials, TokenValues
+from fewcap.sources.words.captioner import WordCaptioner
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.losses import TokenReward, cross_entropies, self_critical_losses
+from fewcap.sources.words.network import Predictions, WordNetwork
+from fewcap.sources.words.vocabulary import Caption
 
 
 class Standard(WordNetwork):

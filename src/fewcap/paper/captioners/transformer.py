@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.words.layers import blocking
 from fewcap.paper.captioners.layers import perceptron
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.words.layers import blocking
 
 
 def waves(values: Tensor, count: int, base: float) -> Tensor:

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.layers import whole_image
-from fewcap.captioners.words.network import State
 from fewcap.paper.captioners.layers import AdditiveAttention
 from fewcap.paper.captioners.standard import Standard
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.layers import whole_image
+from fewcap.sources.words.network import State
 
 
 class UpDown(Standard):

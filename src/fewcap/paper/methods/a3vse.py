@@ -11,14 +11,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.batching import chunks
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Captioner
-from fewcap.captioners.words.decoding import beam_search
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.layers import masked_mean
-from fewcap.captioners.words.vocabulary import END, Caption
-from fewcap.fitting import descend, some_of
 from fewcap.methods.base import Context
 from fewcap.methods.losses import Term
 from fewcap.methods.pseudo_labels import PseudoLabelling
@@ -26,7 +18,15 @@ from fewcap.paper.captioners.layers import AttentionPool, RegionEmbedding, hinge
 from fewcap.paper.labels import LabelledInputs, Labeller
 from fewcap.paper.methods.adversaries import reverse_gradient, verdict_loss
 from fewcap.paper.methods.base import WordMethod, word_level
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.fitting import descend, some_of
 from fewcap.selection.writer import Writer
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.decoding import beam_search
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.layers import masked_mean
+from fewcap.sources.words.vocabulary import END, Caption
 
 BATCH, RATE, ADVERSARIAL = 32, 2e-3, 0.1
 BEAMS, MAX_CAPTIONS = 5, 20_000

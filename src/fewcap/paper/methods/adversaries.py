@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.words.vocabulary import Caption
 from fewcap.methods.losses import mean
 from fewcap.paper.captioners.layers import padded
+from fewcap.sources.words.vocabulary import Caption
 
 
 def unmoved(module: nn.Module, inputs: Tensor) -> Tensor:

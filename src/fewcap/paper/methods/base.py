@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from fewcap.captioners.protocol import Captioner
-from fewcap.captioners.words.captioner import WordCaptioner
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.losses import cross_entropies
-from fewcap.captioners.words.network import WordNetwork
-from fewcap.captioners.words.vocabulary import Caption
-from fewcap.errors import FewcapError
 from fewcap.methods.base import Context, Method
 from fewcap.methods.losses import mean
+from fewcap.runtime.errors import FewcapError
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.captioner import WordCaptioner
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.losses import cross_entropies
+from fewcap.sources.words.network import WordNetwork
+from fewcap.sources.words.vocabulary import Caption
 
 
 class WordMethod(Method):

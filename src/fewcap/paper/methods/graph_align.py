@@ -13,13 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.protocol import Captioner
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.losses import self_critical_losses
-from fewcap.captioners.words.vocabulary import END, UNKNOWN, Caption
-from fewcap.config import Changes
-from fewcap.fitting import any_of
 from fewcap.languages.english.inflection import singular
 from fewcap.languages.english.parser.parser import shipped_parser
 from fewcap.languages.english.scene_graph import SceneGraph
@@ -34,6 +27,13 @@ from fewcap.paper.methods.adversaries import unmoved, verdict_loss
 from fewcap.paper.methods.base import cross_entropy
 from fewcap.paper.methods.unpaired import Unpaired
 from fewcap.paper.presets import with_corpus, without_pairs
+from fewcap.runtime.config import Changes
+from fewcap.runtime.fitting import any_of
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.losses import self_critical_losses
+from fewcap.sources.words.vocabulary import END, UNKNOWN, Caption
 
 CYCLE = 10.0
 RELATIONS = ("with", "in", "on", "near")  # of a box that holds another, lies within it, rests on it, or is apart

@@ -6,19 +6,19 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Captioner, Targets
-from fewcap.captioners.words.captioner import WordCaptioner
-from fewcap.captioners.words.decoding import beam_search
-from fewcap.captioners.words.vocabulary import Caption
-from fewcap.config import Changes
-from fewcap.fitting import any_of, descend
 from fewcap.methods.base import Context
 from fewcap.methods.losses import Term, mean
 from fewcap.methods.pseudo_labels import PseudoLabelling
 from fewcap.paper.captioners.rewriter import Rewriter
 from fewcap.paper.methods.base import WordMethod, word_level
+from fewcap.runtime.config import Changes
+from fewcap.runtime.fitting import any_of, descend
 from fewcap.selection.writer import CHUNK, Writer
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Captioner, Targets
+from fewcap.sources.words.captioner import WordCaptioner
+from fewcap.sources.words.decoding import beam_search
+from fewcap.sources.words.vocabulary import Caption
 
 BEAMS, FOLDS, BATCH = 5, 2, 32
 DROPPED = 0.3  # of the student's regions

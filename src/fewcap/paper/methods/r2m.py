@@ -12,18 +12,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.protocol import Captioner
-from fewcap.captioners.words.decoding import greedy
-from fewcap.captioners.words.network import Predictions, State, WordNetwork
-from fewcap.captioners.words.vocabulary import END
-from fewcap.config import Changes, merge
 from fewcap.methods.losses import Term, mean
 from fewcap.paper.captioners.layers import hinge, padded, perceptron
 from fewcap.paper.captioners.transformer import Attention
 from fewcap.paper.labels import LabelledCaptioner, LabelledInputs
 from fewcap.paper.methods.unpaired import Unpaired
 from fewcap.paper.presets import published, with_corpus, without_pairs
+from fewcap.runtime.config import Changes, merge
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.decoding import greedy
+from fewcap.sources.words.network import Predictions, State, WordNetwork
+from fewcap.sources.words.vocabulary import END
 
 
 class RelationalMemory(nn.Module):

@@ -12,14 +12,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.protocol import Captioner
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.network import State
-from fewcap.captioners.words.vocabulary import END, Caption
-from fewcap.config import Changes, merge
-from fewcap.errors import FewcapError
-from fewcap.fitting import any_of
 from fewcap.languages.graph import Kind
 from fewcap.methods.base import Context
 from fewcap.methods.losses import Term, mean
@@ -29,6 +21,14 @@ from fewcap.paper.captioners.parallel import Parallel
 from fewcap.paper.labels import LabelledCaptioner, word_shares
 from fewcap.paper.methods.unpaired import Unpaired
 from fewcap.paper.presets import published, with_corpus, without_pairs
+from fewcap.runtime.config import Changes, merge
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.fitting import any_of
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.network import State
+from fewcap.sources.words.vocabulary import END, Caption
 
 POSITIVE_WEIGHT = 16.0
 BETWEEN = range(2, 5)  # the words that may lie between two objects

@@ -13,14 +13,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.protocol import Captioner
-from fewcap.captioners.words.decoding import greedy, replay, sample
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.network import WordNetwork
-from fewcap.captioners.words.vocabulary import END, Caption
-from fewcap.config import Changes
 from fewcap.methods.base import Context
 from fewcap.methods.losses import Term, mean
 from fewcap.methods.pseudo_labels import choose_for_each
@@ -32,7 +24,15 @@ from fewcap.paper.methods.adversaries import SentenceCritic
 from fewcap.paper.methods.base import cross_entropy, word_level
 from fewcap.paper.methods.unpaired import Unpaired
 from fewcap.paper.presets import with_corpus, without_pairs
+from fewcap.runtime.config import Changes
 from fewcap.selection.writer import Writer
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.decoding import greedy, replay, sample
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.network import WordNetwork
+from fewcap.sources.words.vocabulary import END, Caption
 
 REQUIRED, BEAMS, MARGIN, CHUNK = 2, 2, 0.2, 32
 ABSENT = 0.01  # the tagger's confidence under which an object may not be named

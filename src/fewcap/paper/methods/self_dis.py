@@ -12,24 +12,24 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from fewcap import processes
-from fewcap.batching import chunks
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.protocol import Captioner
-from fewcap.captioners.words.captioner import WordCaptioner
-from fewcap.captioners.words.decoding import beam_search
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.network import State
-from fewcap.captioners.words.vocabulary import Caption
-from fewcap.config import Changes, merge
-from fewcap.fitting import any_of, descend, some_of
 from fewcap.methods.base import Context
 from fewcap.methods.losses import Term, mean
 from fewcap.paper.captioners.coded import CodeDecoder
 from fewcap.paper.captioners.parallel import Parallel
 from fewcap.paper.methods.base import WordMethod, cross_entropy
 from fewcap.paper.presets import LONG_WARM_UP, published
+from fewcap.runtime import processes
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.config import Changes, merge
+from fewcap.runtime.fitting import any_of, descend, some_of
 from fewcap.selection.writer import Writer
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.captioner import WordCaptioner
+from fewcap.sources.words.decoding import beam_search
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.network import State
+from fewcap.sources.words.vocabulary import Caption
 
 MEMBERS, BEAMS, BATCH = 3, 5, 32
 IMAGE_WEIGHT, TEXT_WEIGHT = 0.1, 1.0

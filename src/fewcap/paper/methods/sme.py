@@ -11,14 +11,6 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.protocol import Captioner
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.layers import masked_mean
-from fewcap.captioners.words.vocabulary import END, Caption
-from fewcap.config import Changes, merge
-from fewcap.errors import FewcapError
-from fewcap.fitting import any_of
 from fewcap.methods.base import Context
 from fewcap.methods.losses import Term, mean
 from fewcap.paper.captioners.coded import Coded
@@ -28,6 +20,14 @@ from fewcap.paper.methods.adversaries import unmoved
 from fewcap.paper.methods.base import cross_entropy
 from fewcap.paper.methods.unpaired import Unpaired
 from fewcap.paper.presets import published, with_corpus, without_pairs
+from fewcap.runtime.config import Changes, merge
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.fitting import any_of
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.layers import masked_mean
+from fewcap.sources.words.vocabulary import END, Caption
 
 CANDIDATES = 10
 TRIPLET, MARGIN, ADVERSARIAL, PENALTY = 0.1, 0.2, 0.1, 10.0

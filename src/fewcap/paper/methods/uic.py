@@ -12,12 +12,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fewcap.captioners.config import CaptionerConfig
-from fewcap.captioners.protocol import Captioner
-from fewcap.captioners.words.decoding import greedy, replay, sample
-from fewcap.captioners.words.inputs import Inputs
-from fewcap.captioners.words.vocabulary import END, Caption
-from fewcap.config import Changes, merge
 from fewcap.methods.base import Context
 from fewcap.methods.losses import Term, mean
 from fewcap.paper.captioners.coded import Coded
@@ -27,6 +21,12 @@ from fewcap.paper.methods.adversaries import SentenceCritic
 from fewcap.paper.methods.base import cross_entropy
 from fewcap.paper.methods.unpaired import Unpaired
 from fewcap.paper.presets import published, with_corpus, without_pairs
+from fewcap.runtime.config import Changes, merge
+from fewcap.sources.config import CaptionerConfig
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.decoding import greedy, replay, sample
+from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.vocabulary import END, Caption
 
 CONCEPT, DISCOUNT, CLIP = 10.0, 0.9, 5.0
 RECONSTRUCTION = 100 / 512  # of a squared distance; the authors weigh its mean over 512 dimensions by 100

@@ -6,15 +6,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from fewcap import processes
-from fewcap.captioners.protocol import Captioner
-from fewcap.captioners.words.vocabulary import END, Caption
-from fewcap.fitting import any_of, some_of
 from fewcap.methods.base import Context
 from fewcap.paper.captioners.rewriter import Rewriter
 from fewcap.paper.labels import LabelledCaptioner, LabelledInputs, singulars
 from fewcap.paper.methods.base import WordMethod
+from fewcap.runtime import processes
+from fewcap.runtime.fitting import any_of, some_of
 from fewcap.selection.writer import CHUNK
+from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.vocabulary import END, Caption
 
 WRITER_BATCH, WRITER_STEPS = 64, 4  # of the model that writes the first captions; the steps are times `side_steps`
 

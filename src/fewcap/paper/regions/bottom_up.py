@@ -16,10 +16,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewcap.data.image_files import reading, with_pillow
-from fewcap.data.images import ImageSource, content_digest
-from fewcap.errors import FewcapError
-from fewcap.progress import log
+from fewcap.data.images.decoding import ImageSource, content_digest
+from fewcap.data.images.files import reading, with_pillow
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import log
 from fewcap.vision.detections import RegionsId, RegionSource
 
 FIXED, ADAPTIVE = 36, 100  # the most regions that an image has, in the two kinds of published files

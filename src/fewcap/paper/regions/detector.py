@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewcap.batching import chunks
-from fewcap.data.images import ImageSource, content_digest, open_image
-from fewcap.devices import best_device
-from fewcap.errors import FewcapError
-from fewcap.hub import find_folder, load_pretrained, load_tokenizer
+from fewcap.data.images.decoding import ImageSource, content_digest, open_image
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.devices import best_device
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.hub import find_folder, load_pretrained, load_tokenizer
 from fewcap.vision.detections import RegionsId, RegionSource
 from fewcap.vision.keys import keys_of
 from fewcap.vision.pipeline import run_through

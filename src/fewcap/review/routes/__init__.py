@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from flask import abort, request
 
-from fewcap.config import validated
+from fewcap.runtime.config import validated
 
 T = TypeVar("T")
 

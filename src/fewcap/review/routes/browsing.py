@@ -8,12 +8,12 @@ from typing import Any
 
 from flask import Blueprint, Response
 
-from fewcap.config import Natural
-from fewcap.data.images import open_image, preview
+from fewcap.data.images.decoding import open_image, preview
 from fewcap.review.queries import Query
 from fewcap.review.routes import body
 from fewcap.review.rows import Row
 from fewcap.review.workbench import Workbench
+from fewcap.runtime.config import Natural
 
 SIDES = {"small": 360, "large": 1400}  # pixels
 JPEG_SIDE, RECENT = 65_500, 500  # the most that the format holds; saved images that Back goes through
@@ -30,8 +30,8 @@ def matching(bench: Workbench, query: Query) -> Sequence[Row] | None:
     """None while the images are being read for a comparison."""
     if not query.like:
         return bench.finder.find(query)
-    names = bench.likeness.ranking(bench.desk.find(query.like).name)
-    return None if names is None else bench.finder.find(query, [bench.desk.rows[name] for name in names])
+    names = bench.likeness.ranking(bench.session.find(query.like).name)
+    return None if names is None else bench.finder.find(query, [bench.session.rows[name] for name in names])
 
 
 def add_routes(routes: Blueprint, bench: Workbench) -> None:
@@ -43,31 +43,31 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
     @routes.post("/list")
     def listing() -> dict[str, Any]:
         asked = body(Listing)
-        with bench.at_desk() as desk:
+        with bench.editing() as session:
             if (rows := matching(bench, asked.query)) is None:
                 return {"pending": bench.likeness.doing}
             new = islice((row for row in rows if row.id not in asked.without), asked.limit)
-            return {"cards": list(map(card, new)), "total": len(rows), "version": desk.version}
+            return {"cards": list(map(card, new)), "total": len(rows), "version": session.version}
 
     @routes.post("/stamps")
     def stamps() -> dict[str, int]:
         query = body(Query)
-        with bench.at_desk():
+        with bench.editing():
             return {row.id: row.stamp for row in matching(bench, query) or ()}
 
     @routes.get("/recent")
     def recent() -> list[str]:
-        with bench.at_desk() as desk:
-            return [desk.rows[name].id for name in list(desk.edits)[-RECENT:]]
+        with bench.editing() as session:
+            return [session.rows[name].id for name in list(session.edits)[-RECENT:]]
 
     @routes.get("/cards/<id>")
     def one(id: str) -> dict[str, Any]:
-        with bench.at_desk() as desk:
-            return card(desk.find(id))
+        with bench.editing() as session:
+            return card(session.find(id))
 
     @routes.get("/images/<id>/<any(small, large, full):size>")
     def image(id: str, size: str) -> Response:
-        path, bands = bench.source.folder / bench.desk.find(id).name, bench.source.columns.bands
+        path, bands = bench.source.folder / bench.session.find(id).name, bench.source.columns.bands
         if size in SIDES:
             data = preview(path, SIDES[size], bands)
         else:

@@ -6,8 +6,8 @@ from typing import Any
 
 from flask import Blueprint, abort, request
 
+from fewcap.data.authorship.edits import Edit
 from fewcap.data.authorship.history import Change
-from fewcap.data.edits import Edit
 from fewcap.review.queries import Query
 from fewcap.review.replacing import Replacement, digest
 from fewcap.review.routes import body
@@ -41,28 +41,28 @@ class Replacing:
 
 def add_routes(routes: Blueprint, bench: Workbench) -> None:
     def plan_of(asked: Replacing) -> dict[Row, list[str]]:
-        rows = map(bench.desk.find, sorted(asked.only)) if asked.only else matching(bench, asked.query) or ()
+        rows = map(bench.session.find, sorted(asked.only)) if asked.only else matching(bench, asked.query) or ()
         return asked.replacement.plan(rows)
 
     @routes.put("/cards/<id>")
     def save(id: str) -> dict[str, Any]:
         asked = body(Saving)
-        with bench.at_desk() as desk:
-            desk.save(row := desk.find(id), asked.texts, asked.basis, asked.stamp)
+        with bench.editing() as session:
+            session.save(row := session.find(id), asked.texts, asked.basis, asked.stamp)
             return row.card()
 
     @routes.post("/accept")
     def accept() -> dict[str, int]:
         stamps = body(Selection).stamps
-        with bench.at_desk() as desk:
-            drafts = [row for row in map(desk.find, stamps) if row.source == "draft"]
+        with bench.editing() as session:
+            drafts = [row for row in map(session.find, stamps) if row.source == "draft"]
             wanted = {row: (stamps[row.id], Edit(row.texts[0], accepted=True)) for row in drafts}
-            return {"changed": desk.change_many("Accepted {}", wanted)}
+            return {"changed": session.change_many("Accepted {}", wanted)}
 
     @routes.post("/replace/preview")
     def preview() -> dict[str, Any]:
         asked = body(Replacing)
-        with bench.at_desk():
+        with bench.editing():
             plan, rows = plan_of(asked), []
             for row, texts in islice(plan.items(), PREVIEWED):
                 pairs = [(asked.replacement.pieces(a), b) for a, b in zip(row.texts, texts, strict=True) if a != b]
@@ -72,7 +72,7 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
     @routes.post("/replace")
     def replace() -> dict[str, int]:
         asked = body(Replacing)
-        with bench.at_desk() as desk:
+        with bench.editing() as session:
             if digest(plan := plan_of(asked)) != asked.digest:
                 abort(409, "the captions have changed since the preview, so nothing was replaced; look at it again")
             wanted = {  # nobody wrote a draft in which a word was swapped, so it must not judge a model
@@ -81,24 +81,24 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
                 if row.id not in asked.without
             }
             label = f"In {{}}, replaced “{asked.replacement.find}” with “{asked.replacement.to}”"
-            return {"changed": desk.change_many(label, wanted)}
+            return {"changed": session.change_many(label, wanted)}
 
     @routes.post("/undo/<id>")
     def undo(id: str) -> dict[str, Any]:
-        with bench.at_desk() as desk:
-            change, rows, left = desk.undo(id)
+        with bench.editing() as session:
+            change, rows, left = session.undo(id)
             return {"label": change.label, "count": len(rows), "left": left, "id": rows[0].id if rows else None}
 
     @routes.get("/history")
     def history() -> list[dict[str, Any]]:
-        with bench.at_desk() as desk:
-            latest = islice(desk.history.standing(), max(request.args.get("limit", 100, int), 0))
+        with bench.editing() as session:
+            latest = islice(session.history.standing(), max(request.args.get("limit", 100, int), 0))
             return [entry(change) | {"stands": stands} for change, stands in latest]
 
     def entry(change: Change) -> dict[str, Any]:
         examples = []
         for written, before, after in islice(change.edits(), EXAMPLES):
-            row = bench.desk.rows.get(bench.desk.file.name_of(written) or "")
+            row = bench.session.rows.get(bench.session.file.name_of(written) or "")
             texts = {"before": _texts(before, after), "after": _texts(after, before)}
             examples.append({"id": row and row.id, "name": written, **texts})
         facts = {"id": change.id, "time": change.time, "label": change.label, "undoes": change.undoes}

@@ -7,13 +7,13 @@ from typing import Any
 
 from flask import Blueprint, Response, abort, send_from_directory
 
-from fewcap.auditing.audit import USUAL_COUNT
-from fewcap.config import Natural
 from fewcap.review.exports import Order, export
 from fewcap.review.routes import body
 from fewcap.review.rows import id_of, name_of
 from fewcap.review.training import Kind
 from fewcap.review.workbench import Workbench
+from fewcap.runs.auditing.audit import USUAL_COUNT
+from fewcap.runtime.config import Natural
 
 REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
 
@@ -52,7 +52,7 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
 
     @routes.post("/explain/<id>")
     def explain(id: str) -> dict[str, Any]:
-        found = bench.explain(bench.desk.find(id), body(Caption).text)
+        found = bench.explain(bench.session.find(id), body(Caption).text)
         marked = {"unsupported": found.unsupported, "left_out": found.left_out}
         return {"caption": found.caption, "svg": found.svg(), **marked}
 
@@ -68,11 +68,11 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
         if asked.run != found.run.resolve().name:
             abort(409, "there is a newer model, whose drafts need an audit of their own")
         if asked.draw:
-            found.draw(asked.draw, asked.max_error, bench.desk.record.is_rejected)
+            found.draw(asked.draw, asked.max_error, bench.session.record.is_rejected)
         if asked.mark:
             found.mark(name_of(asked.mark[0]), asked.mark[1])
-        with bench.at_desk() as desk:
-            rows, marks = desk.rows, found.marks()
+        with bench.editing() as session:
+            rows, marks = session.rows, found.marks()
             settled = [name for name in found.drafts if name not in rows or rows[name].source != "draft"]
             sample = [
                 {

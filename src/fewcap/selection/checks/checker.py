@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 from torch import Tensor
 
-from fewcap.captioners.images import ImageBatch
-from fewcap.data.drafts import Draft
+from fewcap.data.authorship.drafts import Draft
 from fewcap.graphs.comparison import unsupported_nodes
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts
@@ -19,6 +18,7 @@ from fewcap.languages.names.words import keys_of, words_of
 from fewcap.selection.checks.familiarity import Familiarity
 from fewcap.selection.checks.names import Known, Names, Verdict
 from fewcap.selection.reranking import Reranking
+from fewcap.sources.images import ImageBatch
 
 Policy = Literal["supported", "guess"]
 

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.captioners.images import ImageBatch
-from fewcap.data.images import open_image
+from fewcap.data.images.decoding import open_image
 from fewcap.graphs.neighbourhood import SAME
+from fewcap.sources.images import ImageBatch
 from fewcap.vision.cache import Original
 
 FLAGGED = 0.03  # of the collection's own images

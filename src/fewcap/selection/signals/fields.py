@@ -7,9 +7,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from fewcap.captioners.images import ImageBatch
 from fewcap.languages.generic import Language
 from fewcap.selection.candidates import Candidates
+from fewcap.sources.images import ImageBatch
 
 CONTRADICTION = 20.0  # the cost of stating another value; that of leaving the image's own out is at most 1
 

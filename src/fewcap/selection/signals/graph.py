@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from fewcap.captioners.images import ImageBatch
 from fewcap.graphs.distance import Distances
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.selection.candidates import Candidates
+from fewcap.sources.images import ImageBatch
 
 Watch = Callable[[Distances], None]  # is shown each batch of transport problems, for a run's diagnostics
 

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from fewcap.captioners.images import ImageBatch
 from fewcap.selection.candidates import Candidates
+from fewcap.sources.images import ImageBatch
 
 
 def mean_nll(images: ImageBatch, candidates: Candidates) -> Tensor:

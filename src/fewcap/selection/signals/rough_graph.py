@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewcap.captioners.images import ImageBatch
 from fewcap.graphs.distance import FARTHEST, node_mass
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.selection.candidates import Candidates
+from fewcap.sources.images import ImageBatch
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewcap.batching import chunks
-from fewcap.captioners.images import ImageBatch
+from fewcap.runtime.batching import chunks
 from fewcap.selection.candidates import Candidates
-from fewcap.selection.examples import Examples
+from fewcap.sources.examples import Examples
+from fewcap.sources.images import ImageBatch
 
 GARBLED = 1.0  # nats a token; nearly all the guided captioner's drafts beyond it are nonsense
 

@@ -8,10 +8,10 @@ from functools import cached_property
 
 from torch import Tensor
 
-from fewcap.captioners.images import ImageBatch
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.languages.graph import Kind
 from fewcap.selection.candidates import Candidates
+from fewcap.sources.images import ImageBatch
 
 ALIKE = 0.75  # the cosine of two nodes' vectors: "cap" and "hat" have 0.78, and "boy" and "man" 0.67
 

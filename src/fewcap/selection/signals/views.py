@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.captioners.images import ImageBatch
-from fewcap.captioners.words.word_table import describe_words
 from fewcap.graphs.distance import Clouds, wasserstein
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.signals.graph import Watch
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.words.word_table import describe_words
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from fewcap.captioners.images import ImageBatch
 from fewcap.languages.english import tokens
 from fewcap.languages.english.usage import Usage
 from fewcap.languages.generic import Language
 from fewcap.selection.candidates import Candidates
+from fewcap.sources.images import ImageBatch
 
 
 @dataclass(frozen=True)

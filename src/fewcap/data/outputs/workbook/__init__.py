@@ -8,7 +8,7 @@ from lxml.etree import XMLSyntaxError
 from fewcap.data.outputs.filling import Sheet
 from fewcap.data.outputs.workbook.own import own_workbook
 from fewcap.data.outputs.workbook.plain import plain_workbook
-from fewcap.errors import CannotKeep
+from fewcap.runtime.errors import CannotKeep
 
 
 def as_workbook(sheets: list[Sheet], suffix: str = ".xlsx", plain: bool = False) -> bytes:

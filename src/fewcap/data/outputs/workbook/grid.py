@@ -9,7 +9,7 @@ from openpyxl.formula.translate import Translator
 from fewcap.data.outputs.filling import Value
 from fewcap.data.outputs.workbook.areas import MAX_COLUMNS, MAX_ROWS, Area, address, place_of
 from fewcap.data.outputs.workbook.package import Element, Package, add_child
-from fewcap.errors import CannotKeep, FewcapError
+from fewcap.runtime.errors import CannotKeep, FewcapError
 
 Changes = dict[int, dict[int, Value]]  # by row, then column
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

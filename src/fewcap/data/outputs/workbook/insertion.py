@@ -7,7 +7,7 @@ from fewcap.data.outputs.workbook.areas import Area
 from fewcap.data.outputs.workbook.grid import Grid
 from fewcap.data.outputs.workbook.package import Element
 from fewcap.data.outputs.workbook.references import Insertion
-from fewcap.errors import CannotKeep
+from fewcap.runtime.errors import CannotKeep
 
 # The elements and attributes that hold formulas or ranges, in sheets, tables, charts, comments and controls.
 _ELEMENTS = "f formula formula1 formula2 sqref definedName calculatedColumnFormula totalsRowFormula".split()

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fewcap.data.addresses import names_a_file
+from fewcap.data.collection.addresses import names_a_file
 from fewcap.data.outputs.filling import Sheet
 from fewcap.data.outputs.workbook.areas import place_of
 from fewcap.data.outputs.workbook.grid import Changes, Grid

@@ -7,8 +7,8 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from lxml import etree
 
-from fewcap.data.limits import MAX_CAPTION_BYTES, check_limit
-from fewcap.errors import CannotKeep
+from fewcap.data.checks.limits import MAX_CAPTION_BYTES, check_limit
+from fewcap.runtime.errors import CannotKeep
 
 Element: TypeAlias = Any  # lxml's, which keeps the namespace prefixes that Excel relies on
 _TYPES = "[Content_Types].xml"

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from fewcap.data.outputs.workbook.areas import MAX_ROWS
-from fewcap.errors import CannotKeep
+from fewcap.runtime.errors import CannotKeep
 
 _WORD = r"""[^\s"'!(),;:+\-*/^&=<>{}%@\#\[\]]"""
 _COLUMN = r"\$?[A-Za-z]{1,3}"

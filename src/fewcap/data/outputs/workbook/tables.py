@@ -13,7 +13,7 @@ from fewcap.data.outputs.workbook.grid import Grid
 from fewcap.data.outputs.workbook.insertion import pivot_tables
 from fewcap.data.outputs.workbook.package import Element, add_child
 from fewcap.data.outputs.workbook.placement import text_at
-from fewcap.errors import CannotKeep
+from fewcap.runtime.errors import CannotKeep
 
 _MARKS = {plain(prefix + name) for prefix in ("", OWN) for name in (SOURCE, CONFIDENCE, FLAGS)}
 _FILTER_NAMES = ("_FilterDatabase", ".wvu.FilterData")  # the hidden names that repeat a filter's range

@@ -12,12 +12,12 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
-from fewcap.batching import chunks
 from fewcap.languages.english.parser.lexicon import Lexicon
 from fewcap.languages.english.parser.network import ParserNetwork, Tag, candidate_pairs
 from fewcap.languages.english.parser.unseen import misread_nouns
 from fewcap.languages.english.scene_graph import SceneGraph
 from fewcap.languages.english.tokens import split
+from fewcap.runtime.batching import chunks
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
 TOKENS_PER_BATCH = 2048

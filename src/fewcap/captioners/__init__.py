@@ -1,1 +1,0 @@
-"""Captioners: they take images, and give and score text. `protocol.py` says how."""

@@ -1,0 +1,1 @@
+"""Problems in a collection that a user should hear of."""

@@ -1,0 +1,84 @@
+"""Files in an image folder that hold captions which were not read."""
+
+import re
+from collections.abc import Iterator, Set
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from posixpath import basename, dirname
+
+from fewcap.data.authorship.authors import Author
+from fewcap.data.authorship.edits import NAME as EDITS_NAME
+from fewcap.data.checks.problems import Kind, Problem
+from fewcap.data.collection.folders import SUFFIXES, Listing
+from fewcap.data.collection.names import NameIndex
+from fewcap.data.formats.columns import USUAL, Columns
+from fewcap.data.formats.entries import CaptionFile, Entry
+from fewcap.data.formats.file import READERS, read_file
+from fewcap.data.formats.folder import read_folder
+from fewcap.data.formats.sidecars import KnownLines
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import log
+
+PACKED = (".xlsx", ".xlsm", ".parquet", ".xls", ".ods", ".numbers", ".tar")  # too opaque to tell without reading
+MOST_TRIED, MOST_BYTES = 50, 20_000_000  # files, and the size of each
+_AN_IMAGE = re.compile("|".join(map(re.escape, SUFFIXES)).encode(), re.IGNORECASE)
+
+
+def unread_files(
+    listing: Listing, listed: CaptionFile, known: Set[str], edits: Path | None, lines: KnownLines
+) -> list[Problem]:
+    """Those with a person's caption that is not among the `known` ones, or that may have one."""
+
+    def is_new(entry: Entry) -> bool:
+        return entry.author == Author.WRITTEN and not known >= set(entry.captions)
+
+    done, problems = set(listed.sources), []
+    given = {path.resolve() for path in (listed.path, edits or listing.folder / EDITS_NAME)}
+    runs = {dirname(name) for name in listing.files if basename(name) == "run.json"}
+    with _silenced():
+        if listed.path.resolve() != listing.folder.resolve():
+            with suppress(FewcapError):
+                own = read_folder(listing, Columns(encoding=listed.columns.encoding), unopened=None, known=lines)
+                files = dict.fromkeys(entry.file for entry in own.entries if is_new(entry))
+                done = {entry.file for entry in own.entries}
+                reason = "it has captions, but only --captions is read"
+                problems += [
+                    Problem(Kind.UNREAD, f, reason) for f in files if (listing.folder / f).resolve() not in given
+                ]
+        names = [name for name in listing.files if name.lower().endswith((*READERS, *PACKED))]
+        names = [name for name in names if name not in done and dirname(name) not in runs]
+        index = NameIndex(listing.every_image())
+        for name in sorted(names, key=lambda name: (name.count("/"), name.endswith(".json")))[:MOST_TRIED]:
+            path = listing.folder / name
+            entries = _entries(path, index) if path.is_file() and path.resolve() not in given else []
+            if entries is None or any(map(is_new, entries)):
+                flag = "--edits" if name.endswith(EDITS_NAME) else "--captions"
+                problems.append(Problem(Kind.UNREAD, name, f"it may hold captions; to read it, give it with {flag}"))
+    return problems
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """How a file would have been read is of no interest."""
+
+    def refuse(_: object) -> bool:
+        return False
+
+    log.addFilter(refuse)
+    try:
+        yield
+    finally:
+        log.removeFilter(refuse)
+
+
+def _entries(path: Path, index: NameIndex) -> list[Entry] | None:
+    """Those of the collection's images. None if it cannot be read as it is, but may have some."""
+    found = CaptionFile(path, USUAL, index)
+    with suppress(FewcapError, OSError):
+        if path.stat().st_size <= MOST_BYTES:
+            read_file(found)
+            return [entry for entry in found.entries if index.find(entry.image)]
+    with suppress(OSError), path.open("rb") as file:
+        if not (path.suffix.lower() in PACKED or _AN_IMAGE.search(file.read(1 << 20).replace(b"\0", b""))):
+            return []
+    return None

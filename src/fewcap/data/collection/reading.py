@@ -1,0 +1,201 @@
+"""A folder of images, joined with its captions."""
+
+from collections.abc import Container
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fewcap.data.authorship.authors import Author
+from fewcap.data.authorship.changes import Changes
+from fewcap.data.authorship.edits import Edit, edits_file
+from fewcap.data.authorship.present import present_caption
+from fewcap.data.authorship.record import IMAGE, Record
+from fewcap.data.checks.duplicate_captions import sameness
+from fewcap.data.checks.problems import Kind, Problem, warn_of
+from fewcap.data.checks.unread import unread_files
+from fewcap.data.collection.folders import Listing, list_folder
+from fewcap.data.collection.items import Item, has_words, images_of, join_entries
+from fewcap.data.collection.names import NameIndex
+from fewcap.data.formats import read_captions
+from fewcap.data.formats.columns import USUAL, Columns
+from fewcap.data.formats.entries import CaptionFile
+from fewcap.data.formats.folder import read_folder
+from fewcap.data.images.copies import find_copies
+from fewcap.data.images.validation import look_at
+from fewcap.runtime.errors import FewcapError, naming
+from fewcap.runtime.progress import counted, log, some
+
+__all__ = [
+    "Collection",
+    "Item",
+    "Listed",
+    "has_words",
+    "is_same",
+    "list_collection",
+    "load_collection",
+    "read_collection",
+    "usable",
+]
+
+
+@dataclass(frozen=True)
+class Collection:
+    items: list[Item]  # in order of name
+    problems: list[Problem]
+
+
+@dataclass(frozen=True)
+class Listed(Collection):
+    """Before any image is decoded."""
+
+    listing: Listing
+    captions: CaptionFile  # with each entry's true author
+    images: dict[str, str]  # for each name that the caption file writes
+    changes: Changes
+    unedited: dict[str, Item]  # the edited images, as the user's files have them
+
+
+def load_collection(folder: Path, caption_file: Path | None = None, columns: Columns = USUAL) -> list[Item]:
+    return usable(read_collection(folder, caption_file, columns), folder, caption_file).items
+
+
+def usable(found: Collection, folder: Path, caption_file: Path | None) -> Collection:
+    """A run needs at least one described image. Problems become warnings."""
+    if not any(item.captions for item in found.items):
+        causes = some([f"{problem.path} ({problem.reason})" for problem in found.problems])
+        if caption_file and caption_file != folder:
+            cause = causes or "each needs an image's name and a caption that a person wrote"
+            raise FewcapError(f"{caption_file}: no usable row; {cause}")
+        advice = "give --captions FILE, put a .txt file beside each described image, or use `fewcap review`"
+        raise FewcapError(f"{folder}: no image has a caption; {advice}" + (f". Skipped: {causes}" if causes else ""))
+    warn_of(found.problems)
+    return found
+
+
+def read_collection(
+    folder: Path,
+    caption_file: Path | None = None,
+    columns: Columns = USUAL,
+    edits: Path | None = None,
+    keep: bool = False,
+) -> Collection:
+    """`list_collection`, after a look at every image. Accepted drafts stay out of the splits that judge.
+
+    With `keep`, what people have changed in their files goes into the collection's record.
+    """
+    listed = list_collection(folder, caption_file, columns, edits)
+    if keep:
+        listed.changes.keep()
+    thumbnails, broken = look_at({item.name: folder / item.name for item in listed.items}, columns.bands)
+    sound, copies = [item for item in listed.items if item.name in thumbnails], find_copies(thumbnails)
+    known = {caption for item in listed.items for caption in item.captions}
+    for item in sound:
+        item.copy_of = copies.get(item.name)
+        if item.accepted and item.split != "train":
+            item.captions, item.accepted = [], False
+    unread = unread_files(listed.listing, listed.captions, known, edits, listed.changes.record.sidecar_author)
+    problems = [*broken, *listed.problems, *unread]
+    problems += sameness([item.captions for item in sound if item.captions], str(listed.captions.path))
+    problems += [Problem(Kind.COPY, name, f"a copy of {original}") for name, original in copies.items()]
+    return Collection(sound, problems)
+
+
+def list_collection(
+    folder: Path,
+    caption_file: Path | None,
+    columns: Columns,
+    edits: Path | None = None,
+    unopened: Container[str] = (),
+    record: Record | None = None,
+) -> Listed:
+    """With what `fewcap review` has saved in `edits`. With no caption file, the captions are the folder's own.
+
+    The images in `unopened` are known to have no description in their metadata.
+    `record` is the collection's, if it is open already.
+    """
+    listing = list_folder(folder, columns.exclude)
+    source = (
+        folder if not caption_file or is_same(caption_file, edits) or is_same(caption_file, folder) else caption_file
+    )
+    names, every = listing.images(), listing.every_image()
+    changes = Changes(record or Record(edits_file(folder, edits), folder), with_edits=bool(edits))
+    if source == folder:
+        listed = read_folder(listing, columns, unopened=unopened, known=changes.record.sidecar_author)
+    else:
+        listed = read_captions(source, columns, NameIndex(every), changes.record.sidecar_author)
+    with naming(source):
+        images = images_of(listed, every, folder)
+    changes.read_audits()
+    if source != folder and changes.record.beside:
+        changes.read_captions(_exported_beside(listing, columns, changes.record, unopened), {n: n for n in every})
+    changes.read_captions(listed, images, is_image_folder=source == folder)
+    _drop_outdated_copies(listed, changes.edits)
+    with naming(source):
+        items, problems = join_entries(listed, every, folder, images)
+    if listed.complete and (left := sum(name not in items for name in names)):
+        log.info("%d images that %s does not list are left out", left, source)
+    _warn_of_drafts(listed, changes.unknown)
+    found = {name: items.get(name) or Item(name) for name in names if name in items or not listed.complete}
+    unedited = {name: replace(found[name]) for name in changes.edits if name in found}
+    if changes.edits:
+        excluded = set(listing.excluded)
+        wanted = {name: edit for name, edit in changes.edits.items() if name not in excluded}
+        problems += _add_edits(found, wanted, changes.record, edits_file(folder, edits))
+    problems = [*listing.problems, *dict.fromkeys(listed.problems + problems)]
+    return Listed(list(found.values()), problems, listing, listed, images, changes, unedited)
+
+
+def _exported_beside(listing: Listing, columns: Columns, record: Record, unopened: Container[str]) -> CaptionFile:
+    """The sidecars and images that an export wrote to. A correction there counts even when a caption file is given."""
+    closed = {name for name in listing.every_image() if name in unopened or (name, IMAGE) not in record.beside}
+    found = CaptionFile(listing.folder)
+    with suppress(FewcapError):
+        found = read_folder(listing, Columns(encoding=columns.encoding), unopened=closed, known=record.sidecar_author)
+    kinds = (
+        (entry, IMAGE if entry.file == entry.image else Path(entry.file).suffix.lower()) for entry in found.entries
+    )
+    return replace(found, entries=[entry for entry, kind in kinds if (entry.image, kind) in record.beside])
+
+
+def is_same(first: Path | None, second: Path | None) -> bool:
+    return bool(first and second and first.exists() and first.resolve() == second.resolve())
+
+
+def _warn_of_drafts(listed: CaptionFile, unknown: list[str]) -> None:
+    if drafts := {entry.image for entry in listed.entries if entry.captions and entry.author == Author.MODEL}:
+        log.warning("%s: fewcap's own captions of %s are left out", listed.path, counted(len(drafts), "image"))
+    if unknown:
+        advice = 'If a person wrote one, set its source to "written", or with no source its confidence to 1'
+        log.warning(
+            "fewcap has no record of the drafts of %s, so it cannot see a correction. %s", some(unknown), advice
+        )
+
+
+def _drop_outdated_copies(listed: CaptionFile, edits: dict[str, Edit]) -> None:
+    """What an export wrote for a person counts once, and only where no other file has that person's caption."""
+    corrected = {(name, old) for name, edit in edits.items() for old, _ in edit.corrects}
+    described = {name for name, edit in edits.items() if not edit.accepted}
+    described -= {e.image for e in listed.entries if corrected and any((e.image, c) in corrected for c in e.captions)}
+    described |= {e.image for e in listed.entries if e.captions and e.author == Author.WRITTEN and not e.is_copy}
+    for number, entry in enumerate(listed.entries):
+        if entry.is_copy and entry.author == Author.WRITTEN:
+            listed.entries[number] = replace(entry, captions=[]) if entry.image in described else entry
+            described.add(entry.image)
+
+
+def _add_edits(items: dict[str, Item], edits: dict[str, Edit], record: Record, file: Path) -> list[Problem]:
+    problems, authors = [], []
+    for name, edit in edits.items():
+        if not (item := items.get(name)):
+            problems.append(Problem(Kind.NO_IMAGE, name, f"{file.name} names it, but there is no such image"))
+            continue
+        wordless = [caption for caption in edit.added if not has_words(caption)]
+        problems += [Problem(Kind.NO_WORDS, name, f"the caption {caption!r} has no word") for caption in wordless]
+        own, accepted = ([], item.captions[0]) if item.accepted else (item.captions, "")
+        texts, author = present_caption(own, accepted, edit, "", record.rejected(name))
+        item.captions = list(filter(has_words, dict.fromkeys(texts) if edit.corrects else texts))
+        item.accepted = author == Author.ACCEPTED and bool(item.captions)
+        authors += [author] if item.captions and item.accepted == edit.accepted else []
+    written, accepted_drafts = authors.count(Author.WRITTEN), authors.count(Author.ACCEPTED)
+    log.info("%s adds %s and %s", file, counted(written, "written caption"), counted(accepted_drafts, "accepted draft"))
+    return problems

@@ -1,0 +1,45 @@
+"""Where a collection's files are."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from fewcap.data.authorship.edits import edits_file
+from fewcap.data.authorship.record import Record
+from fewcap.data.collection.reading import Collection, read_collection
+from fewcap.data.collection.unpacking import image_folder
+from fewcap.data.formats.columns import Columns
+from fewcap.runtime.errors import FewcapError
+
+
+@dataclass(frozen=True)
+class Source:
+    folder: Path
+    captions: Path | None
+    columns: Columns
+    edits: Path  # which need not exist
+
+    @classmethod
+    def of(cls, images: Path, captions: Path | None, columns: Columns, edits: Path | None) -> "Source":
+        """From a command's arguments."""
+        if edits and not edits.is_file():
+            raise FewcapError(f"{edits}: no such file")
+        return cls(image_folder(images, columns), captions, columns, edits_file(images, edits))
+
+    def read(self, keep: bool = False) -> Collection:
+        return read_collection(self.folder, self.captions, self.columns, self.edits, keep)
+
+    def open_record(self) -> Record:
+        return Record(self.edits, self.folder)
+
+    def record(self) -> dict[str, Any]:
+        paths = {"folder": self.folder, "captions": self.captions, "edits": self.edits}
+        return {name: path and str(path.absolute()) for name, path in paths.items()} | {"columns": asdict(self.columns)}
+
+    @classmethod
+    def restore(cls, record: dict[str, Any]) -> "Source":
+        lists = {key: tuple(record["columns"].get(key, ())) for key in ("captions", "context", "exclude")}
+        columns = Columns(**record["columns"] | lists)
+        return cls(
+            Path(record["folder"]), record["captions"] and Path(record["captions"]), columns, Path(record["edits"])
+        )

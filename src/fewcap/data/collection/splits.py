@@ -1,0 +1,103 @@
+"""Which images a run learns from, which judge it, and which captions it may see."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from fewcap.data.collection.reading import Item
+from fewcap.runtime.errors import FewcapError
+
+HELD_OUT_SHARE = 0.2
+MIN_HELD_OUT, MAX_HELD_OUT = 2, 500  # CIDEr-D needs two images
+
+
+@dataclass(frozen=True)
+class Split:
+    """A hidden caption is in none of these, so nothing that trains can reach it."""
+
+    described: list[Item]
+    undescribed: list[Item]
+    held_out: list[Item]  # choose the best model
+    test: list[Item]  # scored once, at the end
+    unseen: list[Item]  # images with no caption that training leaves alone: they are only captioned
+    taught: frozenset[str] = frozenset()  # the described images whose caption no person has seen
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: len(getattr(self, name)) for name in ("described", "undescribed", "held_out", "test")}
+
+    def with_held_out_described(self) -> "Split":
+        """The split of the final fit, which learns from the described images that were held out too."""
+        returned = [item for item in self.held_out if item.split == "train"]
+        return replace(self, described=sorted(self.described + returned, key=lambda item: item.name), held_out=[])
+
+    def with_drafts(self, drafts: Mapping[str, str]) -> "Split":
+        """With another model's captions for some undescribed images."""
+        taught = [replace(item, captions=[drafts[item.name]]) for item in self.undescribed if item.name in drafts]
+        rest = [item for item in self.undescribed if item.name not in drafts]
+        return replace(self, described=self.described + taught, undescribed=rest, taught=frozenset(drafts))
+
+    def unpaired(self) -> "Split":
+        """With the described images' captions hidden too."""
+        images = sorted((item.undescribed() for item in self.described + self.undescribed), key=lambda item: item.name)
+        return replace(self, described=[], undescribed=images)
+
+    def thinned(self, captions: int | None, undescribed: int | float | None, seed: int) -> "Split":
+        """For an experiment: at most so many captions for each training image, and so many undescribed images."""
+
+        def fewer(item: Item) -> Item:
+            if captions is None or item.split != "train" or len(item.captions) <= captions:
+                return item
+            return replace(item, captions=random.Random(f"{seed}:{item.name}").sample(item.captions, captions))
+
+        names = [item.name for item in self.undescribed]
+        random.Random(seed).shuffle(names)
+        used = set(names[: round(undescribed * len(names)) if isinstance(undescribed, float) else undescribed])
+        return Split(
+            described=[fewer(item) for item in self.described],
+            undescribed=[item for item in self.undescribed if item.name in used],
+            held_out=[fewer(item) for item in self.held_out],
+            test=self.test,
+            unseen=[item for item in self.undescribed if item.name not in used] + self.unseen,
+        )
+
+
+def make_split(items: list[Item], described: int | float | None, use_validation: bool, seed: int) -> Split:
+    """`described` keeps the captions of that many training images, or of that share, drawn by `seed`."""
+    training = [item for item in items if item.split == "train"]
+    captioned = [item for item in training if item.captions]
+    random.Random(seed).shuffle(captioned)
+    if described is not None:
+        count = described if isinstance(described, int) else round(described * len(captioned))
+        if count > len(captioned):
+            raise FewcapError(
+                f"{count} described images were asked for, but only {len(captioned)} training images have captions"
+            )
+        captioned = captioned[:count]
+    shown = {item.name for item in captioned}
+
+    held_out = [item for item in items if item.split == "validation" and item.captions and use_validation]
+    if len(held_out) == 1:
+        raise FewcapError("the validation split has one image, and CIDEr-D needs two; try --validation described")
+    test = [item for item in items if item.split == "test" and item.captions]
+    judged = {item.picture for item in held_out + test}  # no copy of these may train
+    captioned = [item for item in captioned if item.picture not in judged]
+    written = [item for item in captioned if not item.accepted]
+    count = 0 if held_out else min(max(round(HELD_OUT_SHARE * len(written)), MIN_HELD_OUT), MAX_HELD_OUT)
+    if len(written) < count <= len(captioned):
+        raise FewcapError(f"the score needs {count} captions that a person wrote; accepted drafts cannot judge a model")
+    judged |= {item.picture for item in written[:count]}
+    captioned.sort(key=lambda item: item.name)
+    if not (learned := [item for item in captioned if item.picture not in judged]):
+        distinct = len({item.picture for item in captioned})
+        advice = "`fewcap review` on the image folder gives a page to describe some"
+        raise FewcapError(f"training needs at least {count + 1} described images, and has {distinct}; {advice}")
+    rest = [item for item in training if item.name not in shown]
+    return Split(
+        described=learned,
+        undescribed=[item.undescribed() for item in rest if item.picture not in judged],
+        held_out=held_out or [item for item in captioned if item.picture in judged and not item.accepted],
+        test=test,
+        unseen=[item.undescribed() for item in rest if item.picture in judged]
+        + [item for item in items if item.split != "train" and not item.captions],
+    )

@@ -1,0 +1,1 @@
+"""Image files: decoding them, checking them and telling them apart."""

@@ -1,0 +1,24 @@
+"""What a finished run has to tell, as plain data for a report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fewcap.data.authorship.drafts import Draft
+from fewcap.data.checks.problems import Problem
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    out: Path
+    images: Path
+    caption_file: Path | None
+    metrics: Mapping[str, Any]
+    curves: Sequence[Mapping[str, Any]]
+    held_out: Mapping[str, Draft]
+    references: Mapping[str, Sequence[str]]
+    drafts: Mapping[str, Draft]  # of the undescribed images
+    bands: str
+    problems: Sequence[Problem]
+    notices: Sequence[str]  # of settings that may have spoilt the captions

@@ -1,0 +1,1 @@
+"""The steps of a run, its folder, and what is done with a finished one."""

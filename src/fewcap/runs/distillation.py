@@ -1,0 +1,39 @@
+"""`--teacher`: distilling a slow model into a quick one, which takes its drafts for the undescribed images' captions.
+
+The teacher has seen the held-out images' captions, so its drafts stay out of the trial.
+"""
+
+from pathlib import Path
+
+from fewcap.data.authorship.audit_files import AuditFiles
+from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
+from fewcap.data.collection.source import Source
+from fewcap.data.collection.splits import Split
+from fewcap.runs.pictures import Pictures
+from fewcap.runtime.errors import FewcapError
+from fewcap.settings.run_settings import Settings
+
+TEACHER = "teacher"  # in the metrics: its run, and the count of its drafts that were used
+
+
+def lessons(teacher: Path, images: Path, split: Split, settings: Settings, source: Source | None) -> dict[str, str]:
+    """Its drafts of the undescribed images, by name, without those that were rejected or are of another picture."""
+    if settings.pool.captioner or settings.method not in ("wgm", "supervised"):
+        raise FewcapError("--teacher trains one captioner, with no pool, and under the method wgm or supervised")
+    drafts, pictures, audit = read_drafts(teacher / CAPTIONS), Pictures(teacher, images), AuditFiles(teacher)
+    wrong = {name for name, verdict in audit.verdicts(audit.groups()).items() if verdict.right is False}
+    names = (item.name for item in split.undescribed if item.name in drafts and item.name not in wrong)
+    found = {name: drafts[name].caption for name in names if name in pictures and not pictures.has_changed(name)}
+    record = source.open_record() if source else None
+    found = {name: text for name, text in found.items() if text and not (record and record.is_rejected(name, text))}
+    if not found:
+        raise FewcapError(f"{teacher}: --teacher needs a run that has captioned some of these undescribed images")
+    return found
+
+
+def tell(taught: dict[str, object]) -> str:
+    """For the user."""
+    return (
+        f"The model also learned from {taught['drafts']} drafts of {taught['run']}. "
+        "The held-out score is without them, since that run had seen those images' captions"
+    )

@@ -1,0 +1,1 @@
+"""Processes, devices, storage, progress and other plumbing."""

@@ -1,0 +1,1 @@
+"""A run's settings, and the captioners and methods that they name."""

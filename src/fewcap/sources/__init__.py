@@ -1,0 +1,1 @@
+"""What proposes captions: retrieval, word-level captioners and pretrained models."""

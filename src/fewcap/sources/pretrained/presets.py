@@ -1,0 +1,28 @@
+"""What a pretrained captioner changes in the settings."""
+
+from fewcap.runtime.config import Changes
+
+DEFAULTS: Changes = {
+    "rare_formula_words": False,
+    "decoding": {"candidates": 6, "usage_cost": 0.0, "synonym_cost": 0.0},
+    "schedule": {
+        "fresh_student": False,
+        "batch_size": 4,
+        "warm_up_passes": 2,
+        "passes": 1,
+        "max_steps": 150,
+        "rate": 5e-4,
+        "weight_decay": 0.0,
+    },
+    "wgm": {"samples": 6, "shortlist": 0},
+}
+
+PRESETS: dict[str, Changes] = {
+    "debug": {
+        "decoding": {"candidates": 4},
+        "schedule": {"warm_up_passes": 1, "min_steps": 4, "max_steps": 4},
+        "graphs": {"general_words": False, "fit_steps": 80},
+        "wgm": {"samples": 4},
+    },
+    "gpu": {"schedule": {"max_steps": 2500}},
+}

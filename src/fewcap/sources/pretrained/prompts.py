@@ -1,0 +1,83 @@
+"""What the pretrained captioner is asked about each image, and how a request and a caption become its tokens."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import torch
+
+from fewcap.sources.images import ImageBatch
+from fewcap.sources.pretrained.base import Base
+
+REQUEST = "Caption."
+PROBES = "Zebra", "a mill!"  # two texts that begin and end unalike, to find what a template puts around one
+
+
+@dataclass(frozen=True)
+class Requests:
+    """Captions of similar described images, then the image's known fields, then the instruction."""
+
+    instruction: str
+    columns: Sequence[str]
+    retrieved: int
+    captions: Sequence[str]  # one for each of the image parser's examples
+    context: Sequence[Mapping[str, str]]  # of each
+
+    def __call__(self, images: ImageBatch) -> list[str]:
+        requests = []
+        for original, similar in zip(images.originals, self.similar(images), strict=True):
+            lines = [f"Similar: {text}" for text in reversed(similar)]
+            lines += [f"{name}: {original.context[name]}" for name in self.columns if name in original.context]
+            requests.append("\n".join([*lines, self.instruction or REQUEST]))
+        return requests
+
+    def similar(self, images: ImageBatch) -> list[list[str]]:
+        """Nearest first, and never an image's own. The first shares the most known fields with it."""
+        if not self.retrieved:
+            return [[] for _ in images.rows]
+        found = []
+        orders = torch.argsort(images.reading.similarity, dim=1, descending=True, stable=True).tolist()
+        for order, own, original in zip(orders, images.examples, images.originals, strict=True):
+            if others := [example for example in order if example != own]:
+                fields = original.context.items()
+                first = max(others, key=lambda example: len(fields & self.context[example].items()))
+                others = [first, *(example for example in others[: self.retrieved] if example != first)]
+            found.append([self.captions[example] for example in others[: self.retrieved]])
+        return found
+
+
+class Template:
+    """The base's chat template, as tokens. Nothing in a user's text can become one of its special tokens."""
+
+    def __init__(self, base: Base) -> None:
+        self._tokenizer = tokenizer = base.processor.tokenizer
+        first, second = (base.inputs(probe)["input_ids"][0].tolist() for probe in PROBES)
+        self._before = _common_start(first, second)
+        self._after = _common_start(first[::-1], second[::-1])[::-1]
+        lead, _, rest = base.chat(REQUEST, PROBES[0]).rpartition(PROBES[0])
+        self._lead = " " * (lead.endswith(" ") and not base.chat(REQUEST).endswith(" "))
+        special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+        closing = (token for token in tokenizer.encode(rest, add_special_tokens=False) if token in special)
+        self.end: int = next(closing, tokenizer.eos_token_id)
+        unused = range(len(tokenizer), base.config.get_text_config().vocab_size)
+        self.never = sorted({*special, *unused, base.config.image_token_id} - {self.end})
+
+    def prompt(self, request: str) -> list[int]:
+        return [*self._before, *self._plain(request), *self._after]
+
+    def encode(self, caption: str) -> list[int]:
+        return [*self._plain(self._lead + caption), self.end]
+
+    def decode(self, tokens: Sequence[int]) -> tuple[str, bool]:
+        """The caption, and whether it is whole: one that has ended, with no part of a character."""
+        text = self._tokenizer.decode([t for t in tokens if t != self.end], clean_up_tokenization_spaces=False)
+        return text.replace("\ufffd", "").strip(), tokens[-1] == self.end and "\ufffd" not in text and bool(
+            text.strip()
+        )
+
+    def _plain(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True))
+
+
+def _common_start(first: list[int], second: list[int]) -> list[int]:
+    return [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))]

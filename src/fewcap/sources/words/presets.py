@@ -1,0 +1,92 @@
+"""The settings of AoANet, which every captioner that reads regions shares."""
+
+from fewcap.runtime.config import Changes
+
+DEFAULTS: Changes = {
+    "views": 2,
+    "rare_formula_words": False,
+    "model": {"dropout": 0.2, "phrasing": 0.0},
+    "decoding": {
+        "beams": 3,
+        "repeat_cost": 3.0,
+        "candidates": 1,
+        "precedent": 0.0,
+        "flaw_cost": 0.0,
+        "usage_cost": 0.0,
+        "synonym_cost": 0.0,
+    },
+    "schedule": {
+        "warm_up_rounds": 12,
+        "xe_rounds": 3,
+        "rl_rounds": 1,
+        "fresh_student": False,
+        "warm_up_passes": 1,
+        "passes": 3,
+        "min_steps": 30,
+        "max_steps": 120,
+        "rate": 4e-3,
+        "annealing": False,
+        "label_smoothing": 0.1,
+        "averaging": 0.98,
+    },
+    "graphs": {
+        "parser": "basic",
+        "general_words": False,
+        "image_nodes": 16,
+        "dimensions": 96,
+        "whitening": 0.0,
+        "embedding": "eq4",
+    },
+    "wgm": {"proposals": "samples", "samples": 12, "guidance": 1.0, "likelihood": 0.4},
+}
+
+PRESETS: dict[str, Changes] = {
+    "debug": {
+        "views": 1,
+        "model": {"width": 48, "heads": 2, "grid": 2, "dropout": 0.1},
+        "schedule": {
+            "warm_up_rounds": 3,
+            "xe_rounds": 2,
+            "rl_rounds": 1,
+            "max_steps": 10,
+            "passes": 1,
+            "batch_size": 16,
+            "rate": 0.01,
+            "averaging": 0.5,
+            "side_steps": 10,
+        },
+        "graphs": {"fit_steps": 80},
+        "wgm": {"samples": 4},
+    },
+    "cpu": {},
+    "gpu": {
+        "model": {"width": 256, "layers": 2, "heads": 8, "grid": 7, "dropout": 0.3},
+        "schedule": {"warm_up_rounds": 20, "xe_rounds": 12, "rl_rounds": 4, "max_steps": 1000, "rate": 2e-3},
+        "wgm": {"samples": 24},
+    },
+    "paper": {
+        "tokens": "treebank",
+        "names": "guess",
+        "min_word_count": 6,
+        "model": {"width": 1024, "layers": 6, "heads": 8, "grid": 7, "dropout": 0.5},
+        "decoding": {"max_length": 17, "repeat_cost": 0.0, "length_penalty": 0.0},
+        "schedule": {
+            "warm_up_rounds": 25,
+            "xe_rounds": 25,
+            "rl_rounds": 15,
+            "patience": 6,
+            "max_steps": 12_000,
+            "passes": 1,
+            "batch_size": 10,
+            "rate": 2e-4,
+            "rl_rate": 2e-5,
+            "rate_decay": 0.928,
+            "label_smoothing": 0.2,
+            "averaging": 0.0,
+            "weight_decay": 0.0,
+            "side_steps": 10_000,
+        },
+        "graphs": {"image_nodes": 6, "neighbours": 1.0, "mass": "uniform"},
+        "wgm": {"inter": 1.0, "intra": 1.0, "guidance": 0.0, "top_k": 8, "temperature": 1.0, "shortlist": 0},
+    },
+}

@@ -1,0 +1,144 @@
+import json
+import re
+import shlex
+import shutil
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import typer
+from conftest import BACKBONE, resolve
+
+import fewcap
+from fewcap import FewcapError
+from fewcap.cli.main import app
+from fewcap.settings import registry
+from fewcap.settings.registry import METHODS
+
+PROJECT = Path(__file__).parents[2]
+FLAGS = {"preset", "method", "captioner", "backbone", "seed", "described", "validation", "words", "corpus", "regions"}
+FLAGS |= {"bands", "context", "instruction", "names", "forbid"}
+
+
+@pytest.mark.parametrize("captioner", ["guided", "aoanet"])
+def test_the_settings_page_gives_every_setting_and_its_default(captioner):
+    page = (PROJECT / "docs/settings.md").read_text("utf-8")
+    rows = re.findall(r"^\| `([\w.]+)` \| `(.+?)` \| (?:`(.+?)` )?\|", page, re.MULTILINE)
+    wanted = {}
+    for name, value in asdict(resolve("cpu", None, {"captioner": captioner})).items():
+        wanted |= {f"{name}.{key}": inner for key, inner in value.items()} if isinstance(value, dict) else {name: value}
+    found = {name: json.loads((captioner == "aoanet" and other) or guided) for name, guided, other in rows}
+    assert found == {name: value for name, value in wanted.items() if name not in FLAGS}
+
+
+def test_each_experiment_file_changes_the_defaults():
+    changed = [
+        resolve("cpu", path, {}) != resolve("cpu", None, {}) for path in (PROJECT / "experiments").glob("*.toml")
+    ]
+    assert changed and all(changed)
+
+
+def test_the_example_captioner_trains_under_wgm_and_loads_only_where_it_is_known(scenes, tmp_path, monkeypatch, capsys):
+    code, entry = re.findall(r"```\w+\n(.+?)```", (PROJECT / "docs/own-captioner.md").read_text("utf-8"), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_registered", {})
+    monkeypatch.setattr(fewcap, "train", partial(fewcap.train, preset="debug", backbone=BACKBONE), raising=False)
+    (tmp_path / "photos").symlink_to(scenes.images)
+    exec(code.replace('"captions.csv"', repr(str(scenes.captions))), {})
+    printed = capsys.readouterr().out
+    assert "background" in printed and "best of n" in (tmp_path / "run/metrics.json").read_text()
+
+    registry._registered.clear()
+    with pytest.raises(FewcapError, match="unknown captioner 'plain'"):
+        fewcap.load("run")
+    (tmp_path / "my_package.py").write_text(code.partition("fewcap.register_captioner")[0])
+    (installed := tmp_path / "my_package-1.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: my_package\nVersion: 1\n")
+    (installed / "entry_points.txt").write_text(entry.replace("project.entry-points.", "").replace('"', ""))
+    monkeypatch.syspath_prepend(tmp_path)
+    assert f"{fewcap.load('run').caption(['photos/000.png'])}\n" == printed
+
+
+def test_the_systems_page_has_a_row_for_each_of_the_papers_systems():
+    rows = re.findall(r"^\| `([a-z][\w-]+)` \|", (PROJECT / "docs/systems.md").read_text("utf-8"), re.MULTILINE)
+    ours = {"guided", "wgm", "wgm-plus", "supervised", "self-training", "nearest"}
+    assert set(rows) == {*registry.CAPTIONERS, *METHODS} - ours and len(rows) == 16
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.+?)```", (PROJECT / page).read_text("utf-8"), re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("fewcap ")]
+
+
+@pytest.fixture
+def follow(cli, scenes, tmp_path, monkeypatch):
+    """Runs a page's commands on the scenes, at the debug size. At each review, eight images get their captions."""
+
+    def review(served, **_):
+        page, start = served.test_client(), next(served.url_map.iter_rules("page")).rule
+        waiting = {"query": {"source": "waiting", "sort": "queue"}, "limit": 8}
+        for card in page.post(f"{start}list", json=waiting).json["cards"]:
+            saving = {"texts": [scenes.truth[card["name"]]], "stamp": card["stamp"]}
+            assert page.put(f"{start}cards/{card['id']}", json=saving).status_code == 200
+        return SimpleNamespace(run=lambda: None)
+
+    def run(page):
+        quick = {"train": ["--preset", "debug", "--backbone", BACKBONE], "suggest": ["--backbone", BACKBONE]}
+        for command in commands(page):
+            result = cli(*command, *(quick | {"review": ["--port", 0]}).get(command[0], []))
+            assert result.code == 0, result.err
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("fewcap.review.server.create_server", review)
+    monkeypatch.setattr("fewcap.review.workbench.Workbench.suggest", lambda *_: None)
+    shutil.copytree(scenes.images, "photos")
+    return run
+
+
+def test_the_tutorial_goes_from_a_bare_folder_to_captions(follow, tmp_path):
+    follow("docs/tutorial.md")
+    described = [json.loads((tmp_path / f"run-{n}/metrics.json").read_text())["final_described"] for n in (1, 2)]
+    assert described == [8, 16] and (tmp_path / "why.html").exists()
+    assert len((tmp_path / "captions.csv").read_text().splitlines()) == 71
+
+
+def test_the_readmes_commands_and_python_run(follow, scenes, tmp_path, monkeypatch):
+    rows = [f"{name},{text}\n" for name, text in scenes.truth.items()]
+    for name, some in (("captions.csv", rows[:10]), ("references.csv", rows), ("theirs.csv", rows)):
+        (tmp_path / name).write_text("image,caption\n" + "".join(some))
+    for folder in ("new-photos", "checked"):
+        shutil.copytree(scenes.images, folder)
+    follow("README.md")
+    shutil.copy("photos/000.png", "new-photos/a.jpg")
+    shutil.move("run", "first")
+    monkeypatch.setattr(fewcap, "train", partial(fewcap.train, preset="debug", backbone=BACKBONE), raising=False)
+    exec(blocks("README.md", "python")[0], {})
+    assert (tmp_path / "run/captions.jsonl").read_text() == (tmp_path / "first/captions.jsonl").read_text()
+
+
+def test_every_command_in_the_docs_has_real_flags_and_every_flag_is_described():
+    real = {
+        name: {flag for option in command.params for flag in option.opts + option.secondary_opts if flag[0] == "-"}
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+    for page in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]:
+        for name, *words in commands(page):
+            assert {word for word in words if word.startswith("--")} <= real[name], page
+    reference = (PROJECT / "docs/commands.md").read_text("utf-8") + (PROJECT / "docs/inputs.md").read_text("utf-8")
+    assert {flag for flags in real.values() for flag in flags if flag not in reference} == {"--browser"}
+
+
+def test_the_docs_links_lead_somewhere():
+    for page in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                heads = re.findall(r"^#+ (.+)", target.read_text("utf-8").lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", head).replace(" ", "-") for head in heads], (page.name, anchor)

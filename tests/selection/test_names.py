@@ -1,0 +1,278 @@
+"""Finding names, writing without them, and what a draft may state."""
+
+import json
+import random
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from conftest import quick_train
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.spatial.distance import mahalanobis
+
+import fewcap
+from fewcap.data.authorship.draft_files import read_drafts
+from fewcap.data.authorship.drafts import Draft
+from fewcap.languages.names.finding import NameFinder
+from fewcap.languages.names.words import keys_of
+from fewcap.languages.table import GENERIC, LANGUAGES
+from fewcap.selection.checks.checker import Checker
+from fewcap.selection.checks.familiarity import RIDGE, Familiarity
+from fewcap.selection.checks.names import Known, Names
+from fewcap.selection.config import DecodingConfig
+from fewcap.selection.reranking import Reranking
+from fewcap.vision.cache import Original
+
+ENGLISH = LANGUAGES["english"]
+ARCHIVE = [
+    "Boats at a pier, Port Elm, Maine",
+    "A farm near Oxley, Ohio",
+    "Men mending nets, Oxley, Ohio",
+    "A street in winter",
+]
+SHOP = [
+    f"{maker} {who} Blue {thing}"
+    for maker in ("Zorba", "Qwik", "Vexa")
+    for who in ("Men", "Women")
+    for thing in ("Kurta", "Shirt")
+]
+TITLES = ["Two Boats On The Water", "A Red Barn In Oxley", "Old Church With Tower", "Children Playing Near Wexford"]
+GERMAN = ["Ein Boot auf dem See bei Lindau", "Die Kirche mit dem Turm, Passau", "Kinder und ein Hund in Ulm"]
+EVERYDAY_GERMAN = [
+    "Ein Hund auf der Wiese.",
+    "Ein Mann mit einem Hut.",
+    "Die Frau und das Kind.",
+    "Der Hund im Schnee.",
+]
+
+
+def drafted(language, described, *texts, record=None, forbidden=(), writing=""):
+    """What comes of these candidates, for an image whose neighbours support no name."""
+    names = Names.fit(language, [[text] for text in described], torch.zeros(len(described), len(described)))
+    reranking = Reranking(DecodingConfig(), None)
+    checker = Checker(
+        language=language, reranking=reranking, policy="supported", names=names, forbidden=forbidden, written={}
+    )
+
+    checker = replace(checker, transcribe=lambda images: [writing] * len(images))
+
+    class Batch(list):
+        rows, source = (0,), SimpleNamespace(batch=list)
+        originals = (Original(None, record or {}),)
+        reading = SimpleNamespace(similarity=torch.zeros(1, len(described)))
+
+    return checker(Batch([0]), [Draft(texts[0], 0.5, texts[1:])], None)[0].caption
+
+
+@pytest.mark.parametrize(
+    ("language", "described", "text", "wanted"),
+    [
+        (ENGLISH, ARCHIVE, "Boats at a pier, Port Elm, Maine", "Boats at a pier"),
+        (ENGLISH, ARCHIVE, "A farm in the vicinity of St. Ives, N[ew] Mex[ico]", "A farm"),
+        (ENGLISH, ARCHIVE, "Mrs. Ada Finch, a welder, at work, Oxley, Ill.", "A welder, at work"),
+        (ENGLISH, ARCHIVE, "Tom Reed drawing water from his well", "Someone drawing water from his well"),
+        (
+            ENGLISH,
+            ARCHIVE,
+            "Fitting an X-12 engine at the Acme Motor Company plant, 1942",
+            "Fitting an engine at the plant",
+        ),
+        (ENGLISH, ARCHIVE, "A barn, Oxly [i.e. Oxley], Ohio. Mr. Reed built it. It is red", "A barn. It is red"),
+        (ENGLISH, ARCHIVE, "A red square on a wall, item SK1481", "A red square on a wall"),
+        (
+            ENGLISH,
+            ARCHIVE,
+            "Two men with 25 sheep. A dog chases a Frisbee",
+            "Two men with 25 sheep. A dog chases a Frisbee",
+        ),
+        (
+            ENGLISH,
+            ARCHIVE,
+            "A German Shepherd runs by a boy in a T-shirt",
+            "A German Shepherd runs by a boy in a T-shirt",
+        ),
+        (ENGLISH, SHOP, "Red Kite Women Blue Kurta", "Women Blue Kurta"),
+        (ENGLISH, SHOP, "House of Vexa Men Zephyra Black Shirt AB-1207", "Men Black Shirt"),
+        (ENGLISH, TITLES, "A White Horse Near Wexford", "A White Horse"),
+        (GENERIC, GERMAN, "Ein Hund auf dem Markt in Passau", "Ein Hund auf dem Markt"),
+        (GENERIC, GERMAN, "Kinder vor einer alten Mühle, Bad Tölz", "Kinder vor einer alten Mühle"),
+        (GENERIC, EVERYDAY_GERMAN, "Ein Mann in Jeans und Mütze.", "Ein Mann in Jeans und Mütze."),
+        (GENERIC, ["Un bateau à Brest", "Une ferme près de Lyon"], "Un vieux moulin à Nantes", "Un vieux moulin"),
+        (GENERIC, ["一只狗在跑。", "两个孩子。"], "穿着T恤的男孩。", "穿着T恤的男孩。"),
+    ],
+)
+def test_a_caption_is_written_without_its_unsupported_names(language, described, text, wanted):
+    assert drafted(language, described, text) == wanted
+
+
+@pytest.mark.parametrize(
+    ("writing", "wanted"),
+    [
+        ('The text says "PORT ELM".', "Boats at a pier, Port Elm"),
+        ("Port Oak, Maine", "Boats at a pier, Maine"),
+        ("The image shows a port elm.", "Boats at a pier"),
+    ],
+)
+def test_a_name_that_is_read_in_the_picture_stays(writing, wanted):
+    assert drafted(ENGLISH, ARCHIVE, "Boats at a pier, Port Elm, Maine", writing=writing) == wanted
+
+
+def test_a_record_supports_its_own_value_and_no_other_name():
+    assert drafted(ENGLISH, ARCHIVE, "A mill at Port Elm, Maine", record={"place": "Maine"}) == "A mill, Maine"
+    assert drafted(ENGLISH, ARCHIVE, "A mill, Oxley, N.Y.", record={"place": "N.Y."}) == "A mill, N.Y."
+    assert drafted(ENGLISH, SHOP, "Qwik Zoomer Men Blue Shirt", record={"brand": "qwik"}) == "Qwik Men Blue Shirt"
+    assert drafted(ENGLISH, ARCHIVE, "A portrait of Mrs. Oxley", record={"sitter": "Oxley"}) == "A portrait of Oxley"
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("Rip tracks at Oxley's freight yard", "Rip tracks at the freight yard"),
+        ("A fire tower manned by Ann Oxley, at dusk", "A fire tower, at dusk"),
+        ("Old houses that have been condemned by Ann Oxley", "Old houses that have been condemned"),
+        ("A bomber plant in [Oxley], at dusk", "A bomber plant, at dusk"),
+    ],
+)
+def test_what_leads_to_a_name_goes_with_it(text, wanted):
+    assert drafted(ENGLISH, ARCHIVE, text) == wanted
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("Hay is dried on the Elias Spears' farm", "Hay is dried on the farm"),
+        ("School is held in the Elm Bureau building", "School is held in the building"),
+        ("Learning to use a sextant is Ada Quill, Dover, Ohio", "A quiet street"),
+        ("Elm Valley R.R., Dover, Ohio", "A quiet street"),
+    ],
+)
+def test_an_edit_leaves_no_loose_end_and_more_than_the_record(text, wanted):
+    assert drafted(ENGLISH, ARCHIVE, text, "A quiet street", record={"place": "Dover, Ohio"}) == wanted
+
+
+def test_an_edit_that_has_a_known_field_twice_gives_way():
+    drafts = "A saw mill, Maine, Ohio, Maine", "A lumber mill, Maine"
+    assert drafted(ENGLISH, ARCHIVE, *drafts, record={"place": "Maine"}) == drafts[1]
+
+
+def test_a_caption_of_names_alone_gives_way_and_so_does_one_with_a_forbidden_word():
+    assert drafted(ENGLISH, ARCHIVE, "Oxley, Ohio", "Vicinity of Oxley", "A dairy farm, Ohio") == "A dairy farm"
+    assert (
+        drafted(ENGLISH, ARCHIVE, "An old man on a bench", "A person on a bench", forbidden=["OLD MAN"])
+        == "A person on a bench"
+    )
+    assert drafted(ENGLISH, ARCHIVE, "An old bench", "An old seat", forbidden=["old"]) == "A bench"
+
+
+PARTS = 'a the of in and old farm Oxley Ohio Mrs. St. X-12 1942 , . [ ] ( ) ? & i.e. 河 " \n'.split(" ")
+
+
+@given(st.lists(st.sampled_from(PARTS), min_size=1, max_size=12), st.sampled_from([ARCHIVE, SHOP, GERMAN]))
+def test_an_edit_ends_adds_no_word_and_leaves_no_code_or_forbidden_word(parts, described):
+    text = " ".join(parts).replace(" ,", ",")
+    said = set(keys_of(drafted(ENGLISH, described, text, forbidden=["old"])))
+    assert said <= {*keys_of(text), "someone", "a", "an", "the"} and said.isdisjoint({"x-12", "1942", "old"})
+
+
+def test_the_habit_of_capitals_is_learned():
+    habits = [
+        NameFinder.fit(*pair).habit
+        for pair in [(ENGLISH, ARCHIVE), (ENGLISH, SHOP), (ENGLISH, TITLES), (GENERIC, GERMAN)]
+    ]
+    assert habits == ["sentences", "makers", "titles", "nouns"]
+
+
+@pytest.mark.parametrize("telling", [True, False])
+def test_neighbours_support_a_name_only_where_cross_validation_shows_that_they_tell_it(telling):
+    series = np.arange(60) // 3
+    places = series if telling else np.array(random.Random(0).sample(list(series), 60))
+    captions = [[f"A farm, Town{'abcdefghijklmnopqrst'[place]}, item SK{1000 + n}"] for n, place in enumerate(places)]
+    similarity = (series[:, None] == series) * (1 - np.eye(60)) / 2
+    names, near = Names.fit(ENGLISH, captions, torch.tensor(similarity)), np.eye(60)[0]
+    verdict = names.judge(captions[0][0], Known(near, {}), None)
+    assert (verdict.supported, verdict.unsupported[-1]) == ([range(2, 3)] * telling, range(4, 5))
+    assert not names.judge(captions[0][0], Known(near / 10, {}), None).supported
+
+
+def test_a_teachers_drafts_support_no_name_however_well_they_agree():
+    series = np.arange(60) // 3
+    captions = [[f"A farm, Town{'abcdefghijklmnopqrst'[place]}"] for place in series]
+    similarity = torch.tensor((series[:, None] == series) * (1 - np.eye(60)) / 2)
+    names = Names.fit(ENGLISH, captions, similarity, drafted=range(30, 60))
+    written, drafted = (names.judge(captions[n][0], Known(np.eye(60)[n], {}), None) for n in (0, 59))
+    assert (written, drafted) == (([range(2, 3)], []), ([], [range(2, 3)]))
+
+
+@pytest.fixture(scope="module")
+def coded(scenes, tmp_path_factory):
+    """A run whose described images each have a code of their own."""
+    out, names = tmp_path_factory.mktemp("coded"), list(scenes.truth)[:40]
+    lines = [
+        json.dumps({"image": name, "caption": f"A shape on a pale wall, item SK{1000 + 37 * n}."})
+        for n, name in enumerate(names)
+    ]
+    (out / "captions.jsonl").write_text("\n".join(lines))
+    quick_train(
+        scenes.images,
+        out / "captions.jsonl",
+        out / "run",
+        method="supervised",
+        config={"refit": False, "min_word_count": 1},
+    )
+    return out / "run"
+
+
+def test_one_items_code_is_given_to_no_other_unless_names_are_guessed(coded, scenes):
+    drafts = read_drafts(coded / "captions.jsonl")
+    assert {draft.caption for draft in drafts.values()} == {"A shape on a pale wall."}
+    paths, guessing = [scenes.images / name for name in drafts], fewcap.load(coded, names="guess")
+    for path, draft in zip(paths[:3], guessing.draft(paths[:3]), strict=True):
+        code = draft.caption.split()[-1][:-1]
+        assert code == f"SK{1000 + 37 * int(draft.copied_from[:3])}" and {"copied", "unsure"} <= set(draft.flags)
+        explanation = guessing.explain(path)
+        assert code in draft.unsure_words and list(draft.unsure_words) == explanation.unsupported
+        assert code in [piece.strip() for piece, marked in explanation._comparison.pieces if marked]
+    assert "wall" not in fewcap.load(coded, forbid=["pale wall"]).caption(paths[:1])[0]
+
+
+def test_blank_and_foreign_images_are_unfamiliar_in_every_output(run, scenes, tmp_path, cli):
+    Image.new("RGB", (64, 64), "grey").save(tmp_path / "blank.png")
+    Image.fromarray(np.random.default_rng(0).integers(0, 255, (14, 14, 3), np.uint8)).resize((224, 224)).save(
+        tmp_path / "noise.png"
+    )
+    own = read_drafts(run / "captions.jsonl")
+    assert sum(draft.unfamiliar for draft in own.values()) <= 0.1 * len(own)
+    shutil.copy(scenes.images / next(name for name, draft in own.items() if not draft.unfamiliar), tmp_path / "own.png")
+    lines = [json.loads(line) for line in cli("caption", run, tmp_path).out.splitlines()]
+    assert ["unfamiliar" in line["flags"] for line in lines] == [True, True, False]
+    cli("export", run, "--out", tmp_path / "all.csv")
+    assert (tmp_path / "all.csv").read_text().count("copied from") == sum("copied" in d.flags for d in own.values()) > 0
+    cli("caption", run, tmp_path, "--out", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().count("unfamiliar") == 2
+
+
+def test_the_score_adds_the_backbones_similarity_to_an_unchanged_distance(run, scenes):
+    model, paths = fewcap.load(run), [scenes.images / name for name in ("000.png", "001.png", "000.png")]
+    texts = ["a red star", "a red star", "two blue circles"]
+    found = model.judge(paths, texts)
+    assert [one.distance for one in found] == model.match(paths, texts)
+    assert len({round(one.score + one.distance, 5) for one in found}) == 3
+    assert model.judge(paths[2:], texts[2:])[0] == pytest.approx(found[2], abs=1e-3) and model.judge([], []) == []
+
+
+@pytest.mark.parametrize("count", [12, 200])
+def test_a_member_of_the_collection_is_measured_as_if_it_were_new(count):
+    pooled = torch.randn(count, 40, generator=torch.Generator().manual_seed(count)) * torch.linspace(0.1, 1, 40) + 1
+    familiarity = Familiarity.fit(pooled[:, None])
+    unit = torch.nn.functional.normalize(familiarity.members.double(), dim=1).numpy()
+    ridge, expected = RIDGE * unit.var(0).mean() * np.eye(40), []
+    for left_out in range(count):
+        others = np.delete(unit, left_out, 0)
+        precision = np.linalg.inv(np.cov(others.T, ddof=0) * (count - 1) / count + ridge)
+        expected.append(mahalanobis(unit[left_out], others.mean(0), precision) ** 2)
+    assert familiarity.distances(pooled).tolist() == pytest.approx(expected, rel=1e-3)
