@@ -21,8 +21,9 @@ from fewcap.model.parts import ModelParts
 from fewcap.report.run_page import run_page
 from fewcap.runs import folder as run
 from fewcap.runs.draft_store import source_of
+from fewcap.runs.inputs import RunOptions
 from fewcap.runs.reuse_trial import check_finished
-from fewcap.runs.run import RunOptions, train_into
+from fewcap.runs.run import train_into
 from fewcap.runtime import processes
 from fewcap.runtime.config import flatten
 from fewcap.runtime.errors import FewcapError, choose

@@ -18,13 +18,15 @@ from fewcap.data.authorship.draft_files import read_drafts
 from fewcap.data.collection.reading import Item
 from fewcap.data.collection.splits import make_split
 from fewcap.languages.table import GENERIC
-from fewcap.runs import cross_validation
+from fewcap.runs import cross_validation, fitting
+from fewcap.runs.folder import WORK
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.signals.fields import CONTRADICTION, KnownFields
 from fewcap.selection.signals.sources import Garbled
 from fewcap.selection.weights import WeightFitter
 from fewcap.sources.examples import Examples
 from fewcap.sources.pretrained.prompts import Requests
+from fewcap.sources.protocol import Candidate
 from fewcap.vision.cache import Original
 
 MODEL_FILES = ["model.json", "model.safetensors", "graphs.safetensors"]
@@ -58,12 +60,9 @@ def pooled(records, pretrained, tmp_path_factory):
 
 def test_a_pooled_model_stores_an_adapter_and_captions_new_records_as_its_run_did(pooled, records, pretrained, cli):
     saved, drafts = json.loads((pooled / "model.json").read_text()), read_drafts(pooled / "captions.jsonl")
-    assert saved["pool"]["base"]["name"] == str(pretrained) and saved["context"] == ["place"]
-    assert all("lora_" in name for name in load_file(pooled / "model.safetensors") if name.startswith("pool."))
-    assert (
-        not (pooled / cross_validation.WORK).exists()
-        and "with the pretrained captioner" in (pooled / "report.html").read_text()
-    )
+    assert saved["sources"][0]["base"]["name"] == str(pretrained) and saved["context"] == ["place"]
+    assert all("lora_" in name for name in load_file(pooled / "model.safetensors") if name.startswith("pretrained."))
+    assert not (pooled / WORK).exists() and "with the pretrained captioner" in (pooled / "report.html").read_text()
     paths = [records.images / name for name in reversed(records.undescribed)]
     lines = cli("caption", pooled, *paths, "--captions", records.captions).out.splitlines()
     assert [json.loads(line)["caption"] for line in lines] == [drafts[path.name].caption for path in paths]
@@ -102,7 +101,7 @@ def test_a_stopped_pool_ends_as_an_unbroken_one(pooled, records, pretrained, tmp
             train_pool(records, tmp_path, pretrained, context_column="place", instruction="Be brief.")
         except KeyboardInterrupt:
             stops += 1
-    assert stops == 3  # after the record of the base, and after each fold
+    assert stops == 2  # after each fold
     for name in [*MODEL_FILES, "captions.jsonl", "held_out_captions.jsonl"]:
         assert (tmp_path / name).read_bytes() == (pooled / name).read_bytes(), name
 
@@ -205,10 +204,17 @@ def test_a_fold_never_learns_from_a_picture_that_it_judges(count):
         assert fold.described and {i.picture for i in fold.described}.isdisjoint(i.picture for i in fold.held_out)
 
 
-def test_the_judge_learns_the_signal_that_tells_and_judges_no_image_by_its_own_score():
+def from_sources(texts, sources, images):
+    each = enumerate(zip(texts, sources, strict=True))
+    return Candidates.of(
+        [[Candidate(text, 0.0, True, name, sources[:n].count(name)) for n, (text, name) in each]] * images
+    )
+
+
+def test_the_fitter_learns_the_signal_that_tells_and_judges_no_image_by_its_own_score():
     costs = {name: torch.rand(100, 6) for name in ("likelihood", "graph", "retrieval")}
-    candidates = Candidates([""] * 600, costs["likelihood"], torch.ones(100, 6, dtype=torch.bool), costs)
-    judged = WeightFitter(candidates, 2 - costs["retrieval"] + 0.05 * torch.randn(100, 6), 5)
+    candidates = replace(from_sources([""] * 6, "aaaaab", 100), mean_nll=costs["likelihood"], costs=costs)
+    judged = WeightFitter(candidates, 2 - costs["retrieval"] + 0.05 * torch.randn(100, 6), "a")
     assert (judged.order()[:, 0] == costs["retrieval"].argmin(1)).float().mean() > 0.7
     scores = judged.scores.clone()
     scores[0] = 1000 * costs["graph"][0]
@@ -222,11 +228,11 @@ def test_what_the_pretrained_captioner_finds_garbled_gives_way_where_it_is_the_b
         ["a girl", "a child", "a girl in a smiling", "A girl, by a person."],
         torch.tensor([[1.0, 2.5, 2.5, 3]]),
     )
-    candidates = Candidates(texts * 10, nll.repeat(10, 1), torch.ones(10, 4, dtype=torch.bool))
-    garbled = Garbled(range(2), Examples([["a girl by a person"]], GENERIC))(None, candidates)
+    candidates = replace(from_sources(texts, "aabb", 10), mean_nll=nll.repeat(10, 1))
+    garbled = Garbled("a", ("b",), Examples([["a girl by a person"]], GENERIC))(None, candidates)
     assert garbled[0].tolist() == [0, 0, 1, 0]
     costs = {"garbled": garbled, "flaws": torch.tensor([[0.9, 0.9, 0, 0.5]] * 10), "graph": torch.zeros(10, 4)}
-    judged = WeightFitter(replace(candidates, costs=costs), torch.tensor([scores] * 10), 2)
+    judged = WeightFitter(replace(candidates, costs=costs), torch.tensor([scores] * 10), "a")
     assert judged.order()[:, 0].tolist() == [chosen] * 10
 
 
@@ -295,7 +301,7 @@ def edited(records, folder, changes):
 
 
 def test_a_run_after_edits_learns_them_and_says_whose_trial_it_has(pooled, records, pretrained, tmp_path, monkeypatch):
-    monkeypatch.setattr(cross_validation.Pooling, "judge", None)
+    monkeypatch.setattr("fewcap.runs.run.validate", None)
     options = {"context_column": "place", "instruction": "Be brief.", "after": pooled}
     train_pool(records, same := tmp_path / "same", pretrained, **options)
     assert all((same / name).read_bytes() == (pooled / name).read_bytes() for name in MODEL_FILES)
@@ -311,7 +317,7 @@ def test_a_run_after_edits_learns_them_and_says_whose_trial_it_has(pooled, recor
 @pytest.fixture
 def tuned(monkeypatch):
     """For each fine-tuning: whether its adapter had been trained before, and the captions that it then learned from."""
-    found, fine_tune = [], cross_validation.fine_tune
+    found, fine_tune = [], fitting.fine_tune
 
     def watched(captioner, *arguments):
         trained = any(weight.any() for name, weight in captioner.network.state_dict().items() if "lora_B" in name)
@@ -321,7 +327,7 @@ def tuned(monkeypatch):
             patch.setattr(type(captioner), "log_probs", lambda *given: texts.update(given[2]) or log_probs(*given))
             return fine_tune(captioner, *arguments)
 
-    monkeypatch.setattr(cross_validation, "fine_tune", watched)
+    monkeypatch.setattr(fitting, "fine_tune", watched)
     return found
 
 
@@ -360,7 +366,7 @@ def test_a_run_that_goes_on_resumes_without_the_earlier_one(pooled, records, pre
     earlier, changes = shutil.copytree(pooled, tmp_path / "earlier"), {12: "A quagga Ohio"}
     assert train_after(earlier, records, pretrained, tmp_path / "whole", changes)["carried"]
     with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr(cross_validation, "fine_tune", None)
+        patch.setattr(fitting, "fine_tune", None)
         train_after(earlier, records, pretrained, tmp_path / "stopped", changes)
     shutil.rmtree(earlier)
     train_after(None, records, pretrained, tmp_path / "stopped", changes)

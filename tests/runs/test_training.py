@@ -132,7 +132,7 @@ def test_clear_harm_is_undone_and_told_except_in_a_baseline(scenes, tmp_path, mo
 def test_supplied_words_can_be_said_in_the_users_spelling(scenes, tmp_path):
     model = quick_train(scenes.images, scenes.captions, tmp_path, words=["Rhombus"])
     parts = model._parts
-    assert "Rhombus" in parts.writer.captioner.vocabulary.words and parts.matcher.node_of("rhombus") >= 0
+    assert "Rhombus" in parts.captioners[0].captioner.vocabulary.words and parts.matcher.node_of("rhombus") >= 0
 
 
 @pytest.mark.parametrize("rounds", [2, 3, 4, 6])
@@ -166,7 +166,7 @@ def test_a_stage_stops_when_the_held_out_score_stalls(scenes, tmp_path, monkeypa
     config = {"method": "supervised", "captioner": "aoanet", "refit": False, "schedule": schedule}
     model = quick_train(scenes.images, scenes.captions, tmp_path, config=config)
     assert [r["stage"] for r in metrics(tmp_path)["history"]] == ["warm-up"] * 4 + ["XE"] * 4 + ["RL"] * 3
-    assert model._parts.writer.captioner.network.output.bias.tolist() == weights[5]
+    assert model._parts.captioners[0].captioner.network.output.bias.tolist() == weights[5]
 
 
 def test_a_folder_is_never_taken_from_another_run_or_from_the_user(run, scenes, tmp_path):

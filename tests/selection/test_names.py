@@ -1,9 +1,9 @@
 """Finding names, writing without them, and what a draft may state."""
 
 import json
+import math
 import random
 import shutil
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,15 +17,17 @@ from scipy.spatial.distance import mahalanobis
 
 import fewcap
 from fewcap.data.authorship.draft_files import read_drafts
-from fewcap.data.authorship.drafts import Draft
 from fewcap.languages.names.finding import NameFinder
 from fewcap.languages.names.words import keys_of
 from fewcap.languages.table import GENERIC, LANGUAGES
-from fewcap.selection.checks.checker import Checker
+from fewcap.selection.checks.checker import Checker, digest
 from fewcap.selection.checks.familiarity import RIDGE, Familiarity
 from fewcap.selection.checks.names import Known, Names
 from fewcap.selection.config import DecodingConfig
+from fewcap.selection.drafter import Drafter
+from fewcap.selection.proposals import NamedSource
 from fewcap.selection.reranking import Reranking
+from fewcap.sources.protocol import Candidate, Scored, Scorer, TextReader
 from fewcap.vision.cache import Original
 
 ENGLISH = LANGUAGES["english"]
@@ -51,22 +53,39 @@ EVERYDAY_GERMAN = [
 ]
 
 
-def drafted(language, described, *texts, record=None, forbidden=(), writing=""):
+def draft_of(language, described, *texts, record=None, forbidden=(), writing=""):
     """What comes of these candidates, for an image whose neighbours support no name."""
     names = Names.fit(language, [[text] for text in described], torch.zeros(len(described), len(described)))
     reranking = Reranking(DecodingConfig(), None)
     checker = Checker(
-        language=language, reranking=reranking, policy="supported", names=names, forbidden=forbidden, written={}
+        language=language,
+        reranking=reranking,
+        policy="supported",
+        names=names,
+        forbidden=forbidden,
+        written={digest(text): f"{n}.jpg" for n, text in enumerate(described)},
     )
 
-    checker = replace(checker, transcribe=lambda images: [writing] * len(images))
+    class Fixed(Scorer, TextReader):
+        propose = None
+
+        def propose_and_score(self, images, count, others):
+            return [Scored([Candidate(text, rank / 10) for rank, text in enumerate(texts)], [])]
+
+        def transcribe(self, images):
+            return [writing] * len(images)
 
     class Batch(list):
         rows, source = (0,), SimpleNamespace(batch=list)
         originals = (Original(None, record or {}),)
         reading = SimpleNamespace(similarity=torch.zeros(1, len(described)))
 
-    return checker(Batch([0]), [Draft(texts[0], 0.5, texts[1:])], None)[0].caption
+    drafter = Drafter([NamedSource("fixed", Fixed(), len(texts))], reranking.selector(), checker)
+    return drafter.draft(Batch([0]), None)[0]
+
+
+def drafted(*arguments, **options):
+    return draft_of(*arguments, **options).caption
 
 
 @pytest.mark.parametrize(
@@ -276,3 +295,15 @@ def test_a_member_of_the_collection_is_measured_as_if_it_were_new(count):
         precision = np.linalg.inv(np.cov(others.T, ddof=0) * (count - 1) / count + ridge)
         expected.append(mahalanobis(unit[left_out], others.mean(0), precision) ** 2)
     assert familiarity.distances(pooled).tolist() == pytest.approx(expected, rel=1e-3)
+
+
+def test_confidence_and_the_copied_flag_are_of_the_caption_that_the_user_gets():
+    described = [
+        "A stone mill beside a river in Dayton, Ohio.",
+        "A red barn near Provo, Utah.",
+        "A road in Reno, Nevada.",
+    ]
+    copy = draft_of(ENGLISH, described, described[0])
+    assert "Dayton" not in copy.caption and copy.copied_from == "0.jpg"
+    second = draft_of(ENGLISH, described, "A red barn.", "A wooden barn.", forbidden=["red"])
+    assert (second.caption, second.confidence) == ("A wooden barn.", round(math.exp(-0.25 * 0.1), 3))

@@ -99,9 +99,11 @@ def test_phrasing_knows_what_can_follow_whatever_the_vocabulary(before, good, ba
 
 def test_a_trained_model_holds_the_shipped_phrasing_unchanged(run):
     parts = fewcap.load(run)._parts
-    (shipped := Phrasing(len(parts.writer.captioner.vocabulary))).fill(parts.writer.captioner.vocabulary.words)
+    (shipped := Phrasing(len(parts.captioners[0].captioner.vocabulary))).fill(
+        parts.captioners[0].captioner.vocabulary.words
+    )
     torch.testing.assert_close(
-        parts.writer.captioner.network.phrasing.state_dict(), shipped.state_dict(), atol=0, rtol=0
+        parts.captioners[0].captioner.network.phrasing.state_dict(), shipped.state_dict(), atol=0, rtol=0
     )
 
 

@@ -22,7 +22,7 @@ from fewcap.sources.pretrained.captioner import TRANSCRIBE, PretrainedCaptioner
 from fewcap.sources.pretrained.check import check_fit
 from fewcap.sources.pretrained.prompts import Requests, Template
 from fewcap.sources.pretrained.search import Limits
-from fewcap.sources.protocol import Sampling, mean_nlls
+from fewcap.sources.protocol import Candidate, Sampling, mean_nlls
 from fewcap.vision.cache import Features, Original
 from fewcap.vision.precision import is_x86
 
@@ -45,6 +45,12 @@ def captioner_of(folder, limits=NO_LIMITS):
     for weight in captioner.network.parameters():
         torch.nn.init.normal_(weight, std=0.1)
     return captioner
+
+
+def with_offers(captioner, images, count, offers):
+    """Its own candidates and then the offers, `count` in all."""
+    found = captioner.propose_and_score(images, count - len(offers[0]), offers)
+    return [own + list(map(Candidate, texts, nlls)) for (own, nlls), texts in zip(found, offers, strict=True)]
 
 
 @pytest.fixture(scope="module", params=["idefics3", "llava", "gemma3"])
@@ -105,7 +111,7 @@ def test_candidates_that_end_at_different_times_have_the_likelihood_that_scoring
     template.never, template._lead = sorted(set(range(vocabulary)) - allowed - set(template.encode(" "))), ""
     template.never += template.encode(" ")[:1]
     offers = [["ab", "ab"], ["c", "bca"], ["a", "b"]]
-    for groups in (captioner.propose_with(images_of(), 6, offers), captioner.sample(images_of(), 6, Sampling(0, 3.0))):
+    for groups in (with_offers(captioner, images_of(), 6, offers), captioner.sample(images_of(), 6, Sampling(0, 3.0))):
         flat = [candidate for group in groups for candidate in group]
         scored = mean_nlls(captioner.log_probs(images_of(), [candidate.text for candidate in flat]))
         pairs = [(one.mean_nll, value) for one, value in zip(flat, scored, strict=True) if one.finished]
@@ -221,7 +227,7 @@ def test_writing_follows_each_step_of_training(pretrained):
     captioner = captioner_of(pretrained)
     optimiser, found = torch.optim.SGD(captioner.network.parameters(), 0.01), []
     for _ in range(2):
-        [[_, offered]] = captioner.propose_with(one := images_of().source.batch([0]), 2, [["A mill."]])
+        [[_, offered]] = with_offers(captioner, one := images_of().source.batch([0]), 2, [["A mill."]])
         (loss := -captioner.log_probs(one, ["A mill."]).values.mean()).backward()
         optimiser.step()
         assert offered.mean_nll == pytest.approx(loss.item(), abs=1e-3)

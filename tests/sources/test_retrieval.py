@@ -15,6 +15,7 @@ from fewcap.languages.table import ENGLISH, GENERIC
 from fewcap.selection.config import DecodingConfig
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.selector import Selector
+from fewcap.selection.writer import Writer
 from fewcap.sources.config import CaptionerConfig
 from fewcap.sources.examples import Examples
 from fewcap.sources.retrieval import Retrieval
@@ -115,7 +116,7 @@ def test_beams_and_retrieved_captions_that_fit_are_proposed_with_one_likelihood(
     network.is_content[2:] = 1
     captioner = WordCaptioner(network, vocabulary, DecodingConfig(max_length=limit), GENERIC)
     captioner.inputs, images = lambda _: inputs, batch_like([[1.0] * 4 + [0] * 2])
-    found = Selector({}, {}, fit(texts, 1 - torch.eye(6))).propose(captioner, images, 16)
+    found = Writer(captioner, Selector({}, {}), 16, fit(texts, 1 - torch.eye(6))).gather(images)
     assert (texts[0] in found.texts) == (limit > 16)
     assert set(found.texts) > set(texts[1:4]) and max(len(text.split()) for text in found.texts) <= limit
     scored = captioner.log_probs(images, found.texts)

@@ -7,10 +7,8 @@ from fewcap.languages.english.language import English
 from fewcap.languages.generic import Language
 
 ENGLISH, GENERIC = English("english"), Language("generic")
-# A stored run parses its captions again when it resumes, and its checkpoint fits only the graphs that it began with.
-RUN_8_ENGLISH = English("english-run-8", unseen_nouns=False)
 
-LANGUAGES = {language.name: language for language in (ENGLISH, GENERIC, RUN_8_ENGLISH)}
+LANGUAGES = {language.name: language for language in (ENGLISH, GENERIC)}
 PARSED = 200  # captions
 
 

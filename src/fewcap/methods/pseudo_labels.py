@@ -7,9 +7,8 @@ from fewcap.methods.base import Method
 from fewcap.runtime import processes
 from fewcap.runtime.batching import by_chunks
 from fewcap.runtime.progress import progress
-from fewcap.selection.writer import CHUNK
 from fewcap.sources.images import ImageBatch, Images
-from fewcap.sources.protocol import Targets
+from fewcap.sources.protocol import CHUNK, Targets
 
 T = TypeVar("T")
 

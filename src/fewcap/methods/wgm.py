@@ -11,14 +11,12 @@ from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
 
-import torch
 from torch import Tensor
 
 from fewcap.graphs.distance import Distances
 from fewcap.methods.base import Context
 from fewcap.methods.losses import Term, policy_gradient
 from fewcap.methods.pseudo_labels import PseudoLabelling
-from fewcap.paper.methods.wgm_controls import BackboneDistance
 from fewcap.runtime import processes
 from fewcap.runtime.config import Changes
 from fewcap.selection.candidates import Candidates, Signal
@@ -26,9 +24,9 @@ from fewcap.selection.selector import Selector
 from fewcap.selection.signals.graph import GraphDistance
 from fewcap.selection.signals.rough_graph import RoughDistance
 from fewcap.selection.signals.views import ViewDisagreement
-from fewcap.selection.writer import CHUNK, Writer
+from fewcap.selection.writer import Writer
 from fewcap.sources.images import ImageBatch
-from fewcap.sources.protocol import Candidate, Captioner, Guidance, Sampling
+from fewcap.sources.protocol import CHUNK, Candidate, Captioner, Guidance, Sampling
 
 SHORTLISTED = 8 * CHUNK  # images whose shortlists are parsed together; the parser is slow on a few hundred captions
 
@@ -40,30 +38,33 @@ class Wgm(PseudoLabelling):
         config, matcher, views = context.wgm, context.matcher, context.undescribed.views
         self.config, self.matcher, self.per_view = config, matcher, max(2, math.ceil(config.samples / views))
         self.figures: dict[str, list[float]] = defaultdict(list)
-        self.graph_source = torch.arange(len(context.undescribed))
-        if config.shuffle_graphs:
-            order = torch.randperm(len(self.graph_source), generator=torch.Generator().manual_seed(context.seed))
-            self.graph_source[order] = order.roll(1)
-
         self.terms: dict[str, tuple[Signal, float]] = {}
-        by_graphs = config.inter_by == "graphs"
         if config.inter:
-            inter = GraphDistance(matcher, self._watch) if by_graphs else BackboneDistance(context.cache.texts)
-            self.terms["inter"] = self._by_judges(inter), config.inter
+            self.terms["inter"] = self._by_judges(self.inter_signal()), config.inter
         if config.intra and views > 1:
-            self.terms["intra"] = ViewDisagreement(matcher, config.intra_by == "graphs", self._watch), config.intra
-        self.shortlist = math.ceil(config.shortlist / views) if config.inter and by_graphs else 0  # from each view
+            self.terms["intra"] = self.intra_signal(), config.intra
+        self.shortlist = math.ceil(config.shortlist / views) if config.inter else 0  # from each view
 
     @classmethod
     def defaults(cls) -> Changes:
         return {}
+
+    def inter_signal(self) -> Signal:
+        return GraphDistance(self.matcher, self.watch)
+
+    def intra_signal(self) -> Signal:
+        return ViewDisagreement(self.matcher.sentences, self.matcher.config.epsilon, self.watch)
+
+    def judging(self, images: ImageBatch) -> ImageBatch:
+        """The images whose graphs judge these images' captions. Only a control takes others."""
+        return images
 
     def begin_round(self, teacher: Writer, student: Writer, images: Sequence[int]) -> None:
         self.figures.clear()
         if self.config.estimator != "best-of-n":
             return
         selector = teacher.selector.without("graph").weighted(likelihood=self.config.likelihood)
-        choose = partial(self.best_of_n, teacher.captioner, selector, teacher.selector.weights["graph"])
+        choose = partial(self.best_of_n, teacher, selector, teacher.selector.weights["graph"])
         self.label(images, choose, SHORTLISTED if self.shortlist else CHUNK)
 
     def losses(self, captioner: Captioner, images: Sequence[int]) -> dict[str, Term]:
@@ -84,14 +85,14 @@ class Wgm(PseudoLabelling):
         names = dict.fromkeys(name for figures in everyone for name in figures)
         return {name: fmean(value for figures in everyone for value in figures[name]) for name in names}
 
-    def best_of_n(self, teacher: Captioner, selector: Selector, graph_weight: float, images: ImageBatch) -> list[str]:
+    def best_of_n(self, teacher: Writer, selector: Selector, graph_weight: float, images: ImageBatch) -> list[str]:
         """As a draft is chosen, but with the two terms in the place of the graph distance, which `selector` lacks."""
         rough = selector.with_signal(
             "rough", self._by_judges(RoughDistance(self.matcher)), graph_weight * self.config.inter
         )
         parts = []
         for some in images.chunks(CHUNK):
-            found = self.propose(teacher, selector, some)
+            found = self.propose(teacher, some)
             views = some.source.views
             parts.append(rough.shortlist(some, found, self.shortlist, views) if self.shortlist else found)
         for name, (signal, weight) in self.terms.items():
@@ -101,25 +102,21 @@ class Wgm(PseudoLabelling):
             self._noted(name, scored.costs[name])
         return selector.best(scored)
 
-    def propose(self, teacher: Captioner, selector: Selector, images: ImageBatch) -> Candidates:
+    def propose(self, teacher: Writer, images: ImageBatch) -> Candidates:
         """As many candidates from each view of each image."""
         config, views = self.config, images.each_view()
         if config.proposals == "beams":
-            return selector.propose(teacher, views, self.per_view).for_images(len(images))
-        guidance = Guidance(self.matcher, self._judges(views).reading, config.guidance)
+            return teacher.gather(views, self.per_view).for_images(len(images))
+        guidance = Guidance(self.matcher, self.judging(views).reading, config.guidance)
         how = Sampling(config.top_k, config.temperature, guidance if config.guidance and config.inter else None)
-        return Candidates.of(teacher.sample(views, self.per_view, how)).for_images(len(images))
-
-    def _judges(self, images: ImageBatch) -> ImageBatch:
-        """The images whose graphs judge these images' captions: the same ones, but in a control."""
-        return images.source.batch(self.graph_source[images.rows].tolist())
+        return Candidates.of(teacher.captioner.sample(views, self.per_view, how)).for_images(len(images))
 
     def _by_judges(self, signal: Signal) -> Signal:
-        return lambda images, candidates: signal(self._judges(images), candidates)
+        return lambda images, candidates: signal(self.judging(images), candidates)
 
     def _noted(self, name: str, distances: Tensor) -> Tensor:
         self.figures[f"W {name}"].append(distances.mean().item())
         return distances
 
-    def _watch(self, distances: Distances) -> None:
+    def watch(self, distances: Distances) -> None:
         self.figures["share not converged"].append(1 - distances.converged.float().mean().item())

@@ -23,3 +23,7 @@ class WgmConfig(Config):
     shuffle_graphs: Switch = False  # a control: each image is given another's graph
     inter_by: Literal["graphs", "backbone"] = "graphs"  # a control: the backbone's own image-text similarity
     intra_by: Literal["graphs", "sentences"] = "graphs"  # the paper's SSL ablation
+
+    @property
+    def is_control(self) -> bool:
+        return self.shuffle_graphs or self.inter_by != "graphs" or self.intra_by != "graphs"

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from fewcap.languages.table import RUN_8_ENGLISH
+from fewcap.languages.table import ENGLISH
 from fewcap.runtime.storage import prefixed, section
 from fewcap.selection.checks.checker import MEMBERS
 from fewcap.settings.run_settings import Settings
@@ -18,7 +18,7 @@ Tensors = dict[str, Tensor]
 
 RUN_8: Saved = {
     "preset": "",
-    "language": RUN_8_ENGLISH.name,
+    "language": ENGLISH.name,
     "tokens": "treebank",
     "names": "guess",
 }  # settings that it did not store
@@ -30,13 +30,12 @@ DELETED_SETTINGS = {"consensus", "learned_likeness", "caption_match", "settle"}
 DELETED_TENSORS = {"learned_likeness", "image_parser.kin", "image_parser.caption_probes"}
 
 
-def run_8_to_9(saved: Saved) -> Saved:
+def current_run(saved: Saved) -> Saved:
+    """The content of a run.json, with its settings as today's version has them."""
+    if saved.get("format_version") != 8:
+        return saved
     settings = _without_deleted(saved["settings"]) | RUN_8 | {"pool": {"captioner": ""}}
     return saved | {"settings": settings, "asked": RUN_8_FLAGS}
-
-
-def tensors_in_use(tensors: Tensors) -> Tensors:
-    return {name: tensor for name, tensor in tensors.items() if name not in DELETED_TENSORS}
 
 
 def as_run_8(settings: Settings, asked: Container[str]) -> Settings:
@@ -68,7 +67,36 @@ def model_9_to_10(saved: Saved, weights: Tensors, graphs: Tensors) -> tuple[Save
         weights = weights | prefixed("labels", section(graphs, "labels"))
     if saved["graphs"]:  # of the collection, it kept only the described images
         graphs = graphs | {MEMBERS: graphs["image_parser.examples"]}
-    return _without_deleted(saved) | new, tensors_in_use(weights), tensors_in_use(graphs)
+    return _without_deleted(saved) | new, _tensors_in_use(weights), _tensors_in_use(graphs)
+
+
+def model_10_to_11(saved: Saved, weights: Tensors) -> tuple[Saved, Tensors]:
+    """Version 10 had one captioner's entries at the top, and any pretrained partner under "pool"."""
+    kind, pool = saved["captioner"], saved["pool"]
+    name = "pretrained" if kind == "vlm" else kind
+    sources = [saved | {"name": name, "kind": kind, "candidates": saved["decoding"]["candidates"], "reranked": True}]
+    adapter = section(weights, "pool") if pool else {}
+    own = {key: tensor for key, tensor in weights.items() if not (pool and key.startswith("pool."))}
+    new = {
+        "language": ENGLISH.name if saved["language"] == "english-run-8" else saved["language"],
+        "sources": [pool | {"name": "pretrained", "kind": "vlm", "reranked": False}, *sources] if pool else sources,
+        "weights": pool and weights_10_to_11(pool["weights"], name),
+    }
+    return saved | new, prefixed(name, own) | prefixed("pretrained", adapter)
+
+
+def weights_10_to_11(weights: dict[str, float], captioner: str) -> dict[str, float]:
+    """Signals are now named for the sources that they compare with."""
+    names = {
+        "not the partner's best": f"not the best of {captioner}",
+        "unlike the pretrained": "unlike pretrained",
+        "unlike the partner's": f"unlike {captioner}",
+    }
+    return {names.get(name, name): weight for name, weight in weights.items()}
+
+
+def _tensors_in_use(tensors: Tensors) -> Tensors:
+    return {name: tensor for name, tensor in tensors.items() if name not in DELETED_TENSORS}
 
 
 def _without_deleted(saved: Saved) -> Saved:
@@ -80,9 +108,7 @@ def _retrieval(old: Saved, vocabulary: TreebankVocabulary) -> Saved:
     spelling = replace(vocabulary, rare=[LOST_WORD])
 
     def text(caption: list[int]) -> str:
-        return RUN_8_ENGLISH.mend(
-            spelling.decode([len(vocabulary) if token == UNKNOWN else token for token in caption])
-        )
+        return ENGLISH.mend(spelling.decode([len(vocabulary) if token == UNKNOWN else token for token in caption]))
 
     groups = zip(old["captions"], old["typical"], strict=True)
     return {

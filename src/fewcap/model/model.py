@@ -122,7 +122,7 @@ class Model(Publishable):
             [batch], embed = self._embed([source], "Reading the image"), self._cache.texts
             features = self._features(batch, [Original(source, self._known(context or {}), bands=self.bands)])
             caption = parts.draft(features, embed)[0].caption if caption is None else caption
-            [doubts] = parts.checker.doubts(images := parts.images(features), [caption], embed)
+            [doubts] = parts.drafter.doubts(images := parts.images(features), [caption], embed)
             compared = compare(matcher, images.reading, caption, doubts, embed)
         return Explanation(caption, compared.distance, doubts, embedded(source, PICTURE_SIDE, self.bands), compared)
 
@@ -198,10 +198,10 @@ class Model(Publishable):
 
     def _rows(self, sources: list[ImageSource]) -> Rows:
         """The backbone works ahead on other threads, unless a pretrained captioner is to have them all in its turn."""
-        if not (drafter := self._parts.drafter).captioner.shares_prompt:
+        if not any(one.captioner.shares_prompt for one in self._parts.captioners):
             yield from self._cache.stream(sources)
             return
-        for chunk in chunks(sources, drafter.chunk):
+        for chunk in chunks(sources, self._parts.drafter.chunk):
             yield from list(self._cache.stream(chunk))
 
 

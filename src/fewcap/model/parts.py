@@ -1,6 +1,8 @@
 """The parts of a trained model, and the files that they are saved in."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -15,71 +17,79 @@ from fewcap.graphs.nodes import EmbedTexts
 from fewcap.languages.generic import Language
 from fewcap.languages.table import LANGUAGES
 from fewcap.model import migrations
-from fewcap.runtime.devices import best_device
+from fewcap.model.sources import Trained, source_list
 from fewcap.runtime.errors import FewcapError, choose
 from fewcap.runtime.hub import find_folder
 from fewcap.runtime.storage import parse_versioned, prefixed, section, write_atomically, write_json
 from fewcap.selection.checks.checker import Checker
-from fewcap.selection.pool import pool_of
+from fewcap.selection.drafter import Drafter
 from fewcap.selection.reranking import Reranking
-from fewcap.selection.writer import Writer
-from fewcap.settings.registry import PRETRAINED, find_captioner, is_pretrained
+from fewcap.selection.weights import selector_for
 from fewcap.sources.images import ImageBatch, Images
-from fewcap.sources.protocol import Captioner
 from fewcap.vision.backbone import BackboneId
 from fewcap.vision.cache import Features
 from fewcap.vision.detections import RegionsId
 
-OLDEST_VERSION, FORMAT_VERSION = 9, 10
-POOL = "pool"
+OLDEST_VERSION, FORMAT_VERSION = 9, 11
 DESCRIPTION, CAPTIONER_WEIGHTS, GRAPH_WEIGHTS = FILES = ["model.json", "model.safetensors", "graphs.safetensors"]
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class ModelParts:
-    captioner_name: str
-    language: Language
-    writer: Writer
-    reranking: Reranking
+    captioners: Sequence[Trained]
+    weights: Mapping[str, float] | None = None  # of the signals. A single captioner has those of its settings
     checker: Checker
     graph_weight: float
     backbone: BackboneId
     regions: RegionsId | None
     region_count: int
-    held_out: dict[str, float] | None  # the trial's CIDEr-D, and its count of images
+    held_out: dict[str, float] | None = None  # the CIDEr-D of its drafts for the held-out images, and their count
     context: tuple[str, ...] = ()
-    pool: Writer | None = None  # in which `writer` is the partner of a pretrained captioner
     digest: str = ""  # of the description that it was loaded from, which has those of its weights
 
     @property
-    def drafter(self) -> Writer:
-        return self.pool or self.writer
+    def reranking(self) -> Reranking:
+        return self.checker.reranking
+
+    @property
+    def language(self) -> Language:
+        return self.checker.language
+
+    @cached_property
+    def drafter(self) -> Drafter:
+        if self.weights is None:
+            [only] = self.captioners
+            writer = self.reranking.writer(only.captioner, self.graph_weight)
+            return Drafter(writer.sources(only.name), writer.selector, self.checker)
+        sources = source_list(self.captioners, self.reranking, self.graph_weight)
+        return Drafter(sources, selector_for(sources, self.reranking, self.weights), self.checker)
 
     def images(self, features: Features) -> ImageBatch:
         return Images(features, self.reranking.image_parser).batch(range(len(features)))
 
     def draft(self, features: Features, embed: EmbedTexts) -> list[Draft]:
-        return self.checker(images := self.images(features), self.drafter.draft(images), embed)
+        return self.drafter.draft(self.images(features), embed)
 
     @property
     def matcher(self) -> GraphMatcher:
         if not self.reranking.matcher:
-            raise FewcapError("a model that learned from no pairs has no image graphs to hold a caption against")
+            raise FewcapError(
+                "this model learned from no image-caption pairs, so it cannot compare a caption with an image"
+            )
         return self.reranking.matcher
 
     def save(self, folder: Path, local_paths: bool = True) -> None:
         """Without `local_paths`, a folder that the model needs is named by its last part alone."""
-        (captioner, weights), (reranking, graphs) = self.writer.captioner.export(), self.reranking.export()
-        (checks, members), pool = self.checker.export(), None
-        if self.pool:
-            pool, adapter = self.pool.captioner.export()
-            pool |= {"candidates": self.pool.candidates, "weights": self.pool.selector.weights}
-            weights |= prefixed(POOL, adapter)
+        (reranking, graphs), (checks, members) = self.reranking.export(), self.checker.export()
+        sources, weights = [], dict[str, Tensor]()
+        for one in self.captioners:
+            saved, tensors = one.export()
+            sources.append(saved)
+            weights |= prefixed(one.name, tensors)
         for name, tensors in ((CAPTIONER_WEIGHTS, weights), (GRAPH_WEIGHTS, graphs | members)):
             write_atomically(folder / name, save(tensors))
         description: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
-            "captioner": PRETRAINED if is_pretrained(self.captioner_name) else self.captioner_name,
             "language": self.language.name,
             "backbone": asdict(self.backbone),
             "regions": self.regions and asdict(self.regions),
@@ -87,57 +97,32 @@ class ModelParts:
             "graph_weight": self.graph_weight,
             "held_out": self.held_out,
             "context": self.context,
-            POOL: pool,
+            "sources": sources,
+            "weights": self.weights,
             "checks": checks,
             "sha256": {name: content_digest(folder / name) for name in (CAPTIONER_WEIGHTS, GRAPH_WEIGHTS)},
         }
-        for part in (description["backbone"], description["regions"], (pool or captioner).get("base")):
+        for part in (description["backbone"], description["regions"], *(one.get("base") for one in sources)):
             if part and not (local_paths or part["revision"]):
                 part["name"] = PurePath(part["name"]).name
-        write_json(folder / DESCRIPTION, description | captioner | reranking)
+        write_json(folder / DESCRIPTION, description | reranking)
 
     @classmethod
     def load(cls, name: str, base: str | None = None, **hub_options: Any) -> "ModelParts":
         """`base` says where a pretrained captioner's base is now."""
         folder, _ = find_folder(name, "model", FILES, **hub_options)
-        if missing := [file for file in FILES if not (folder / file).is_file()]:
-            raise FewcapError(f"{name}: not a finished fewcap model; it lacks {missing[0]}")
-        saved = parse_versioned(
-            (folder / DESCRIPTION).read_bytes(), folder / DESCRIPTION, FORMAT_VERSION, OLDEST_VERSION
-        )
+        places = {"places": {"name": base, "hub": {k: v for k, v in hub_options.items() if k != "revision"}}}
         try:
-            weights, graphs = load_file(folder / CAPTIONER_WEIGHTS), load_file(folder / GRAPH_WEIGHTS)
-            if saved["format_version"] == 9:
-                saved, weights, graphs = migrations.model_9_to_10(saved, weights, graphs)
-            for file, digest in saved["sha256"].items():
-                if content_digest(folder / file) != digest:
-                    raise FewcapError(f"{name}: {file} is damaged, or is another model's")
+            saved, weights, graphs = read_files(folder, name)
             language = choose("language", saved["language"], LANGUAGES)
             reranking = Reranking.restore(saved, graphs, language)
-            selector = reranking.selector(saved["graph_weight"])
-            places = {"name": base, "hub": {k: v for k, v in hub_options.items() if k != "revision"}}
-
-            def restore(kind: str, entries: dict[str, Any], tensors: dict[str, Tensor]) -> Captioner:
-                captioner = find_captioner(kind).restore(
-                    entries | {"places": places}, tensors, reranking.config, language
-                )
-                captioner.network.to(best_device()).eval()
-                return captioner
-
-            others = prefixed(POOL, adapter := section(weights, POOL) if saved[POOL] else {})
-            captioner = restore(saved["captioner"], saved, {k: v for k, v in weights.items() if k not in others})
-            writer, pool = Writer(captioner, selector, reranking.config.candidates), None
-            if stored := saved[POOL]:
-                pretrained = restore(PRETRAINED, stored, adapter)
-                pool = pool_of(pretrained, stored["candidates"], writer, reranking.examples, stored["weights"])
-            checker = Checker.restore(saved["checks"], graphs, reranking, language)
             return cls(
-                captioner_name=saved["captioner"],
-                language=language,
-                writer=writer,
-                pool=pool,
-                reranking=reranking,
-                checker=replace(checker, transcribe=(pool or writer).captioner.transcribe),
+                captioners=[
+                    Trained.restore(one | places, section(weights, one["name"]), reranking, language)
+                    for one in saved["sources"]
+                ],
+                weights=saved["weights"],
+                checker=Checker.restore(saved["checks"], graphs, reranking, language),
                 graph_weight=saved["graph_weight"],
                 backbone=BackboneId(**saved["backbone"]),
                 regions=RegionsId(**saved["regions"]) if saved["regions"] else None,
@@ -148,3 +133,19 @@ class ModelParts:
             )
         except (KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise FewcapError(f"{name}: the model is damaged ({str(error).splitlines()[0]})") from None
+
+
+def read_files(folder: Path, name: str) -> tuple[dict[str, Any], dict[str, Tensor], dict[str, Tensor]]:
+    """A model's description, its captioners' tensors and its graphs' tensors, all in today's format."""
+    if missing := [file for file in FILES if not (folder / file).is_file()]:
+        raise FewcapError(f"{name}: not a finished fewcap model; it lacks {missing[0]}")
+    saved = parse_versioned((folder / DESCRIPTION).read_bytes(), folder / DESCRIPTION, FORMAT_VERSION, OLDEST_VERSION)
+    for file, digest in saved.get("sha256", {}).items():
+        if content_digest(folder / file) != digest:
+            raise FewcapError(f"{name}: {file} is damaged, or is another model's")
+    weights, graphs = load_file(folder / CAPTIONER_WEIGHTS), load_file(folder / GRAPH_WEIGHTS)
+    if saved["format_version"] <= 9:
+        saved, weights, graphs = migrations.model_9_to_10(saved, weights, graphs)
+    if saved["format_version"] <= 10:
+        saved, weights = migrations.model_10_to_11(saved, weights)
+    return saved, weights, graphs

@@ -17,7 +17,6 @@ from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.hub import PATIENCE
 from fewcap.runtime.progress import log, some
 from fewcap.runtime.storage import write_json
-from fewcap.settings.registry import PRETRAINED
 
 HUB_OPTIONS = {"token", "cache_dir", "local_files_only", "force_download"}
 
@@ -80,7 +79,7 @@ class Publishable(
         parts = self._parts
         facts = {
             "backbone": f"`{parts.backbone.name}`" if parts.backbone.revision else "a backbone in a local folder",
-            "captioner": parts.captioner_name,
+            "captioner": " + ".join(one.name for one in parts.captioners),
             "held_out": parts.held_out,
             "disclosure": self._disclosure(),
         }
@@ -101,7 +100,7 @@ class Publishable(
             if evidence.neighbourhood:
                 held.append(f"reduced embeddings of {len(evidence.neighbourhood.members):,} of the collection's images")
         held.append("the described images' file names")
-        if self._parts.pool or self._parts.captioner_name == PRETRAINED or self._parts.context:
+        if any(one.name == "pretrained" for one in self._parts.captioners) or self._parts.context:
             held.append("weights that were tuned on its captions and records, and can repeat them")
         return f"The model holds no pixels. It does hold {'; '.join(held)}."
 

@@ -12,8 +12,9 @@ from fewcap.metrics.tokens import tokenize
 from fewcap.runs.job import Job, read_features
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log
-from fewcap.selection.writer import CHUNK, Writer
+from fewcap.selection.writer import Writer
 from fewcap.sources.images import Images
+from fewcap.sources.protocol import CHUNK
 from fewcap.training import history
 from fewcap.vision.cache import FeatureCache, Features
 

@@ -56,10 +56,9 @@ class Runs:
             return {}
         if entry := self._entry(run):
             return entry.asked
-        from fewcap.model.migrations import run_8_to_9  # on use, since it imports torch
+        from fewcap.model.migrations import current_run  # on use, since it imports torch
 
-        saved = record_of(run, "run.json")
-        saved = run_8_to_9(saved) if saved.get("format_version") == 8 else saved
+        saved = current_run(record_of(run, "run.json"))
         return {name: value for name, value in flatten(saved.get("settings", {})).items() if name in saved["asked"]}
 
     def begin(self, after: Path | None, asked: Mapping[str, Any], inputs: str, resume: bool) -> Path:

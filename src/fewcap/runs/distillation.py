@@ -13,10 +13,10 @@ from fewcap.runs.pictures import Pictures
 from fewcap.runtime.errors import FewcapError
 from fewcap.settings.run_settings import Settings
 
-TEACHER = "teacher"  # in the metrics: its run, and the count of its drafts that were used
 
-
-def lessons(teacher: Path, images: Path, split: Split, settings: Settings, source: Source | None) -> dict[str, str]:
+def teachers_drafts(
+    teacher: Path, images: Path, split: Split, settings: Settings, source: Source | None
+) -> dict[str, str]:
     """Its drafts of the undescribed images, by name, without those that were rejected or are of another picture."""
     if settings.pool.captioner or settings.method not in ("wgm", "supervised"):
         raise FewcapError("--teacher trains one captioner, with no pool, and under the method wgm or supervised")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -15,7 +16,7 @@ from fewcap.data.collection.deleted_images import Manifest, manifest_of
 from fewcap.data.collection.reading import Item
 from fewcap.data.collection.splits import Split
 from fewcap.data.images.decoding import content_digest
-from fewcap.model import migrations
+from fewcap.model import migrations, parts
 from fewcap.runs.draft_store import HELD_OUT_CAPTIONS, REVIEW, TEST_CAPTIONS
 from fewcap.runs.pictures import PICTURES
 from fewcap.runtime.config import flatten, validated
@@ -23,20 +24,34 @@ from fewcap.runtime.devices import best_device
 from fewcap.runtime.errors import FewcapError, naming
 from fewcap.runtime.progress import log, some
 from fewcap.runtime.storage import discard_partial, parse_versioned, write_json
+from fewcap.settings.registry import is_pretrained
 from fewcap.settings.request import Request
 from fewcap.settings.run_settings import AUTO, Settings
+from fewcap.sources.pretrained.base import Base
 from fewcap.training import curves
 from fewcap.vision.backbone import Backbone, BackboneId
 from fewcap.vision.cache import backbone_for
 
-OLDEST_VERSION, FORMAT_VERSION = 8, 9
+OLDEST_VERSION, FORMAT_VERSION = 8, 10
 
 RUN, CHECKPOINT, METRICS = "run.json", "checkpoint.safetensors", "metrics.json"  # METRICS is written last
 FALLBACK_CHECKPOINT, FINAL_CHECKPOINT = "fallback_checkpoint.safetensors", "final_checkpoint.safetensors"
 TRIAL = "trial.json"  # the metrics, as far as the fit without the held-out images gives them
 WORKING_FILES = [CHECKPOINT, FALLBACK_CHECKPOINT, FINAL_CHECKPOINT, TRIAL]  # deleted when the run has finished
-REPORT = "report.html"
-FILES = [*WORKING_FILES, CAPTIONS, HELD_OUT_CAPTIONS, TEST_CAPTIONS, REVIEW, PICTURES, curves.FILE, REPORT, METRICS]
+REPORT, WORK = "report.html", "pool-work"  # the second is a folder, for the pretrained captioner's checkpoints
+FILES = [
+    *parts.FILES,
+    *WORKING_FILES,
+    WORK,
+    CAPTIONS,
+    HELD_OUT_CAPTIONS,
+    TEST_CAPTIONS,
+    REVIEW,
+    PICTURES,
+    curves.FILE,
+    REPORT,
+    METRICS,
+]
 
 
 def data_digest(images: Path, split: Split, corpus: Sequence[str] = ()) -> str:
@@ -55,7 +70,7 @@ def described_digests(images: Path, split: Split) -> list[str]:
 
 def described_in(folder: Path) -> list[str]:
     """The `described_digests` of all that the model in the folder learned from."""
-    return list(_read(folder / RUN)["described"])
+    return list(_read(folder / RUN).get("described", [""]))
 
 
 def manifest_in(folder: Path) -> Manifest:
@@ -64,8 +79,8 @@ def manifest_in(folder: Path) -> Manifest:
 
 
 @contextmanager
-def claim(folder: Path, settings: Settings, data: str, outputs: list[str]) -> Iterator[None]:
-    """Hold the folder for one run. It must be that run's already, or hold none of the files in `outputs`."""
+def claim(folder: Path, settings: Settings, data: str) -> Iterator[None]:
+    """Hold the folder for one run. It must be that run's already, or hold none of a run's files."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / ".lock").acquire(timeout=0)
@@ -75,12 +90,13 @@ def claim(folder: Path, settings: Settings, data: str, outputs: list[str]) -> It
         raise FewcapError(f"{folder}: cannot make this folder ({error.strerror})") from None
     with lock:
         if not (folder / RUN).exists():
-            if taken := [name for name in outputs if (folder / name).exists()]:
+            if taken := [name for name in FILES if (folder / name).exists()]:
                 raise FewcapError(f"{folder}: a run would replace {some(taken)}; choose another --out")
         else:
             if (changed := differences(settings_of(folder), settings)) or _read(folder / RUN)["data"] != data:
                 raise _taken(folder, changed)
-        for name in [RUN, *outputs]:
+            _restart_if_older(folder)
+        for name in [RUN, *FILES]:
             discard_partial(folder / name)
         yield
 
@@ -134,6 +150,31 @@ def record_run(
 def tidy(folder: Path) -> None:
     for name in WORKING_FILES:
         (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / WORK, ignore_errors=True)
+
+
+def work_folder(folder: Path) -> Path:
+    (work := folder / WORK).mkdir(exist_ok=True)
+    return work
+
+
+def hold_base(folder: Path, settings: Settings) -> None:
+    """A run that resumes must find the base that its checkpoints' adapters were trained on."""
+    if not is_pretrained(name := settings.pool.captioner or settings.captioner):
+        return
+    base, file = Base(name).id, work_folder(folder) / "base.json"
+    if not file.exists():
+        write_json(file, asdict(base))
+    elif json.loads(file.read_bytes())["fingerprint"] != base.fingerprint:
+        raise FewcapError(f"{folder}: {base.name} has changed since this run began; choose another --out")
+
+
+def _restart_if_older(folder: Path) -> None:
+    """An earlier release's run that has no model yet does its fits again, from the cached features."""
+    if (saved := _record(folder))["format_version"] < FORMAT_VERSION and not (folder / parts.DESCRIPTION).exists():
+        log.info("An earlier fewcap began this run, so its training starts again")
+        tidy(folder)
+        write_json(folder / RUN, saved | {"format_version": FORMAT_VERSION})
 
 
 def backbone_of(folder: Path, name: str, images: Sequence[Path], bands: str = "") -> Backbone:
@@ -157,7 +198,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _record(folder: Path) -> dict[str, Any]:
     saved = _read(folder / RUN)
-    return migrations.run_8_to_9(saved) if saved["format_version"] == 8 else saved
+    return migrations.current_run(saved)
 
 
 def _taken(folder: Path, changed: Sequence[str]) -> FewcapError:

@@ -20,7 +20,6 @@ from fewcap.selection.checks.familiarity import Familiarity
 from fewcap.selection.checks.names import Names
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.signals.fields import KnownFields
-from fewcap.selection.writer import Writer
 from fewcap.settings.registry import METHODS, find_captioner, find_method
 from fewcap.settings.run_settings import Settings, read_corpus
 from fewcap.sources.config import Recipe
@@ -82,12 +81,12 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     context, reranking = _fit_context(features, split, settings, cache)
     reseed(settings.seed, "captioner")
     captioner = find_captioner(settings.captioner).build(recipe_for(settings, reranking), context)
-    method = find_method(settings.method)(context, captioner)
+    method = find_method(settings.method, settings.wgm.is_control)(context, captioner)
     cache.backbone.unload()
-    writer = Writer(captioner, reranking.selector(), settings.decoding.candidates)
+    writer = reranking.writer(captioner)
     writer.load_weights(processes.first_one({name: value.cpu() for name, value in writer.weights().items()}))
     state = TrainingState(writer, settings.schedule.weight_decay)
-    checker = replace(_fit_checker(context, reranking, split, settings), transcribe=captioner.transcribe)
+    checker = _fit_checker(context, reranking, split, settings)
     return Job(Trainer(settings.schedule, method), state, reranking, checker)
 
 

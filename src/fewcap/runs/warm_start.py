@@ -14,18 +14,18 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from fewcap.data.collection.splits import Split
-from fewcap.data.images.decoding import content_digest
 from fewcap.model import parts
 from fewcap.runs import folder
 from fewcap.runtime.config import Changes
+from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.storage import section, write_atomically
 
-CARRIED = "carried"  # in the metrics: whether the earlier run's adapter was kept to go on from
+FILE = "carried.safetensors"
 RATE_SHARE = 0.1  # with more, the new images outweigh the old
 
 
 @dataclass(frozen=True)
-class Carried:
+class WarmStart:
     adapter: dict[str, Tensor]
     made_for: list[Any]  # see `made_for`
     images: list[int]  # the described ones that are new to it
@@ -39,8 +39,8 @@ class Carried:
         write_atomically(file, save(self.adapter, {"fewcap": json.dumps([self.made_for, self.images])}))
 
     @classmethod
-    def load(cls, file: Path) -> "Carried":
-        with safe_open(file, "pt") as opened:
+    def load(cls, out: Path) -> "WarmStart":
+        with safe_open(file := folder.work_folder(out) / FILE, "pt") as opened:
             return cls(load_file(file), *json.loads(opened.metadata()["fewcap"]))
 
 
@@ -49,15 +49,16 @@ def made_for(exported: dict[str, Any]) -> list[Any]:
     return [exported["base"]["fingerprint"], exported["requests"]["retrieved"]]
 
 
-def carry(earlier: Path, images: Path, final: Split, file: Path) -> bool:
-    """Keep its adapter in `file`, if that can go on."""
-    model, weights = earlier / parts.DESCRIPTION, earlier / parts.CAPTIONER_WEIGHTS
-    saved = json.loads(model.read_bytes()) if model.is_file() and weights.is_file() else {}
-    if not saved.get(parts.POOL) or saved["sha256"][weights.name] != content_digest(weights):
-        return False
+def keep_adapter(earlier: Path, images: Path, final: Split, out: Path) -> bool:
+    """Copy the earlier run's adapter into the run at `out`, if training can go on from it. Say whether it can."""
     before, now = set(folder.described_in(earlier)), folder.described_digests(images, final)
-    if not before <= set(now):
+    try:
+        saved, weights, _ = parts.read_files(earlier, str(earlier))
+    except FewcapError:
+        return False
+    pretrained = next((one for one in saved["sources"] if one["name"] == "pretrained"), None)
+    if not (pretrained and before <= set(now)):
         return False
     new = [number for number, digest in enumerate(now) if digest not in before]
-    Carried(section(load_file(weights), parts.POOL), made_for(saved[parts.POOL]), new).save(file)
+    WarmStart(section(weights, "pretrained"), made_for(pretrained), new).save(folder.work_folder(out) / FILE)
     return True

@@ -20,10 +20,13 @@ def find_folder(
     path = Path(name).expanduser()
     if path.is_dir():
         return path, None
-    if len(path.parts) != 2 or name.startswith((".", "/", "~")) or name.endswith("/") or path.parent.is_dir():
+    # A model must not be fetched from a stranger for a slip in a path. A folder may share its name with a publisher.
+    is_mistyped = kind == "model" and path.parent.is_dir()
+    if len(path.parts) != 2 or name.startswith((".", "/", "~")) or name.endswith("/") or is_mistyped:
         raise FewcapError(f"{name}: no such {kind} folder")
 
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import RepositoryNotFoundError
 
     reason, forced = None, options.pop("force_download", False)
     try:
@@ -34,6 +37,8 @@ def find_folder(
         options["local_files_only"] = True
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, **options))
     except Exception as error:  # the client's network errors have no one base class
+        if path.parent.is_dir() and isinstance(reason, RepositoryNotFoundError):  # it was probably meant as a folder
+            raise FewcapError(f"{name}: no such {kind} folder") from None
         said = " ".join(str(reason or error).split())  # the cause, such as a gate, comes after the status line
         raise FewcapError(f"{name}: not a {kind} folder, and not to be had from the Hub ({said})") from None
     return folder, folder.name

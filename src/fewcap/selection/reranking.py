@@ -18,10 +18,13 @@ from fewcap.selection.selector import Selector
 from fewcap.selection.signals.fields import KnownFields
 from fewcap.selection.signals.graph import GraphDistance
 from fewcap.selection.signals.likelihood import mean_nll
+from fewcap.selection.signals.retrieval import RetrievalAgreement
 from fewcap.selection.signals.synonyms import Synonyms
 from fewcap.selection.signals.wording import Flaws, UnusualNouns
+from fewcap.selection.writer import Writer
 from fewcap.sources.examples import Examples
 from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Captioner
 from fewcap.sources.retrieval import Retrieval
 
 FIELDS = 10.0  # the weight of `KnownFields`, which is above all that the other signals can add up to
@@ -71,7 +74,7 @@ class Reranking:
 
     def selector(self, graph_weight: float = 1.0) -> Selector:
         config, matcher = self.config, self.matcher
-        selector = Selector({"likelihood": mean_nll}, {"likelihood": config.likelihood, "retrieval": config.precedent})
+        selector = Selector({"likelihood": mean_nll}, {"likelihood": config.likelihood})
         if not matcher:
             return selector
         signals: dict[str, tuple[float, Signal | None]] = {
@@ -83,8 +86,12 @@ class Reranking:
         for name, (weight, signal) in signals.items():
             if weight and signal:
                 selector = selector.with_signal(name, signal, weight)
-        selector = selector.with_retrieval(self.retrieval) if self.retrieval else selector
+        if self.retrieval:
+            selector = selector.with_signal("retrieval", RetrievalAgreement(self.retrieval), config.precedent)
         return selector.with_signal("graph", GraphDistance(matcher), graph_weight)
+
+    def writer(self, captioner: Captioner, graph_weight: float = 1.0) -> Writer:
+        return Writer(captioner, self.selector(graph_weight), self.config.candidates, self.retrieval)
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """Entries for model.json, and tensors."""

@@ -1,4 +1,4 @@
-"""The one way in which a caption is chosen: propose candidates, and rerank them by a weighted sum of signals."""
+"""The one way in which a caption is chosen: candidates are ranked by a weighted sum of signals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,17 +8,14 @@ from torch import Tensor
 
 from fewcap.selection.candidates import Candidates, Signal
 from fewcap.sources.images import ImageBatch
-from fewcap.sources.protocol import Captioner
-from fewcap.sources.retrieval import Retrieval
 
-BEAMS_PER_RETRIEVED = 4
+EDITS = "edits"  # the cost that the checker gives a candidate for what it had to take out. Its weight is always 1
 
 
 @dataclass(frozen=True)
 class Selector:
     signals: Mapping[str, Signal]
     weights: Mapping[str, float]
-    retrieval: Retrieval | None = None  # a second source of candidates, and the signal of that name
 
     def with_signal(self, name: str, signal: Signal, weight: float) -> "Selector":
         return replace(self, signals={**self.signals, name: signal}).weighted(**{name: weight})
@@ -29,16 +26,6 @@ class Selector:
     def weighted(self, **weights: float) -> "Selector":
         return replace(self, weights={**self.weights, **weights})
 
-    def with_retrieval(self, retrieval: Retrieval) -> "Selector":
-        return replace(self, signals={**self.signals, "retrieval": retrieval}, retrieval=retrieval)
-
-    def propose(self, captioner: Captioner, images: ImageBatch, count: int) -> Candidates:
-        """The captioner's best captions. The last few give way to retrieved ones that it could have written."""
-        if self.retrieval and (wanted := count // BEAMS_PER_RETRIEVED):
-            offers = self.retrieval.propose(images, wanted, captioner.can_write)
-            return Candidates.of(captioner.propose_with(images, count, offers))
-        return Candidates.of(captioner.propose(images, count))
-
     def score(self, images: ImageBatch, candidates: Candidates) -> Candidates:
         """With the cost of every signal that has not seen them yet."""
         new = {
@@ -48,8 +35,8 @@ class Selector:
 
     def total(self, scored: Candidates) -> Tensor:
         """[B, n]. A caption that the length limit cut is chosen only if all were."""
-        costs = torch.stack([self.weights[name] * scored.costs[name] for name in self.signals])
-        return costs.sum(0).masked_fill(~scored.finished, torch.inf)
+        costs = torch.stack([self.weights[name] * scored.costs[name] for name in self.signals]).sum(0)
+        return (costs + scored.costs.get(EDITS, 0)).masked_fill(~scored.finished, torch.inf)
 
     def rerank(self, images: ImageBatch, candidates: Candidates) -> Candidates:
         """Each image's candidates, best first."""

@@ -1,44 +1,67 @@
-"""Fitting a pool's weights to a collection, from candidates for described images that no source had learned from.
+"""The selector for a model with several sources, and fitting its weights to a collection.
 
-No fixed weights serve: the pretrained captioner writes free captions best, and retrieval gives the best formulas.
+No fixed weights serve: a pretrained captioner writes free captions best, and retrieval gives the best formulas. So they
+are fitted on candidates for described images that no source had learned from.
 
-Axes: N judged images, n candidates of each, F signals.
+Axes: N held-out images, n candidates of each.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from fewcap.selection.candidates import Candidates
-from fewcap.selection.reranking import FIELDS
+from fewcap.selection.candidates import Candidates, Signal
+from fewcap.selection.proposals import NamedSource, scorer_of
+from fewcap.selection.reranking import FIELDS, Reranking
+from fewcap.selection.selector import EDITS, Selector
+from fewcap.selection.signals.sources import Disagreement, Garbled, NotBestOf
+from fewcap.sources.retrieval import RETRIEVAL
 
-FIXED = {"flaws": 1.0, "garbled": 1.0, "fields": FIELDS}  # a reader minds these more than CIDEr-D does
+SHARED = "likelihood", "graph", "retrieval", "flaws", "fields"  # the signals that a single captioner has too
+FIXED = {"flaws": 1.0, "garbled": 1.0, "fields": FIELDS, EDITS: 1.0}  # a reader minds these more than CIDEr-D does
 PRIOR = {"likelihood": 0.1, "graph": 0.5}
 PULL = 10.0  # towards the prior, in images
 PARTS = 5
+
+
+def selector_for(sources: Sequence[NamedSource], reranking: Reranking, weights: Mapping[str, float]) -> Selector:
+    scorer, examples = scorer_of(sources).name, reranking.examples
+    writers = [one.name for one in sources if one.name != RETRIEVAL]
+    signals: dict[str, Signal] = {
+        name: signal for name, signal in reranking.selector().signals.items() if name in SHARED
+    }
+    signals |= {f"not the best of {name}": NotBestOf(name) for name in writers if name != scorer}
+    signals |= {f"unlike {name}": Disagreement(name, examples) for name in writers}
+    signals["garbled"] = Garbled(scorer, tuple(one.name for one in sources if one.name != scorer), examples)
+    return Selector(signals, weights)
 
 
 @dataclass(frozen=True)
 class WeightFitter:
     candidates: Candidates  # with every signal's costs
     scores: Tensor  # [N, n], the CIDEr-D of each
-    partner: int  # the column of the partner's best; the pretrained captioner's is the first
+    scorer: str  # the source that gave the likelihoods
 
-    def weights(self, images: Tensor | None = None) -> dict[str, float]:
-        """A ridge regression of how the scores of an image's candidates differ on how their costs do."""
-        chosen = slice(None) if images is None else images
+    def score_of(self, source: str, images: Tensor | slice = slice(None)) -> float:
+        """The mean score of a source's first choices."""
+        return self.scores[images][self.candidates.is_first_of(source)[images]].mean().item()
+
+    def weights(self, images: Tensor | slice = slice(None)) -> dict[str, float]:
+        """A ridge regression of the differences among an image's candidates in score on those in their costs."""
         costs, names = self.candidates.costs, [name for name in self.candidates.costs if name not in FIXED]
-        x = torch.stack([costs[name] for name in names], dim=2)[chosen].double()
-        y = -(self.scores[chosen] / self.scores[chosen].mean().clamp_min(1e-6)).double()
+        x = torch.stack([costs[name] for name in names], dim=2)[images].double()
+        y = -(self.scores[images] / self.scores[images].mean().clamp_min(1e-6)).double()
         x, y = (x - x.mean(1, keepdim=True)).flatten(0, 1), (y - y.mean(1, keepdim=True)).flatten()
         prior = torch.tensor([PRIOR.get(name, 0.0) for name in names], dtype=torch.double)
         pull = torch.diag(PULL * self.scores.shape[1] * x.square().mean(0) + 1e-6)
         fitted = prior + torch.linalg.solve(x.T @ x + pull, x.T @ (y - x @ prior))
         weights = dict(zip(names, fitted.tolist(), strict=True)) | FIXED
-        means = self.scores[chosen].mean(0)  # only the better writer can say what is garbled
-        return weights if means[0] > means[self.partner] else weights | {"garbled": 0.0}
+        rivals = set(self.candidates.sources) - {self.scorer, RETRIEVAL}
+        # Only the better writer can say what is garbled.
+        is_better = all(self.score_of(self.scorer, images) > self.score_of(rival, images) for rival in rivals)
+        return weights if is_better else weights | {"garbled": 0.0}
 
     def order(self) -> Tensor:
         """[N, n]: each image's candidates, best first, by weights that were fitted without it."""

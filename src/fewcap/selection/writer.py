@@ -1,62 +1,51 @@
-"""From images to drafts: a captioner proposes, and a selector chooses."""
+"""One captioner with the reranking of its own candidates. This is what the training loop trains and scores."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
-from fewcap.data.authorship.drafts import Draft
 from fewcap.runtime.batching import chunks
 from fewcap.selection.candidates import Candidates
-from fewcap.selection.confidence import confidence
+from fewcap.selection.proposals import NamedSource, propose
 from fewcap.selection.selector import Selector
 from fewcap.sources.images import ImageBatch
-from fewcap.sources.protocol import Captioner
+from fewcap.sources.protocol import Candidate, Captioner, Source
+from fewcap.sources.retrieval import RETRIEVAL, Retrieval, RetrievedCaptions
 
-CHUNK = 128  # images decoded at once
-SLOW_CHUNK = 32  # by a pretrained captioner, so that progress shows
-ALTERNATIVES = 4
+BEAMS_PER_RETRIEVED = 4
 
 
 @dataclass
-class Writer:
-    """A teacher, or the best round, is a copy of one."""
+class Writer(Source):
+    """As a source it proposes its best reranked captions. A teacher, or the best round, is a copy of one."""
 
     captioner: Captioner
     selector: Selector
     candidates: int
+    retrieval: Retrieval | None = None
 
-    @property
-    def chunk(self) -> int:
-        """A good number of images to draft at once."""
-        return SLOW_CHUNK if self.captioner.shares_prompt else CHUNK
+    def sources(self, name: str = "", count: int = 0) -> list[NamedSource]:
+        """The captioner's beams, of which the last few give way to retrieved captions that it could have written."""
+        own = NamedSource(name, self.captioner, count := count or self.candidates)
+        if not self.retrieval:
+            return [own]
+        retrieved = RetrievedCaptions(self.retrieval, self.captioner.can_write)
+        return [own, NamedSource(RETRIEVAL, retrieved, count // BEAMS_PER_RETRIEVED, replaces=True)]
 
-    def draft(self, images: ImageBatch) -> list[Draft]:
-        """A caption for each of a few images."""
-        selector = self.selector
-        return self.describe(images, selector.rerank(images, selector.propose(self.captioner, images, self.candidates)))
+    def gather(self, images: ImageBatch, count: int = 0) -> Candidates:
+        return propose(self.sources(count=count), images)
 
-    def describe(self, images: ImageBatch, ranked: Candidates) -> list[Draft]:
-        """From each image's scored candidates, best first."""
-        selector = self.selector
-        best = ranked.take(torch.zeros(len(images), 1, dtype=torch.long))
-        distance = best.costs.get("graph", torch.zeros_like(best.mean_nll))
-        support = selector.retrieval.support(images, best.texts) if selector.retrieval else 1.0
-        sure = confidence(distance[:, 0], best.mean_nll[:, 0], support).tolist()
-        drafts = []
-        for texts, finished, value in zip(
-            chunks(ranked.texts, ranked.finished.shape[1]), ranked.finished.tolist(), sure, strict=True
-        ):
-            others = dict.fromkeys(
-                text for text, ended in zip(texts, finished, strict=True) if ended and text != texts[0]
-            )
-            drafts.append(Draft(texts[0], round(value, 3), tuple(others)[:ALTERNATIVES]))
-        return drafts
+    def propose(self, images: ImageBatch, count: int) -> list[list[Candidate]]:
+        ranked = self.selector.rerank(images, self.gather(images))
+        return [[Candidate(text) for text in texts[:count]] for texts in distinct_texts(ranked)]
+
+    def prefetch(self, images: ImageBatch) -> None:
+        self.captioner.prefetch(images)
 
     def write_each(self, images: ImageBatch, graph_weights: Sequence[float]) -> list[tuple[str, ...]]:
         """For each image, a caption under each of these weights on the graph distance."""
-        candidates = self.selector.propose(self.captioner, images, self.candidates)
+        candidates = self.gather(images)
         if self.candidates == 1:
             return [(text,) * len(graph_weights) for text in candidates.texts]
         scored = self.selector.score(images, candidates)
@@ -71,3 +60,12 @@ class Writer:
     def frozen_copy(self) -> "Writer":
         (captioner := self.captioner.copy()).network.eval().requires_grad_(False)
         return replace(self, captioner=captioner)
+
+
+def distinct_texts(ranked: Candidates) -> list[list[str]]:
+    """For each image, its first text and then the other finished ones, with no repeats."""
+    rows = zip(chunks(ranked.texts, ranked.width), ranked.finished.tolist(), strict=True)
+    return [
+        list(dict.fromkeys([texts[0], *(text for text, ended in zip(texts, finished, strict=True) if ended)]))
+        for texts, finished in rows
+    ]

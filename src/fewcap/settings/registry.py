@@ -24,6 +24,11 @@ class MethodEntry(NamedTuple):
     uses_corpus: bool = False
     paired: bool = True  # whether it may see which caption goes with which image
 
+    @property
+    def is_comparison(self) -> bool:
+        """Whether it is one of the systems that the paper compares WGM with."""
+        return self.own_captioner or self.usual_captioner != "guided"
+
 
 def _unpaired(home: str) -> MethodEntry:
     return MethodEntry(f"fewcap.paper.methods.{home}", own_captioner=True, uses_corpus=True, paired=False)
@@ -93,7 +98,9 @@ def whole_name(name: str) -> str:
     return name if known or not (folder := Path(name).expanduser()).is_dir() else str(folder.resolve())
 
 
-def find_method(name: str) -> type[Method]:
+def find_method(name: str, is_control: bool = False) -> type[Method]:
+    if is_control and name == "wgm":
+        return resolve_name("fewcap.paper.methods.wgm_controls:ControlledWgm")
     return resolve_name(choose("method", name, METHODS).home)
 
 
@@ -106,3 +113,8 @@ def open_regions(
 
 def usual_region_count(name: str) -> int:
     return int(resolve_name("fewcap.paper.regions.bottom_up:usual_count")(name))
+
+
+def paper_report(*arguments: Any) -> dict[str, Any]:
+    """What the paper's tables need of a run."""
+    return dict(resolve_name("fewcap.paper.stage_scores:full_report")(*arguments))

@@ -98,7 +98,7 @@ class Settings(Config):
             raise FewcapError(f"pool.captioner must be vlm, a name on the Hub or a folder, not {self.pool.captioner!r}")
         if self.pool.captioner and (is_pretrained(self.captioner) or not method.paired):
             raise FewcapError(f"pool.captioner cannot join {self.captioner}; it joins a word-level captioner of pairs")
-        if is_pretrained(self.captioner) and (self.schedule.rl_rounds or method.home.startswith("fewcap.paper")):
+        if is_pretrained(self.captioner) and (self.schedule.rl_rounds or method.is_comparison):
             raise FewcapError("a pretrained captioner trains neither by RL nor by the paper's other methods")
         if self.instruction and not (self.pool.captioner or is_pretrained(self.captioner) or self.preset == "debug"):
             raise FewcapError(f"only a pretrained captioner reads --instruction, and this run's is {self.captioner}")

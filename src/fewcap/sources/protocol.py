@@ -1,4 +1,4 @@
-"""What every captioner does: it takes images, and gives and scores text. Tokens are its own business."""
+"""What a source of captions does. Each proposes text. Scoring, reading a picture and training are optional."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -22,11 +22,22 @@ from fewcap.sources.images import ImageBatch, Images
 from fewcap.sources.pairs import Pairs
 from fewcap.vision.cache import FeatureCache
 
+CHUNK = 128  # images decoded at once
+
 
 class Candidate(NamedTuple):
     text: str
-    mean_nll: float  # of its tokens, as `log_probs` would give them
-    finished: bool  # False if the length limit cut it
+    mean_nll: float = 0.0  # of its tokens, as a scorer's `log_probs` would give them
+    finished: bool = True  # False if the length limit cut it
+    source: str = ""  # this and its rank there are set when the sources' candidates are gathered
+    rank: int = 0
+
+
+class Scored(NamedTuple):
+    """For one image."""
+
+    own: list[Candidate]
+    nlls: list[float | None]  # of other sources' texts; None for one that it could not have written
 
 
 class Targets(NamedTuple):
@@ -87,13 +98,36 @@ class Materials:
         return [*self.described.texts, *self.corpus]
 
 
-class Captioner(ABC):
-    """`network` holds all that training changes. The loop trains it, copies it and keeps it in checkpoints."""
+class Source(ABC):
+    chunk: int = CHUNK  # a good number of images to work on at once
+
+    @abstractmethod
+    def propose(self, images: ImageBatch, count: int) -> list[list[Candidate]]:
+        """Up to `count` captions for each image, best first."""
+
+    def prefetch(self, images: ImageBatch) -> None:  # noqa: B027
+        """Do now whatever slow reading of these images it would do later. Every process must call it."""
+
+
+class Scorer(Source):
+    """It always proposes `count` captions, and can say how likely another source's are."""
+
+    @abstractmethod
+    def propose_and_score(self, images: ImageBatch, count: int, texts: Sequence[Sequence[str]]) -> list[Scored]:
+        """`propose`, with the mean negative log-likelihood of as many texts for each image. One pass may give both."""
+
+
+class TextReader(ABC):
+    @abstractmethod
+    def transcribe(self, images: ImageBatch) -> list[str]:
+        """Any writing that it can read in each picture."""
+
+
+class Captioner(Scorer):
+    """A source that can be trained. `network` holds all that training changes, and checkpoints keep it."""
 
     reads_regions: ClassVar[bool] = False  # whether it can take a detector's, from --regions
-    shares_prompt: ClassVar[bool] = (
-        False  # whether an image's captions cost less together, so that a batch is of images
-    )
+    shares_prompt: ClassVar[bool] = False  # whether an image's captions cost less together, so batches are of images
     network: nn.Module
 
     @classmethod
@@ -122,35 +156,21 @@ class Captioner(ABC):
         """From what `export` gave."""
 
     @abstractmethod
-    def propose(self, images: ImageBatch, count: int) -> list[list[Candidate]]:
-        """Each image's `count` likeliest captions, best first."""
-
-    @abstractmethod
     def log_probs(self, images: ImageBatch, texts: Sequence[str]) -> TokenValues:
         """Of as many texts for each image, the first image's first. It keeps the gradient."""
 
-    def propose_with(self, images: ImageBatch, count: int, offers: Sequence[Sequence[str]]) -> list[list[Candidate]]:
-        """`propose`, where the last few give way to as many offers for each image, if it could have written them."""
+    def propose_and_score(self, images: ImageBatch, count: int, texts: Sequence[Sequence[str]]) -> list[Scored]:
         groups = self.propose(images, count)
-        texts = [
-            text if self.can_write(text) else group[0].text
-            for group, some in zip(groups, offers, strict=True)
-            for text in some
-        ]
+        if not texts[0]:
+            return [Scored(group, []) for group in groups]
+        pairs = zip(groups, texts, strict=True)
+        scorable = [text if self.can_write(text) else group[0].text for group, some in pairs for text in some]
         with torch.no_grad():
-            nlls = mean_nlls(self.log_probs(images, texts))
-        for group, some, values in zip(groups, offers, chunks(nlls, len(offers[0])), strict=True):
-            for place, (text, value) in enumerate(zip(some, values, strict=True), start=-len(some)):
-                if self.can_write(text):
-                    group[place] = Candidate(text, value, True)
-        return groups
-
-    def prefetch(self, images: ImageBatch) -> None:  # noqa: B027
-        """Do now whatever slow reading of these images it would do later. Every process must call it."""
-
-    def transcribe(self, images: ImageBatch) -> list[str]:
-        """Any writing that it can read in each picture."""
-        return [""] * len(images)
+            nlls = chunks(mean_nlls(self.log_probs(images, scorable)), len(texts[0]))
+        return [
+            Scored(group, [nll if self.can_write(text) else None for text, nll in zip(some, values, strict=True)])
+            for group, some, values in zip(groups, texts, nlls, strict=True)
+        ]
 
     def can_write(self, text: str) -> bool:
         """Whether `propose` could give it."""

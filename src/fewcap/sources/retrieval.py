@@ -23,16 +23,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.selection.candidates import Candidates
 from fewcap.sources.examples import Examples, nearest_only
 from fewcap.sources.images import ImageBatch
+from fewcap.sources.protocol import Candidate, Source
 
 PERFECT = 10.0  # the most that CIDEr-D gives
 USUAL_ODDS = 0.4  # that the graph distance prefers a retrieved caption to the image's own, where captions are free
 DOUBT, MOST_BALANCE = 4, 5.0  # the first is added to both sides of the odds
 TIE = 1e-3  # between distances
 
-Writable = Callable[[str], bool]
+RETRIEVAL = "retrieval"  # its name among the sources
 
 
 @dataclass(frozen=True)
@@ -60,17 +60,6 @@ class Retrieval:
         odds = ((retrieved < own - TIE).sum() + DOUBT) / ((own < retrieved - TIE).sum() + DOUBT)
         return replace(self, balance=min(odds.item() / USUAL_ODDS, MOST_BALANCE))
 
-    def __call__(self, images: ImageBatch, candidates: Candidates) -> Tensor:
-        """A balance above 1 drowns the other signals, so it is only for a caption that a person wrote."""
-        balance = torch.where(candidates.each(self.examples.is_written) > 0, self.balance, min(self.balance, 1.0))
-        return -balance * self.agreement(candidates.texts, self.weights(images))
-
-    def propose(self, images: ImageBatch, count: int, writable: Writable) -> list[list[str]]:
-        """As many captions for each image: the first that can be written of each of its `count` nearest examples."""
-        nearest = self.weights(images).topk(min(count, len(self.examples))).indices.tolist()
-        groups = self.examples.captions
-        return [[next(filter(writable, groups[n]), groups[n][0]) for n in row] for row in nearest]
-
     def support(self, images: ImageBatch, texts: Sequence[str]) -> Tensor:
         """[B], for a caption of each image: up to 1, for one that is word for word all its nearest examples'."""
         return (1 + self.agreement(texts, self.weights(images))[:, 0]) / (1 + PERFECT * self.trust)
@@ -89,3 +78,16 @@ class Retrieval:
 
     def export(self) -> dict[str, Any]:
         return {"captions": self.examples.captions, "trust": self.trust, "balance": self.balance}
+
+
+@dataclass(frozen=True)
+class RetrievedCaptions(Source):
+    """Proposes a caption of each of an image's nearest examples: the first that `is_allowed`, or else the first."""
+
+    retrieval: Retrieval
+    is_allowed: Callable[[str], bool] = lambda _: True
+
+    def propose(self, images: ImageBatch, count: int) -> list[list[Candidate]]:
+        groups = self.retrieval.examples.captions
+        nearest = self.retrieval.weights(images).topk(min(count, len(groups))).indices.tolist()
+        return [[Candidate(next(filter(self.is_allowed, groups[n]), groups[n][0])) for n in row] for row in nearest]

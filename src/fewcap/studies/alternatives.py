@@ -9,13 +9,12 @@ from fewcap.data.authorship.draft_files import read_drafts, write_drafts
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.collection.reading import Item
 from fewcap.metrics.scores import measure
-from fewcap.runs.cross_validation import build_pretrained, fine_tune, pretrained_settings
+from fewcap.runs.fitting import build_pretrained, fine_tune, pretrained_settings
 from fewcap.runs.folder import data_digest
 from fewcap.runs.job import extract, nearest_captions, prepare, read_features
 from fewcap.runtime.config import Changes, override
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import progress
-from fewcap.selection.writer import SLOW_CHUNK
 from fewcap.settings.run_settings import Settings
 from fewcap.sources.images import Images
 from fewcap.training.evaluation import SCORE
@@ -51,7 +50,7 @@ def score_alternative(name: str, images: Path, items: list[Item], settings: Sett
                 captioner = fine_tune(captioner, job, own, file.with_suffix(".safetensors"))
             captioner.prefetch(test)
             with progress("Captioning", len(test)) as advance:
-                for some in test.chunks(SLOW_CHUNK):
+                for some in test.chunks(captioner.chunk):
                     texts += [
                         best.text
                         for best, *_ in captioner.propose(some, own.decoding.candidates if name == PEER else 1)

@@ -12,6 +12,7 @@ from typing import Any
 
 from fewcap.data.collection.reading import Item
 from fewcap.model import migrations
+from fewcap.runs.folder import settings_of
 from fewcap.runtime.config import flatten
 from fewcap.runtime.errors import FewcapError, choose, naming
 from fewcap.settings.registry import METHODS
@@ -65,7 +66,7 @@ def read_plan(
     seeds: Sequence[int],
     only: Sequence[str],
 ) -> list[Trial]:
-    """Each row, at each point of the grid, with each seed. `changes` and `seeds` override the file's."""
+    """Each row, at each point of the grid, with each seed. `preset`, `changes` and `seeds` override the file's."""
     plan = read_settings(path)
     with naming(path):
         for key, value in plan.items():
@@ -83,13 +84,13 @@ def read_plan(
                 label, baseline = _label(name, point), _label(next(iter(rows)), point if len(rows) > 1 else points[0])
                 layers = (DEFAULTS, plan.get("settings", {}), row, point, changes)
                 wanted = {key: value for layer in layers for key, value in flatten(layer).items()}
-                own_preset, own_seeds = wanted.pop("preset", preset), wanted.pop("seeds", plan.get("seeds", [0]))
+                own_preset, own_seeds = wanted.pop("preset", None), wanted.pop("seeds", plan.get("seeds", [0]))
                 if "seed" in wanted or not (isinstance(own_seeds, list) and own_seeds):
                     raise FewcapError("give the seeds as a list, as in seeds = [0, 1, 2]")
                 if not ((method := METHODS.get(str(wanted.get("method")))) and method.uses_corpus):
                     wanted.pop("corpus", None)
                 for seed in seeds or own_seeds:
-                    request = Request.of(_nest(wanted), preset=own_preset, seed=seed, fallback=False)
+                    request = Request.of(_nest(wanted), preset=preset or own_preset, seed=seed, fallback=False)
                     trials.append(Trial(label, request.settings(), baseline, request))
     return list(dict.fromkeys(trials))
 

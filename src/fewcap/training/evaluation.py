@@ -37,7 +37,7 @@ class HeldOut:
             return writer.write_each(self._images.batch(rows), weights)
 
         writer.captioner.prefetch(self._images.batch(range(len(self._images))))
-        work = by_chunks(write, writer.chunk)
+        work = by_chunks(write, writer.captioner.chunk)
         scores = {
             weight: (100 * self._scorer.scores([tokenize(text) for text in captions])).tolist()
             for weight, *captions in zip(weights, *processes.divide(work, range(len(self._images))), strict=True)

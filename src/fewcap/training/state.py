@@ -9,7 +9,6 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from fewcap.model.migrations import tensors_in_use
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.storage import parse_versioned, prefixed, section, write_atomically
 from fewcap.selection.writer import Writer
@@ -60,7 +59,7 @@ class TrainingState:
                 described = parse_versioned((file.metadata() or {}).get("fewcap", ""), path, FORMAT_VERSION)
                 tensors = {name: file.get_tensor(name).to(device, copy=True) for name in file.keys()}  # noqa: SIM118
             for name in WRITERS:
-                getattr(self, name).load_weights(tensors_in_use(section(tensors, name)))
+                getattr(self, name).load_weights(section(tensors, name))
         except (SafetensorError, KeyError, RuntimeError):
             raise FewcapError(f"{path}: damaged, or another run's; delete it to train from the start") from None
         for name, parameter in self.trainable.items():

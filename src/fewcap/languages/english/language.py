@@ -18,7 +18,6 @@ NO_NOUNS = frozenset("been was were has have had who which that where when while
 
 @dataclass(frozen=True)
 class English(Language):
-    unseen_nouns: bool = True  # whether the parser takes a second look at words that it was not trained on
     counting_words = frozenset("a an two three four several some".split())
     linking_words = PREPOSITIONS | {"a", "an", "the", "and", "or", "probably", "possibly", "vicinity"}
     someone = "someone"
@@ -48,7 +47,7 @@ class English(Language):
         return word not in FUNCTION_WORDS and super().is_content(word)
 
     def graphs(self, texts: Sequence[str]) -> list[ConceptGraph]:
-        return [concepts.to_concepts(graph) for graph in shipped_parser().parse(texts, self.unseen_nouns)]
+        return [concepts.to_concepts(graph) for graph in shipped_parser().parse(texts)]
 
     def node_names(self, word: str) -> list[str]:
         return concepts.node_names(word)

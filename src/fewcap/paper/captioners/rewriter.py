@@ -12,8 +12,8 @@ from fewcap.paper.captioners.parallel import Parallel
 from fewcap.paper.labels import LabelledInputs, with_labels
 from fewcap.runtime.batching import by_chunks
 from fewcap.runtime.fitting import descend
-from fewcap.selection.writer import CHUNK
 from fewcap.sources.config import CaptionerConfig, SearchConfig
+from fewcap.sources.protocol import CHUNK
 from fewcap.sources.words.decoding import beam_search
 from fewcap.sources.words.inputs import Inputs
 from fewcap.sources.words.layers import blocking, masked_mean

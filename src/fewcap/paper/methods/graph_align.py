@@ -116,7 +116,7 @@ class GraphAlign(Unpaired):
         cast(GraphNetwork, captioner.network).relations.copy_(
             torch.tensor([ids.get(word, UNKNOWN) for word in RELATIONS])
         )
-        graphs = shipped_parser().parse(context.corpus, getattr(context.language, "unseen_nouns", True))
+        graphs = shipped_parser().parse(context.corpus)
         self.facts = [self._facts(graph) for graph in graphs]
         self.reward = CiderD([[sentence] for sentence in self.sentences])
 

@@ -13,9 +13,9 @@ from fewcap.paper.captioners.rewriter import Rewriter
 from fewcap.paper.methods.base import WordMethod, word_level
 from fewcap.runtime.config import Changes
 from fewcap.runtime.fitting import any_of, descend
-from fewcap.selection.writer import CHUNK, Writer
+from fewcap.selection.writer import Writer
 from fewcap.sources.images import ImageBatch
-from fewcap.sources.protocol import Captioner, Targets
+from fewcap.sources.protocol import CHUNK, Captioner, Targets
 from fewcap.sources.words.captioner import WordCaptioner
 from fewcap.sources.words.decoding import beam_search
 from fewcap.sources.words.vocabulary import Caption

@@ -12,8 +12,7 @@ from fewcap.paper.labels import LabelledCaptioner, LabelledInputs, singulars
 from fewcap.paper.methods.base import WordMethod
 from fewcap.runtime import processes
 from fewcap.runtime.fitting import any_of, some_of
-from fewcap.selection.writer import CHUNK
-from fewcap.sources.protocol import Captioner
+from fewcap.sources.protocol import CHUNK, Captioner
 from fewcap.sources.words.vocabulary import END, Caption
 
 WRITER_BATCH, WRITER_STEPS = 64, 4  # of the model that writes the first captions; the steps are times `side_steps`

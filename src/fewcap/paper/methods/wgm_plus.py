@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from fewcap.graphs.distance import squared_distances
 from fewcap.graphs.image_parser import ImageParser
 from fewcap.graphs.matcher import GraphMatcher
-from fewcap.methods.wgm import Wgm
+from fewcap.paper.methods.wgm_controls import ControlledWgm
 from fewcap.runtime.config import Changes
 from fewcap.runtime.fitting import descend, some_of
 from fewcap.vision.cache import Features
@@ -24,7 +24,7 @@ STEPS, BATCH, RATE = 100, 16, 0.003
 ITERATIONS = 20
 
 
-class WgmPlus(Wgm):
+class WgmPlus(ControlledWgm):
     @classmethod
     def defaults(cls) -> Changes:
         return {"fallback": False}

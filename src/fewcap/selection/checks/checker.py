@@ -1,13 +1,13 @@
-"""The last step of every draft: taking out what it may not state, and flagging what a person should look at."""
+"""Taking out of each candidate what it may not state, and finding what a person should look at."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import torch
 from torch import Tensor
 
-from fewcap.data.authorship.drafts import Draft
 from fewcap.graphs.comparison import unsupported_nodes
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts
@@ -15,15 +15,19 @@ from fewcap.languages.generic import Language
 from fewcap.languages.graph import Kind
 from fewcap.languages.names.removing import loose_ends, without, without_trimmings
 from fewcap.languages.names.words import keys_of, words_of
+from fewcap.runtime.batching import chunks
+from fewcap.selection.candidates import Candidates
 from fewcap.selection.checks.familiarity import Familiarity
 from fewcap.selection.checks.names import Known, Names, Verdict
 from fewcap.selection.reranking import Reranking
+from fewcap.selection.selector import EDITS
 from fewcap.sources.images import ImageBatch
 
 Policy = Literal["supported", "guess"]
 
 MEMBERS = "familiarity.members"
-UNFAMILIAR = 0.25  # multiplies the confidence, whose parts all assume an image like the collection's
+# What an edit costs a candidate. Each is above all that the usual signals add up to, so a whole caption comes first.
+AVOIDABLE, ROUGH, EMPTIED = 50.0, 100.0, 1000.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,29 +39,32 @@ class Checker:
     names: Names | None = None
     familiarity: Familiarity | None = None
     written: Mapping[str, str]  # a described image, by the digest of each caption
-    transcribe: Callable[[ImageBatch], list[str]] | None = None
 
-    def __call__(self, images: ImageBatch, drafts: Sequence[Draft], embed: EmbedTexts) -> list[Draft]:
-        strange, known = self._known(images, [draft.caption for draft in drafts])
-        options = [self._options(draft, facts) for draft, facts in zip(drafts, known, strict=True)]
-        texts = [some[0] if some else self._last_resort(images, n, known[n]) for n, some in enumerate(options)]
+    def known(self, images: ImageBatch) -> list[Known]:
+        """What could support a name in each image, before any picture is read."""
+        strange = self.familiarity.unfamiliar(images) if self.familiarity else [False] * len(images)
         return [
-            Draft(
-                text,
-                round(draft.confidence * (UNFAMILIAR if odd and self.names else 1), 3),
-                tuple(some[1:]),
-                odd,
-                self.written.get(digest(text)),
-                tuple(words),
-            )
-            for draft, text, some, odd, words in zip(
-                drafts, texts, options, strange, self._doubts(images, texts, known, embed), strict=True
-            )
+            Known(images.reading.similarity[n].numpy() if self.names and not odd else None, original.context, "", odd)
+            for n, (odd, original) in enumerate(zip(strange, images.originals, strict=True))
         ]
 
-    def doubts(self, images: ImageBatch, texts: Sequence[str], embed: EmbedTexts) -> list[list[str]]:
-        """For a caption of each image: its names that have no support, as written, and such objects and attributes."""
-        return self._doubts(images, texts, self._known(images, texts)[1], embed)
+    def lacks_support(self, text: str, known: Known) -> bool:
+        """Whether writing in the picture could help it. An unfamiliar image is not read."""
+        return not known.is_unfamiliar and bool(self._verdict(text, known).unsupported)
+
+    def edit(self, images: ImageBatch, candidates: Candidates, known: Sequence[Known]) -> Candidates:
+        """Without unsupported names and forbidden words, and with the cost of each edit."""
+        texts, costs = [], []
+        for row, (group, facts) in enumerate(zip(chunks(candidates.texts, candidates.width), known, strict=True)):
+            edits = {text: self._edit(text, facts) for text in dict.fromkeys(group)}
+            last_resort = "" if all(text for text, _ in edits.values()) else self._last_resort(images, row)
+            texts += [edits[text][0] or last_resort for text in group]
+            costs.append([edits[text][1] for text in group])
+        return replace(candidates, texts=texts, costs={EDITS: torch.tensor(costs)})
+
+    def copied_from(self, text: str) -> str | None:
+        """The described image that has this caption."""
+        return self.written.get(digest(text))
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         names = self.names and self.names.export()
@@ -78,34 +85,20 @@ class Checker:
             written=saved["written"],
         )
 
-    def _known(self, images: ImageBatch, texts: Sequence[str]) -> tuple[list[bool], list[Known]]:
-        """A picture is read only if nothing else supports a name in its text."""
-        strange = self.familiarity.unfamiliar(images) if self.familiarity else [False] * len(images)
-        known = [
-            Known(images.reading.similarity[n].numpy() if self.names and not odd else None, original.context)
-            for n, (odd, original) in enumerate(zip(strange, images.originals, strict=True))
-        ]
-        doubted = [n for n, text in enumerate(texts) if not strange[n] and self._verdict(text, known[n]).unsupported]
-        if self.transcribe and doubted:
-            some = images.source.batch([images.rows[n] for n in doubted])
-            for n, writing in zip(doubted, self.transcribe(some), strict=True):
-                known[n] = known[n]._replace(writing=writing)
-        return strange, known
-
     def _verdict(self, text: str, known: Known) -> Verdict:
         return self.names.judge(text, known, self.reranking.fields) if self.names else Verdict([], [])
 
-    def _options(self, draft: Draft, known: Known) -> list[str]:
-        """What may be said, best first. A caption that is whole without an edit comes before a forbidden word's gap.
+    def _edit(self, text: str, known: Known) -> tuple[str, float]:
+        """A caption that is whole without an edit comes before one with a gap where a forbidden word was.
 
-        So it does before a name's, where names are rare: there they are mostly kinds, such as a breed of dog.
+        It also comes before one that lost a name, where names are rare. There they are mostly kinds, such as breeds.
         """
-        ranks: dict[str, tuple[bool, bool]] = {}
-        for text in (draft.caption, *draft.alternatives):
-            if edited := self._edited(text, known):
-                avoidable = bool(self._banned(text)) or bool(self.names and self.names.rare and edited != text)
-                ranks.setdefault(edited, (edited != text and self._is_rough(edited, text, known.record), avoidable))
-        return sorted(ranks, key=ranks.__getitem__)
+        if not (edited := self._edited(text, known)):
+            return "", EMPTIED
+        if edited == text:
+            return text, 0.0
+        is_avoidable = bool(self._banned(text)) or bool(self.names and self.names.rare)
+        return edited, ROUGH * self._is_rough(edited, text, known.record) + AVOIDABLE * is_avoidable
 
     def _is_rough(self, text: str, whole: str, record: Mapping[str, str]) -> bool:
         """Whether an edit has left a fault, a loose end, next to nothing but the known fields, or one of them twice."""
@@ -137,8 +130,8 @@ class Checker:
                 spans.append(range(start, start + size))
         return spans
 
-    def _last_resort(self, images: ImageBatch, row: int, known: Known) -> str:
-        """Where every candidate was only names: the likeliest thing in the image."""
+    def _last_resort(self, images: ImageBatch, row: int) -> str:
+        """For a candidate that was only names: the likeliest thing in the image."""
         if not (matcher := self.reranking.matcher):
             return ""
         names, kinds = matcher.space.names, matcher.image_parser.evidence.kinds
@@ -148,9 +141,10 @@ class Checker:
         things = (names[n] for n in likeliest if names[n].isalpha() and not (self.names and self.names.holds(names[n])))
         return next((thing.capitalize() for thing in things if not self._banned(thing)), "")
 
-    def _doubts(
+    def doubts(
         self, images: ImageBatch, texts: Sequence[str], known: Sequence[Known], embed: EmbedTexts
     ) -> list[list[str]]:
+        """For a caption of each image: its names that have no support, as written, and such objects and attributes."""
         matcher: GraphMatcher | None = self.reranking.matcher
         nodes = unsupported_nodes(matcher, images.reading, texts, embed) if matcher else [[] for _ in texts]
         found = []

@@ -34,6 +34,7 @@ class Known(NamedTuple):
     weights: np.ndarray | None  # [E]; None for an unfamiliar image
     record: Mapping[str, str]
     writing: str = ""  # what was read in the picture
+    is_unfamiliar: bool = False
 
 
 class Verdict(NamedTuple):
@@ -83,7 +84,7 @@ class Names:
         return replace(names, least=min(sure, default=None))
 
     def judge(self, text: str, known: Known, fields: KnownFields | None) -> Verdict:
-        weights, record, writing = known
+        weights, record, writing, _ = known
         words, values, verdict = words_of(text), [keys_of(value) for value in record.values()], Verdict([], [])
         keys = tuple(word.key for word in words)
         given = {n for value in values if (at := find_run(value, keys)) is not None for n in range(at, at + len(value))}

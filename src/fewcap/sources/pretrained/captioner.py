@@ -20,16 +20,25 @@ from fewcap.sources.pretrained.decoder import Decoder, Row, token_values
 from fewcap.sources.pretrained.prompts import Requests, Template
 from fewcap.sources.pretrained.search import Hypothesis, Limits, Strategy, beams, samples, search
 from fewcap.sources.pretrained.tower import Tower
-from fewcap.sources.protocol import Candidate, Captioner, Materials, Sampling, TokenValues, mean_nlls
+from fewcap.sources.protocol import (
+    Candidate,
+    Captioner,
+    Materials,
+    Sampling,
+    Scored,
+    TextReader,
+    TokenValues,
+    mean_nlls,
+)
 
 AT_ONCE = 32  # images whose captions are written together
 TRANSCRIBE, TRANSCRIPT = "What does the text say?", Limits(length=20, loop=3)
 WIDEST = 100  # choices for a sampled token
 
 
-class PretrainedCaptioner(Captioner):
+class PretrainedCaptioner(Captioner, TextReader):
     network: Adapter
-    shares_prompt = True
+    shares_prompt, chunk = True, AT_ONCE
 
     def __init__(self, base: Base, rank: int, requests: Requests, limits: Limits) -> None:
         self.base, self.rank, self.requests, self.limits = base, rank, requests, limits
@@ -78,16 +87,15 @@ class PretrainedCaptioner(Captioner):
         self.tower.prefetch(list(zip(images.originals, images.views, strict=True)))
 
     def propose(self, images: ImageBatch, count: int) -> list[list[Candidate]]:
-        return self.propose_with(images, count, [[] for _ in images.rows])
+        return [own for own, _ in self.propose_and_score(images, count, [[] for _ in images.rows])]
 
-    def propose_with(self, images: ImageBatch, count: int, offers: Sequence[Sequence[str]]) -> list[list[Candidate]]:
-        """The offers are scored in the pass that reads the prompts."""
-        own = count - len(offers[0])
-        return self._write(images, own, own, beams, offers)
+    def propose_and_score(self, images: ImageBatch, count: int, texts: Sequence[Sequence[str]]) -> list[Scored]:
+        """The texts are scored in the pass that reads the prompts."""
+        return self._write(images, count, count, beams, texts)
 
     def sample(self, images: ImageBatch, count: int, how: Sampling) -> list[list[Candidate]]:
         k = how.top_k or WIDEST
-        return self._write(images, count, k, samples(k, how.temperature), [[] for _ in images.rows])
+        return [own for own, _ in self._write(images, count, k, samples(k, how.temperature), [[] for _ in images.rows])]
 
     def explore(self, images: ImageBatch, count: int) -> tuple[list[str], TokenValues]:
         texts = [candidate.text for group in self.sample(images, count, Sampling()) for candidate in group]
@@ -120,7 +128,7 @@ class PretrainedCaptioner(Captioner):
 
     def _write(
         self, images: ImageBatch, count: int, k: int, strategy: Strategy, offers: Sequence[Sequence[str]]
-    ) -> list[list[Candidate]]:
+    ) -> list[Scored]:
         template, groups = self.template, []
         for some, offered in zip(images.chunks(AT_ONCE), chunks(offers, AT_ONCE), strict=True):
             distinct = [list(dict.fromkeys(texts)) for texts in offered]
@@ -136,7 +144,7 @@ class PretrainedCaptioner(Captioner):
                 if strategy is beams:
                     own.sort(key=lambda candidate: (not candidate.finished, candidate.mean_nll))
                 values = {text: next(nlls) for text in scored}
-                groups.append((own * count)[:count] + [Candidate(text, values[text], True) for text in texts])
+                groups.append(Scored((own * count)[:count], [values[text] for text in texts]))
         return groups
 
     def _candidate(self, written: Hypothesis) -> Candidate:

@@ -33,7 +33,7 @@ class SentenceParser:
     def __init__(self, lexicon: Lexicon, network: ParserNetwork) -> None:
         self.lexicon, self.network = lexicon, network
 
-    def parse(self, sentences: Sequence[str], unseen_nouns: bool = True) -> list[SceneGraph]:
+    def parse(self, sentences: Sequence[str]) -> list[SceneGraph]:
         """A graph for each text. Texts are batched by length, so none affects another's graph."""
         pieces = {text: list(clauses(text)) for text in set(sentences)}
         by_length = defaultdict(list)
@@ -42,18 +42,18 @@ class SentenceParser:
         graphs: dict[Clause, SceneGraph] = {}
         for length, group in by_length.items():
             for batch in chunks(group, TOKENS_PER_BATCH // length):
-                graphs.update(zip(batch, self._parse_batch(batch, unseen_nouns), strict=True))
+                graphs.update(zip(batch, self._parse_batch(batch), strict=True))
         return [_merge([graphs[clause] for clause in pieces[text]]) for text in sentences]
 
     @torch.inference_mode()
-    def _parse_batch(self, batch: Sequence[Clause], unseen_nouns: bool) -> list[SceneGraph]:
+    def _parse_batch(self, batch: Sequence[Clause]) -> list[SceneGraph]:
         numbers: dict[str, int] = defaultdict(count().__next__)
         tokens = torch.from_numpy(np.array([[numbers[token] for token in clause] for clause in batch]))
         embedded = self.network.embed(torch.tensor(self.lexicon.encode(list(numbers))))
         inputs = F.embedding(tokens, embedded)
         states, logits = self.network.read(inputs)
         tags = logits.argmax(-1)
-        if unseen_nouns and (misread := misread_nouns(batch, tags.tolist(), self.lexicon)):
+        if misread := misread_nouns(batch, tags.tolist(), self.lexicon):
             rows, places, stand_ins = map(list, zip(*misread, strict=True))
             inputs[rows, places] = self.network.embed(torch.tensor(self.lexicon.encode(stand_ins)))
             states[rows], logits = self.network.read(inputs[rows])
