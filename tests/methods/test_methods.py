@@ -19,7 +19,6 @@ from fewcap.methods.base import Context
 from fewcap.methods.losses import CiderReward, compute_terms
 from fewcap.methods.schedule import Schedule
 from fewcap.methods.self_training import SelfTraining
-from fewcap.methods.wgm import Wgm
 from fewcap.methods.wgm_config import WgmConfig
 from fewcap.paper.methods.base import cross_entropy
 from fewcap.paper.methods.nearest import Nearest
@@ -28,6 +27,7 @@ from fewcap.selection.config import DecodingConfig
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.signals.rough_graph import RoughDistance
 from fewcap.selection.writer import Writer
+from fewcap.settings.registry import find_method
 from fewcap.sources.config import CaptionerConfig
 from fewcap.sources.images import Images
 from fewcap.sources.pairs import Pairs
@@ -85,7 +85,7 @@ def descend(captioner, steps, rate, loss):
 
 def wgm(start, **settings):
     config = WgmConfig(**{**presets.DEFAULTS["wgm"], "shortlist": 0, **settings})
-    return Wgm(replace(start.context, wgm=config), start.captioner)
+    return find_method("wgm", config.is_control)(replace(start.context, wgm=config), start.captioner)
 
 
 def begin_round(method, captioner, images=IMAGES):
@@ -141,7 +141,7 @@ def test_best_of_n_picks_captions_that_agree_with_the_other_views(start):
     torch.manual_seed(1)
     [chosen] = begin_round(method, start.captioner, [0])
     torch.manual_seed(1)
-    found = method.propose(start.captioner, None, start.context.undescribed.batch([0]))
+    found = method.propose(Writer(start.captioner, None, 1), start.context.undescribed.batch([0]))
     texts, finished = found.texts, found.finished[0].tolist()
     clouds, epsilon = matcher.sentences(texts), matcher.config.epsilon
     alone = [[wasserstein(clouds.select([i]), clouds.select([j]), epsilon) for j in range(12)] for i in range(12)]

@@ -15,10 +15,12 @@ from fewcap.languages.table import ENGLISH, GENERIC
 from fewcap.selection.config import DecodingConfig
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.selector import Selector
+from fewcap.selection.signals.retrieval import RetrievalAgreement
 from fewcap.selection.writer import Writer
 from fewcap.sources.config import CaptionerConfig
 from fewcap.sources.examples import Examples
-from fewcap.sources.retrieval import Retrieval
+from fewcap.sources.protocol import Candidate
+from fewcap.sources.retrieval import Retrieval, RetrievedCaptions
 from fewcap.sources.words.aoanet import AoANet
 from fewcap.sources.words.captioner import WordCaptioner
 from fewcap.sources.words.inputs import Inputs
@@ -39,7 +41,7 @@ def test_retrieval_is_trusted_where_similar_images_share_their_captions():
     formulas, free = fit(texts, similarity), fit([sentence(*range(10 * n, 10 * n + 5)) for n in range(12)], similarity)
     assert formulas.trust == pytest.approx(10) and free.trust == 0
     own, other, image = texts[4], texts[0], batch_like(similarity[3:4])
-    assert formulas.propose(image, 1, lambda _: True) == [[own]]
+    assert RetrievedCaptions(formulas).propose(image, 1) == [[Candidate(own)]]
     assert formulas(image, candidates_of([own, other]))[0].tolist() == pytest.approx([-100, 0])
     assert formulas.support(batch_like(similarity[3:5]), [own, other]).tolist() == pytest.approx([1, 1 / 101])
     assert free.support(image, [own]).tolist() == [1]
@@ -54,7 +56,7 @@ def test_an_example_offers_its_most_typical_caption_that_can_be_written():
     )
     image = batch_like(torch.eye(6)[:1])
     for writable, offered in ((lambda _: True, usual), (usual.__ne__, near), (lambda _: False, usual)):
-        assert retrieval.propose(image, 1, writable) == [[offered]]
+        assert RetrievedCaptions(retrieval, writable).propose(image, 1) == [[Candidate(offered)]]
 
 
 def test_an_image_like_one_example_gets_the_wording_that_examples_of_its_kind_prefer():
@@ -86,7 +88,7 @@ def test_retrieval_gives_way_where_the_distance_knows_an_images_own_caption(seen
         return torch.tensor([float(text != sentence((n // 2 + (not seen)) % 40)) for n, text in enumerate(texts)])
 
     judged = batch_like(torch.eye(40)[:1]), candidates_of([sentence(0), sentence(0, 1)])
-    ratios = retrieval.balanced(similarity, judge)(*judged) / retrieval(*judged)
+    ratios = RetrievalAgreement(retrieval.balanced(similarity, judge))(*judged) / RetrievalAgreement(retrieval)(*judged)
     assert ratios[0].tolist() == pytest.approx([balance, min(balance, 1)])
     assert retrieval.balanced(similarity, lambda texts: torch.ones(len(texts))).balance == 1 / 0.4
 
@@ -139,6 +141,6 @@ def test_only_formulas_keep_their_rare_words_and_only_the_examples(scenes, tmp_p
     config = {**config, "refit": False, "schedule": {"warm_up_passes": 1, "passes": 1}}
     quick_train(scenes.images, tmp_path / "captions.jsonl", tmp_path / "run", described=20, config=config)
     owners = {f"pier{number}": row["image"] for number, row in enumerate(rows)}
-    said = owners.keys() & json.loads((tmp_path / "run/model.json").read_text())["vocabulary"]["words"]
+    said = owners.keys() & json.loads((tmp_path / "run/model.json").read_text())["sources"][0]["vocabulary"]["words"]
     scored = {name for part in ("held_out", "test") for name in read_drafts(tmp_path / f"run/{part}_captions.jsonl")}
     assert len(said) == 16 * kept and not any(owners[name] in scored for name in said)

@@ -56,8 +56,8 @@ class Wgm(PseudoLabelling):
         return ViewDisagreement(self.matcher.sentences, self.matcher.config.epsilon, self.watch)
 
     def judging(self, images: ImageBatch) -> ImageBatch:
-        """The images whose graphs judge these images' captions. Only a control takes others."""
-        return images
+        """The images whose graphs judge these images' captions. They are the plain views of the same images."""
+        return images.source.batch(images.rows)
 
     def begin_round(self, teacher: Writer, student: Writer, images: Sequence[int]) -> None:
         self.figures.clear()

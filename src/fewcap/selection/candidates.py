@@ -50,7 +50,8 @@ class Candidates:
 
     @classmethod
     def restore(cls, saved: Mapping[str, Any]) -> "Candidates":
-        values = {name: saved[name] for name in LISTS} | {name: torch.tensor(saved[name]) for name in TENSORS}
+        values: dict[str, Any] = {name: saved[name] for name in LISTS}
+        values |= {name: torch.tensor(saved[name]) for name in TENSORS}
         return cls(**values, costs={name: torch.tensor(cost) for name, cost in saved["costs"].items()})
 
     @property
