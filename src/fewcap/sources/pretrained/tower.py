@@ -17,7 +17,7 @@ from fewcap.sources.images import ImageBatch
 from fewcap.sources.pretrained.base import SIDE, Base
 from fewcap.vision.cache import FORMAT_VERSION, Original, fill, image_keys
 from fewcap.vision.kernels import quicken
-from fewcap.vision.pipeline import run_through
+from fewcap.vision.pipeline import in_full_batches, run_through
 from fewcap.vision.store import ArrayStore
 from fewcap.vision.views import strong_view, weak_view
 
@@ -71,9 +71,19 @@ class Tower:
         return torch.cat([part.flatten(0, -2) for part in parts]).half().cpu()
 
     def _compute(self, views: Sequence[View]) -> Generator[Tensor, None, None]:
-        """One at a time on any device, since an image's thousand patches are a batch in themselves."""
-        _ = self._model, self.base.processor  # loaded before the threads want them
-        return run_through(lambda images: self.embed(images[0])[None], _square, views, torch.device("cpu"))
+        """Embed one image at a time, since its thousand patches are already a large batch.
+
+        Only a CPU runs the model on several threads. MPS aborts if threads share it, and a new thread uses the first
+        CUDA device whichever one this process was given.
+        """
+
+        def network(images: Sequence[Image.Image]) -> Tensor:
+            return self.embed(images[0])[None]
+
+        _ = self._model, self.base.processor  # load them before any thread needs them
+        if self.base.device.type == "cpu":
+            return run_through(network, _square, views, self.base.device)
+        return in_full_batches(network, _square, views, 1)
 
     @cached_property
     def _model(self) -> Any:
