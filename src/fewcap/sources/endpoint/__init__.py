@@ -1,0 +1,1 @@
+"""Captions from a large model behind an OpenAI-compatible server."""

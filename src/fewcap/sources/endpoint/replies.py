@@ -1,0 +1,146 @@
+"""Finding the captions in a model's reply, and rejecting whatever is not a caption."""
+
+import json
+import re
+from dataclasses import dataclass
+
+MOST_CAPTIONS = 3
+LONGEST = 2000  # characters
+
+REFUSED = "the model declined to caption it"
+EMPTY = "the model's answer was empty"
+CUT = "the model's answer was cut short"
+NO_CAPTION = "the model's answer was not a caption"
+
+_THOUGHT = r"(?:think|thinking|thought|reasoning)"
+_THOUGHT_END = re.compile(rf"</{_THOUGHT}>|\[/think\]|◁/think▷|<channel\|>", re.I)
+_THOUGHT_START = re.compile(rf"<{_THOUGHT}>|\[think\]|◁think▷|<\|channel>", re.I)
+_WRAPPER = re.compile(r"```\w*|</?(?:answer|caption)>|<\|(?:begin|end)_of_box\|>|<end_of_utterance>|\*\*", re.I)
+_BULLET = re.compile(r"(?:[-*•>]|\d[.)])\s+")
+_LABEL = re.compile(
+    r"(?:#+ *)?(?:(?:final|best|main|suggested|image) )?"
+    r"(caption|answer|alternative|option|writing)s?(?: caption)?(?: \d)? ?[:\uff1a]\s*(.*)",
+    re.I,
+)
+_NOTHING = re.compile(r"\W*(?:none|null|n/a|no (?:\w+ )?(?:text|writing)\b.*)?\W*", re.I)
+_QUOTED = re.compile(r'"([^"]*)"|“([^“”]*)”|„([^„“]*)“|«([^«»]*)»|\'([^\']*)\'|`([^`]*)`|\*([^*]*)\*|_([^_]*)_')
+_PREAMBLE = re.compile(
+    r"(?:(?:sure|certainly|of course|okay|ok|absolutely|gerne?|claro|bien sûr)[,.!]\s*)?"
+    r"(?:(?:here(?: is|'s| are| you go)|hier ist|voici|aquí (?:está|tienes)|(?:the|a|my) (?:\w+ )?caption\b)"
+    r"[^:\"]{0,100}:\s*|(?:the|a|my) (?:\w+ )?caption\b[^:\"]{0,50} (?:is|be) (?=\"))?",
+    re.I,
+)
+_SIGN_OFF = re.compile(r"\s*\b(?:let me know|i hope (?:this|that)|hope (?:this|that) helps|would you like)\b.*", re.I)
+_REFUSAL = re.compile(
+    r"^\W*declined\W*$|^declined[.:,]|^(?:sorry|unfortunately|apologies|my apologies)[, ]"
+    r"|\bas an? (?:ai|language model)\b"
+    r"|\bi(?:'m| am) (?:\w+ )?(?:sorry|afraid|unable|not able|not allowed|not going|not comfortable)\b"
+    r"|\bi (?:can't|cannot|can not|won't|will not|couldn't|could not|apologi[sz]e|must decline|refuse)\b"
+    r"|\bi (?:don't|do not) (?:see|have|know|feel)\b|^(?:unable to|cannot|can't) |^please (?:provide|upload|share)\b"
+    r"|^(?:there is )?no (?:image|picture) (?:was |is )?(?:provided|attached)"
+    r"|\b(?:content|usage|safety) (?:polic(?:y|ies)|guidelines)\b"
+    r"|\btut mir leid\b|\bich kann\b.*\b(?:nicht|keine?n?)\b|\bkann ich\b.*\b(?:nicht|keine?n?)\b"
+    r"|^(?:je suis )?désolée?\b|\bje ne (?:peux|suis) pas\b|\blo siento\b|\bno puedo\b|\bmi dispiace\b"
+    r"|\bn(?:on|ão) posso\b|^desculpe\b|\bsinto muito\b|\bhet spijt me\b|\bik kan\b.*\b(?:niet|geen)\b"
+    r"|\bnie mogę\b|^извините|не могу|抱歉|对不起|我无法|我不能|申し訳|できません|죄송",
+    re.I,
+)
+_REASONING = re.compile(
+    r"^(?:hmm+|alright|wait|so)[,.]|\b(?:let me|let's) (?:think|see|look|analy[sz]e|start|describe|write)\b"
+    r"|\bthe user (?:wants|asks|asked|is asking|has)\b|\bi(?: need to| should|'ll| will) \w+"
+    r"|^(?:thinking|thought|reasoning|analysis)(?: process)?:|\b(?:the|a|example) captions? (?:should|must|for this)\b",
+    re.I,
+)
+_DEBRIS = re.compile(
+    r"[{}`\ufffd]|</?\w[^<>]*>|<\||^[#|]|^\[\s*\"|^\"\w+\"\s*:|\]\(|:$|\b(?:caption|alternative):", re.I
+)
+_QUOTATION = re.compile(r'(?<=\s)(?:"[^"]*"|“[^”]*”|„[^“]*“|«[^»]*»|\'.*?\'(?!\w))')
+
+
+@dataclass(frozen=True)
+class Answer:
+    captions: tuple[str, ...]  # best first, and none if it failed
+    writing: str = ""  # the text that the model read in the picture
+    failure: str = ""
+
+
+def failed(reason: str) -> Answer:
+    return Answer((), failure=reason)
+
+
+def parse(reply: str) -> Answer:
+    """Read labelled lines, as the prompt asks for, or else JSON, a list or a bare caption."""
+    text = _THOUGHT_END.split(reply)[-1]
+    if _THOUGHT_START.search(text):
+        return failed(CUT)
+    text = _WRAPPER.sub("", text).strip()
+    if not text:
+        return failed(EMPTY)
+    found, writing = _from_json(text) or _from_lines(text)
+    captions = [_cleaned(caption) for caption in found]
+    # An alternative never stands in for a bad first caption, since it may be the rest of a refusal.
+    if not captions:
+        return failed(_fault(text) or NO_CAPTION)
+    if fault := _fault(captions[0]):
+        return failed(fault)
+    sound = dict.fromkeys(caption for caption in captions if not _fault(caption))
+    return Answer(tuple(sound)[:MOST_CAPTIONS], "" if _NOTHING.fullmatch(writing) else _unquoted(writing))
+
+
+def _from_json(text: str) -> tuple[list[str], str] | None:
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    named = {name.lower(): value for name, value in data.items()} if isinstance(data, dict) else {"caption": data}
+
+    def strings(*names: str) -> list[str]:
+        values = [named.get(name) for name in names]
+        items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+        return [item for item in items if isinstance(item, str)]
+
+    return strings("caption", "captions", "alternative", "alternatives"), " ".join(strings("writing"))
+
+
+def _from_lines(text: str) -> tuple[list[str], str]:
+    labelled: dict[str, list[str]] = {"caption": [], "alternative": [], "writing": [], "": []}
+    label, all_listed = "", True
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if bullet := _BULLET.match(line):
+            line = line[bullet.end() :]
+        if match := _LABEL.fullmatch(line):
+            label, line = match[1].lower(), match[2]
+            label = {"answer": "caption", "option": "alternative"}.get(label, label)
+        elif line.endswith(":") or line.startswith("#") or not _cleaned(line):
+            continue
+        if line:
+            labelled[label].append(line)
+            all_listed &= bool(label or bullet)
+            label = "writing" if label == "writing" else ""  # Only the writing can run over several lines.
+    # Where there are several unlabelled paragraphs, nothing tells the caption from the talk around it.
+    unlabelled = labelled[""] if all_listed or len(labelled[""]) == 1 else []
+    return (labelled["caption"] or unlabelled) + labelled["alternative"], " ".join(labelled["writing"])
+
+
+def _cleaned(caption: str) -> str:
+    caption = _PREAMBLE.sub("", " ".join(caption.split()), count=1)
+    if (sign_off := _SIGN_OFF.search(caption)) and caption[: sign_off.start()][-1:] in '.!"':
+        caption = caption[: sign_off.start()]
+    return _unquoted(caption)
+
+
+def _unquoted(text: str) -> str:
+    match = _QUOTED.fullmatch(text)
+    return "".join(filter(None, match.groups())).strip() if match else text
+
+
+def _fault(caption: str) -> str:
+    """Why this is no caption, or nothing if it is one."""
+    if len(caption) > LONGEST:
+        return NO_CAPTION
+    own_words = _QUOTATION.sub("", caption).replace("\u2019", "'")  # A sign in the picture may well say "I'm sorry".
+    if _REFUSAL.search(own_words):
+        return REFUSED
+    return (
+        NO_CAPTION if _NOTHING.fullmatch(caption) or _REASONING.search(own_words) or _DEBRIS.search(own_words) else ""
+    )
