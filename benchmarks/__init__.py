@@ -1,1 +1,1 @@
-"""Each stage of fewcap, timed beside its peer. `python -m benchmarks --help` tells how to run them."""
+"""The timings in docs/speed.md. `python -m benchmarks --help` tells how to run them."""

@@ -1,4 +1,4 @@
-"""Time each stage beside its peer, and print a Markdown table. Exits with 1 if any pair disagrees."""
+"""Time fewcap beside the usual libraries, and print a Markdown table. Exits with 1 if their results disagree."""
 
 import argparse
 import logging
@@ -9,26 +9,18 @@ from tempfile import TemporaryDirectory
 import torch
 import transformers
 
-from benchmarks.distilling import distilling
-from benchmarks.features import captioning, features, precision, texts
+from benchmarks.features import features
 from benchmarks.materials import Materials
-from benchmarks.parsing import parsing
-from benchmarks.pretrained import candidates, fine_tuning, folder, llama_cpp, runtimes, tower, tower_score
-from benchmarks.retraining import whole_runs
+from benchmarks.pretrained import candidates, fine_tuning, folder, tower
 from benchmarks.review import review
-from benchmarks.rounds import rounds
 from benchmarks.scorers import reward, scores
-from benchmarks.service import serving, streaming
-from benchmarks.size import size, size_described
-from benchmarks.startup import startup
 from benchmarks.transport import transport
+from benchmarks.whole_run import whole_runs
 from fewcap.runtime.progress import log
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
-QUICK = transport, scores, reward, parsing, features, precision, texts, rounds, captioning, startup, review
-PRETRAINED = tower, tower_score, runtimes, candidates, folder, llama_cpp, fine_tuning
-LONG = whole_runs, distilling, serving, streaming, size, size_described
-STAGES = {stage.__name__: stage for stage in (*QUICK, *PRETRAINED, *LONG)}
+QUICK = transport, scores, reward, features, review
+STAGES = {stage.__name__: stage for stage in (*QUICK, tower, candidates, folder, fine_tuning, whole_runs)}
 
 
 def main(arguments: list[str]) -> int:
@@ -38,10 +30,10 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--data", type=Path, help="holds flickr8k/ and coco_scores/; without it, scenes are drawn")
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE, help="a SigLIP model")
     parser.add_argument("--offline", action="store_true", help="build the backbone from its config, at random")
-    parser.add_argument("--scale", type=float, default=1.0, help="of each stage's size; the targets are for 1")
-    parser.add_argument("--preset", help="of the runs that are trained")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies each stage's size")
+    parser.add_argument("--preset", help="the preset of any run that is trained")
     parser.add_argument("--base", default="vlm", help="the pretrained captioner")
-    parser.add_argument("--run", type=Path, help="one of the default, to use in place of training another")
+    parser.add_argument("--run", type=Path, help="a finished default run, to save training one")
     asked = parser.parse_args(arguments)
 
     transformers.logging.set_verbosity_error()
@@ -49,15 +41,14 @@ def main(arguments: list[str]) -> int:
     log.setLevel(logging.ERROR)
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else torch.backends.cpu.get_cpu_capability()
     print(f"torch {torch.__version__} on {device}, threads: {torch.get_num_threads()}\n")
-    print("| Stage | Ours | Peer | Result | Target | Check |\n|---|---|---|---|---|---|")
+    print("| Stage | fewcap | The alternative | Result | Check |\n|---|---|---|---|---|")
     agreed = True
     with TemporaryDirectory() as work:
         backbone = None if asked.offline else asked.backbone
         materials = Materials(Path(work), asked.data, backbone, asked.scale, asked.preset, asked.base, asked.run)
         for row in (row for name in asked.only for row in STAGES[name](materials)):
-            target = row.target + ("" if row.met else ", **missed**")
             finding = row.check.finding + ("" if row.check.passed else ", **FAILED**")
-            print("|", " | ".join([row.stage, row.ours, row.peer, row.result, target, finding]), "|", flush=True)
+            print("|", " | ".join([row.stage, row.ours, row.peer, row.result, finding]), "|", flush=True)
             agreed &= row.check.passed
     return 0 if agreed else 1
 

@@ -16,7 +16,6 @@ import torch
 import fewcap
 from fewcap.data.collection.reading import Item, load_collection
 from fewcap.demo.scenes import write_scenes
-from fewcap.model.model import Model
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 TOKENISER = Path(__file__).parents[1] / "tests/fixtures/backbone"
@@ -30,7 +29,7 @@ class Materials:
     scale: float = 1.0  # of every benchmark's size
     preset: str | None = None
     base: str = "vlm"  # the pretrained captioner
-    run: Path | None = None  # one of the default, with no context columns
+    run: Path | None = None  # a finished default run, with no context columns
 
     def count(self, full: int) -> int:
         return max(3, round(self.scale * full))
@@ -60,10 +59,6 @@ class Materials:
     def items(self, split: str, count: int) -> list[Item]:
         return [item for item in self._items if item.split == split][:count]
 
-    def unseen(self, count: int) -> list[Item]:
-        """Images that no run here learns from."""
-        return self.items("validation" if self.data else "test", count)
-
     def paths(self, items: list[Item]) -> list[Path]:
         return [self.collection[0] / item.name for item in items]
 
@@ -83,14 +78,8 @@ class Materials:
         return folder
 
     @cached_property
-    def model(self) -> Model:
-        folder = self.write_folder("training", self.training)
-        options = {"preset": self.preset, "backbone": self.backbone, "config": {"write_captions": False}}
-        return fewcap.train(folder, out=self.work / "model", captioner="guided", **options)
-
-    @cached_property
     def default(self) -> Path:
-        """A run of the pool."""
+        """A run of the default, with the pretrained captioner kept in."""
         if not self.run:
             config = {"write_captions": False, "pool": {"captioner": self.base, "optional": False, "judged": 1}}
             options = {"preset": self.preset, "backbone": self.backbone, "config": config}

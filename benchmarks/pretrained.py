@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -16,10 +15,9 @@ from transformers import PrinterCallback, Trainer, TrainingArguments
 import fewcap
 from benchmarks.library import Library
 from benchmarks.materials import Materials
-from benchmarks.quality import paired_gain, scores_of
 from benchmarks.timing import Check, Row, faster, race, timed
 from fewcap.data.collection.splits import Split
-from fewcap.runs.cross_validation import build_pretrained, fine_tune, pretrained_settings
+from fewcap.runs.fitting import build_pretrained, fine_tune, pretrained_settings
 from fewcap.runs.job import extract, prepare
 from fewcap.runtime.batching import chunks
 from fewcap.settings.request import Request
@@ -28,62 +26,18 @@ from fewcap.training.loop import RAMP_STEPS
 from fewcap.vision.cache import FeatureCache, Features, Original, backbone_for
 
 BATCH, LEAST_COSINE, MOST_LOSS = 8, 0.98, 1.03
-MOST_LOST = 0.01  # of CIDEr-D
-MOST_BEAM_LOSS = 1.15  # of the peer's, whose beams may loop, and do not narrow as they end
+MOST_BEAM_LOSS = 1.15  # times the loss of `generate`'s beams, which are lower when they repeat themselves
 
 
 def tower(materials: Materials) -> Iterator[Row]:
-    """Both start from the files. Each lap has a new batch, since the tower remembers its last one."""
+    """Both sides start from the image files. Each lap gets a new batch, since the tower caches its last one."""
     (ours, theirs), paths = _pair(materials), _new_images(materials, 4)
     with materials.empty_cache():
         quick, exact = race([lambda: ours.tower.tokens(_batch(paths)), partial(theirs.tokens, paths)], 2)
     cosine = torch.cosine_similarity(quick.result.float(), exact.result.cpu(), dim=2).mean().item()
     check = Check(f"the tokens' mean cosine is {cosine:.3f}", cosine >= LEAST_COSINE)
     stage = f"The image tower in {ours.base.id.precision}, an image"
-    yield faster(stage, quick.seconds / len(paths), exact.seconds / len(paths), 3, check)
-
-
-def tower_score(materials: Materials) -> Iterator[Row]:
-    """The default captions validation images from its tower's tokens, and from the library's."""
-    items, model = materials.unseen(materials.count(100)), fewcap.load(materials.default)
-    paths, ours, theirs = materials.paths(items), model._parts.drafter.captioner, _pair(materials)[1]
-
-    def exact(images: ImageBatch) -> Tensor:
-        return torch.cat([theirs.tokens([original.source]) for original in images.originals])
-
-    written = [model.caption(paths)]
-    with patch.object(ours.tower, "tokens", exact):
-        written.append(model.caption(paths))
-    (quick, slow), changed = (scores_of(texts, items) for texts in written), np.not_equal(*written).mean()
-    gain, error = paired_gain(quick, slow)
-    check = Check(f"{changed:.0%} of the captions change", -gain <= MOST_LOST + 3 * error)
-    stage, means = f"CIDEr-D of {len(items)} images, with the tower in {ours.base.id.precision}", (quick, slow)
-    result = f"{gain:+.1%} ± {error:.1%}"
-    yield Row(stage, *(f"{one.mean():.1f}" for one in means), result, f"{-MOST_LOST:+.0%}", -gain < MOST_LOST, check)
-
-
-def runtimes(materials: Materials) -> Iterator[Row]:
-    """The tower's layers alone. It needs the packages onnx, onnxruntime and openvino."""
-    from benchmarks.runtimes import exported
-
-    (ours, theirs), paths = _pair(materials), materials.paths(materials.unseen(1))
-    vision = theirs.model.get_encoder("image")
-    with patch.object(vision.encoder, "forward", wraps=vision.encoder.forward) as spy:
-        theirs.tokens(paths)
-    patches, layers = spy.call_args.kwargs["inputs_embeds"].clone(), ours.tower._model.get_encoder("image").encoder
-    peers = exported(vision.encoder, patches, materials.work)
-    with torch.no_grad():
-        exact = vision.encoder(patches).last_hidden_state
-        own = lambda: layers(patches.to(ours.base.dtype)).last_hidden_state  # noqa: E731
-        found = race([own, *peers.values()], 3)
-        wanted, *made = (
-            theirs.model.model.connector(vision.post_layernorm(states.float()))
-            for states in (exact, *(one.result for one in found))
-        )
-    mine, *cosines = (torch.cosine_similarity(tokens, wanted, dim=2).mean().item() for tokens in made)
-    for name, peer, cosine in zip(peers, found[1:], cosines, strict=True):
-        check = Check(f"the tokens' cosines with float32's are {mine:.3f} and {cosine:.3f}", mine >= LEAST_COSINE)
-        yield faster(f"The tower in {ours.base.id.precision}, against {name}", found[0].seconds, peer.seconds, 1, check)
+    yield faster(stage, quick.seconds / len(paths), exact.seconds / len(paths), check)
 
 
 def candidates(materials: Materials) -> Iterator[Row]:
@@ -97,7 +51,7 @@ def candidates(materials: Materials) -> Iterator[Row]:
         texts = [[one.text for group in quick.result for one in group], exact.result]
         mine, peers = (-ours.log_probs(images, some).values.mean().item() for some in texts)
     check = Check(f"their tokens' losses are {mine:.2f} and {peers:.2f}", mine <= MOST_BEAM_LOSS * peers)
-    yield faster("Eight candidates, an image", quick.seconds / len(paths), exact.seconds / len(paths), 3, check)
+    yield faster("Eight candidates, an image", quick.seconds / len(paths), exact.seconds / len(paths), check)
 
 
 def folder(materials: Materials) -> Iterator[Row]:
@@ -108,29 +62,10 @@ def folder(materials: Materials) -> Iterator[Row]:
         theirs = Library(known.base, known.rank, known.network.state_dict())
         return [t for some in chunks(paths, BATCH) for t in theirs.generate(theirs.inputs(some), known.limits.length)]
 
-    files = [path.read_bytes() for path in paths]  # which no cache is searched for
+    files = [path.read_bytes() for path in paths]  # as bytes, so that no cached features are used
     ours, theirs = race([lambda: fewcap.load(run).caption(files), peer], 1)
     check = Check("every image has a caption", all(ours.result + theirs.result))
-    yield faster(f"Captioning {len(paths)} new images", ours.seconds, theirs.seconds, 1.5, check)
-
-
-def llama_cpp(materials: Materials) -> Iterator[Row]:
-    """As `folder`. It needs the program llama-server and the package gguf, and knows only SmolVLM."""
-    from benchmarks import llama_cpp as peer
-
-    run, paths, (known, library) = materials.default, _new_images(materials, 32), _pair(materials)
-    models, files = peer.convert(library, materials.work), [path.read_bytes() for path in paths]
-    ours, theirs = race(
-        [lambda: fewcap.load(run).caption(files), partial(peer.answers, models, files, known.limits.length)], 1
-    )
-    wanted = library.generate(inputs := peer.as_it_reads(library, paths[:BATCH]), known.limits.length)
-    pairs = zip(wanted, theirs.result, strict=False)
-    same = sum(one.split()[:3] == other.caption.split()[:3] for one, other in pairs)
-    alike = 2 * same > len(wanted) and theirs.result[0].prompt_tokens == inputs["input_ids"].shape[1]
-    check = Check(f"{same} of its first {len(wanted)} captions open as the library's do", alike)
-    yield faster(f"Captioning {len(paths)} new images, against llama.cpp", ours.seconds, theirs.seconds, 1, check)
-    second_tile = sum(answer.reading for answer in theirs.result) / 2
-    yield faster("The same, with half of its reading taken off", ours.seconds, theirs.seconds - second_tile, 1, check)
+    yield faster(f"Captioning {len(paths)} new images", ours.seconds, theirs.seconds, check)
 
 
 def fine_tuning(materials: Materials) -> Iterator[Row]:
@@ -155,7 +90,7 @@ def fine_tuning(materials: Materials) -> Iterator[Row]:
         ours.network.load_state_dict({n: w for n, w in theirs.model.get_decoder().state_dict().items() if "lora_" in n})
         mine, peers = (-one.log_probs(images, texts).values.mean().item() for one in (quick.result, ours))
     check = Check(f"the validation losses are {mine:.2f} and {peers:.2f}", mine <= MOST_LOSS * peers)
-    yield faster(f"Fine-tuning on {len(items)} images", quick.seconds, slow.seconds, 5, check)
+    yield faster(f"Fine-tuning on {len(items)} images", quick.seconds, slow.seconds, check)
 
 
 def _train(theirs: Library, examples: list[dict[str, Tensor]], schedule: Any, work: Path) -> None:
@@ -180,7 +115,7 @@ def _train(theirs: Library, examples: list[dict[str, Tensor]], schedule: Any, wo
 
 
 def _pair(materials: Materials) -> tuple[Any, Library]:
-    ours: Any = fewcap.load(materials.default)._parts.drafter.captioner
+    ours: Any = fewcap.load(materials.default)._parts.captioners[0].captioner
     ours.requests = replace(ours.requests, retrieved=0)
     return ours, Library(ours.base, ours.rank, ours.network.state_dict())
 

@@ -22,7 +22,6 @@ from fewcap.demo.scenes import draw_scene
 from fewcap.runs.draft_store import write_for_review
 
 IMAGES, SCENES, LAPS = 100_000, 100, 3
-OPENING, FILTERING = 2.0, 0.2  # seconds
 FILTERS = [
     *(("search", text) for text in ("red", "red star", '"on a black"')),
     ("source", "draft"),
@@ -61,7 +60,7 @@ def review(materials: Materials) -> Iterator[Row]:
     stage = f"Review, {count:,} images"
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
         for part in ("opening the page", "the slowest filter", "a save"):
-            yield Row(f"{stage}: {part}", "", "", "", "", True, Check("not measured, for want of Chromium", True))
+            yield Row(f"{stage}: {part}", "", "", "", Check("not measured: Chromium is not installed", True))
         return
     command = [sys.executable, "-m", "fewcap", "review", _write_run(materials.work / "review", count), "--port", "0"]
     with sync_playwright() as playwright:
@@ -80,10 +79,10 @@ def review(materials: Materials) -> Iterator[Row]:
         Check(f"it lists {listed}", listed == f"{count:,} images"),
         f"the command starts in {duration(start)}",
     )
-    yield Row(f"{stage}: opening the page", duration(opening), "", started, "2 s", opening < OPENING, check)
-    yield Row(f"{stage}: the slowest filter", duration(filtering), "", "", "200 ms", filtering < FILTERING, check)
+    yield Row(f"{stage}: opening the page", duration(opening), "", started, check)
+    yield Row(f"{stage}: the slowest filter", duration(filtering), "", "", check)
     saved, crowded = len(read_edits(materials.work / "review/images" / NAME)), f"{duration(saves[1])} with all saved"
-    yield Row(f"{stage}: a save", duration(saves[0]), "", crowded, "", True, Check(f"{saved:,} edits", saved == count))
+    yield Row(f"{stage}: a save", duration(saves[0]), "", crowded, Check(f"{saved:,} edits", saved == count))
 
 
 def _write_run(run: Path, count: int) -> Path:

@@ -25,7 +25,7 @@ def scores(materials: Materials) -> Iterator[Row]:
 
     ours, theirs = race([lambda: fewcap.score(candidates, references), peer], 7)
     gap = np.abs(np.array([*ours.result.values()]) - 100 * np.array(theirs.result)).max()
-    yield faster("BLEU, ROUGE-L and CIDEr-D", ours.seconds, theirs.seconds, 8, within("scores", gap, 1e-3))
+    yield faster("BLEU, ROUGE-L and CIDEr-D", ours.seconds, theirs.seconds, within("scores", gap, 1e-3))
 
 
 def reward(materials: Materials) -> Iterator[Row]:
@@ -39,4 +39,4 @@ def reward(materials: Materials) -> Iterator[Row]:
     scorer, captions = CiderD(ids[1]), [group[0] for group in ids[0]]
     ours, theirs = race([lambda: scorer.scores(captions), lambda: Cider().compute_score(texts[1], texts[0])[1]], 7)
     gap = np.abs(ours.result - theirs.result).max()
-    yield faster("CIDEr-D reward on token ids", ours.seconds, theirs.seconds, 30, within("rewards", gap, 1e-6))
+    yield faster("CIDEr-D reward on token ids", ours.seconds, theirs.seconds, within("rewards", gap, 1e-6))

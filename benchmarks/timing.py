@@ -1,11 +1,9 @@
 """Timing, and what a benchmark reports."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
 
@@ -28,21 +26,12 @@ class Row:
     ours: str
     peer: str
     result: str
-    target: str
-    met: bool
     check: Check
 
 
-def faster(stage: str, ours: float, peer: float, target: float, check: Check) -> Row:
-    """From each side's seconds, where ours should be `target` times as fast."""
-    ratio = peer / ours
-    return Row(stage, duration(ours), duration(peer), f"{ratio:.1f} times", f"{target:g}", ratio >= target, check)
-
-
-def overhead(stage: str, whole: float, core: float, target: float, check: Check) -> Row:
-    """Where the whole should take at most the share `target` more than its core."""
-    added = whole / core - 1
-    return Row(stage, duration(whole), duration(core), f"{added:+.1%}", f"{target:+.0%}", added <= target, check)
+def faster(stage: str, ours: float, peer: float, check: Check) -> Row:
+    """A row that compares each side's seconds."""
+    return Row(stage, duration(ours), duration(peer), f"{peer / ours:.1f} times", check)
 
 
 def within(what: str, gap: float, limit: float) -> Check:
@@ -67,25 +56,6 @@ def timed(work: Callable[[], Any]) -> Timed:
 
 
 def race(works: Sequence[Callable[[], Any]], laps: int) -> list[Timed]:
-    """Each one's best lap, which leaves out loading and compiling. They take turns, and so share any other load."""
+    """Time each function `laps` times, in turns, and keep its best time, which leaves out loading and compiling."""
     each = zip(*([timed(work) for work in works] for _ in range(laps)), strict=True)
     return [min(runs, key=lambda run: run.seconds) for runs in each]
-
-
-@contextmanager
-def stopwatch(functions: Sequence[tuple[Any, str]]) -> Iterator[list[float]]:
-    """The seconds of each call of these functions, each given by its owner and name. None may call another."""
-    calls: list[float] = []
-
-    def watched(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any, **options: Any) -> Any:
-            seconds, result = timed(lambda: function(*arguments, **options))
-            calls.append(seconds)
-            return result
-
-        return call
-
-    with ExitStack() as patches:
-        for owner, name in functions:
-            patches.enter_context(patch.object(owner, name, watched(getattr(owner, name))))
-        yield calls

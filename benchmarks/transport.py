@@ -31,4 +31,4 @@ def transport(materials: Materials) -> Iterator[Row]:
         quickest = min(peers, key=lambda peer: timed(partial(peer, max_iter=20)).seconds)
         ours, theirs = race([partial(sinkhorn, *tensors, EPSILON), quickest], 7)
         gap = (ours.result.cost.cpu() - torch.as_tensor(theirs.result.value_linear).cpu()).abs().max().item()
-        yield faster(f"Sinkhorn, {kind}", ours.seconds, theirs.seconds, 10, within("costs", gap, 0.005))
+        yield faster(f"Sinkhorn, {kind}", ours.seconds, theirs.seconds, within("costs", gap, 0.005))

@@ -1,4 +1,6 @@
 import json
+import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,3 +28,29 @@ def test_a_corpus_holds_only_training_captions_each_on_one_line(tmp_path):
     (file := tmp_path / "dataset.json").write_text(json.dumps({"images": images}))
     printed = subprocess.check_output([sys.executable, SCRIPTS / "karpathy_corpus.py", file])
     assert printed.decode() == "A café on a hill.\nA dog.\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lines"),
+    [
+        ("names records.csv colour", 3),
+        ("audit captions.jsonl", 3),
+        ("confidence captions.jsonl", 1),
+        ("unfamiliar captions.jsonl", 1),
+        ("match ExpertAnnotations.txt", 1),
+    ],
+)
+def test_each_evaluation_runs_on_a_finished_run(arguments, lines, run, scenes, tmp_path, capsys):
+    shutil.copytree(scenes.images, tmp_path / "images")
+    shutil.copy(scenes.captions, tmp_path)
+    names = list(scenes.truth)[:6]
+    files = {
+        "records.csv": ["image,title,colour,split", *(f'{name},"{scenes.truth[name]}",red,test' for name in names)],
+        "Flickr8k.token.txt": [f"{name}#0\t{scenes.truth[name]}" for name in names],
+        "ExpertAnnotations.txt": [f"{names[0]} {name}#0 1 2 {n % 4 + 1}" for n, name in enumerate(names)],
+    }
+    for name, rows in files.items():
+        (tmp_path / name).write_text("\n".join(rows))
+    measurement, file, *rest = arguments.split()
+    runpy.run_path(str(SCRIPTS / "evaluate.py"))["main"]([measurement, str(run), str(tmp_path / file), *rest])
+    assert len(capsys.readouterr().out.splitlines()) == lines
