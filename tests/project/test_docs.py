@@ -62,7 +62,7 @@ def test_the_example_captioner_trains_under_wgm_and_loads_only_where_it_is_known
 
 
 def test_the_systems_page_has_a_row_for_each_of_the_papers_systems():
-    rows = re.findall(r"^\| `([a-z][\w-]+)` \|", (PROJECT / "docs/systems.md").read_text("utf-8"), re.MULTILINE)
+    rows = re.findall(r"^\| `([a-z][\w-]+)` \|", (PROJECT / "docs/comparison.md").read_text("utf-8"), re.MULTILINE)
     ours = {"guided", "wgm", "wgm-plus", "supervised", "self-training", "nearest"}
     assert set(rows) == {*registry.CAPTIONERS, *METHODS} - ours and len(rows) == 16
 
