@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
 GRID = 7  # patches are averaged into GRID x GRID cells
-OVERSAMPLING = 2  # of the backbone's side, the least at which a large JPEG is decoded
+OVERSAMPLING = 2  # a large JPEG is decoded at no less than this many times the backbone's input size
 TOKENISER_FILES = ("*token*.json", "vocab*", "merges.txt", "*.model")
 
 # The `transformers` classes of each family's vision and text towers.
@@ -40,10 +40,10 @@ class BackboneId:
 
     name: str
     revision: str | None  # the Hub commit; None for a folder
-    fingerprint: str  # of the weights and the preprocessing
+    fingerprint: str  # a digest of the weights and the preprocessing
     precision: str
-    tokeniser: str = field(default="", compare=False)  # a digest of its files, where that was recorded
-    bands: str = ""  # those of a raster that it is shown, as "4,3,2"
+    tokeniser: str = field(default="", compare=False)  # a digest of its files; older models did not record one
+    bands: str = ""  # the raster bands to use as red, green and blue, such as "4,3,2"
 
 
 class Backbone:
@@ -85,7 +85,7 @@ class Backbone:
         name: str | None = None,
         hub: Mapping[str, Any] | None = None,
     ) -> "Backbone":
-        """The backbone that a model was trained on, from where it was then or from `name`."""
+        """Open the backbone that a model was trained on, from its recorded place or from `name`."""
         revision = None if name else wanted.revision
         backbone = cls(name or wanted.name, revision, device, wanted.precision, hub, wanted.bands)
         if not backbone.is_still(wanted):
@@ -93,12 +93,13 @@ class Backbone:
         return backbone
 
     def is_still(self, then: BackboneId) -> bool:
+        """Whether the weights, the preprocessing and any recorded tokeniser are unchanged."""
         tokenisers = {self.id.tokeniser, then.tokeniser} - {""}
         return self.id.fingerprint == then.fingerprint and len(tokenisers) < 2
 
     @property
     def pixels_version(self) -> str:
-        """Empty, unless features that were cached under this fingerprint can be of other pixels."""
+        """A suffix for the cache's folder, where an earlier release preprocessed this backbone's images otherwise."""
         return "-2" if self._family == "clip" and squashes(self._preprocessing) else ""
 
     @property
@@ -114,13 +115,13 @@ class Backbone:
         return fit(open_image(source, side, self.id.bands), self._preprocessing, crops=self._family == "clip")
 
     def embed_each_image(self, pixels: Callable[[T], np.ndarray], images: Sequence[T]) -> Generator[Tensor, None, None]:
-        """Each one's row of `embed_pixels`. Other threads call `pixels`."""
+        """Yield each image's row of `embed_pixels`. `pixels` is called from worker threads."""
         if images:
-            _ = self._vision  # loaded before the threads want it
+            _ = self._vision  # Load it before any thread needs it.
             yield from run_through(self.embed_pixels, pixels, images, self.device)
 
     def embed_each_text(self, texts: Sequence[str]) -> Generator[Tensor, None, None]:
-        """[D] in float16 for each, in the same space as the pooled image vectors."""
+        """Yield each text's vector, [D] in float16, in the same space as the pooled image vectors."""
         if texts:
             # SigLIP reads the last position, and was trained on full-length padding with no mask.
             length = self._text.config.max_position_embeddings
@@ -181,5 +182,8 @@ def pool_cells(features: Tensor, grid: int) -> Tensor:
     side = round((features.shape[1] - 1) ** 0.5)
     if side == grid:
         return features
+    if features.device.type != "cpu":
+        # MPS cannot pool unless `grid` divides the side, so multiply by the matrix that takes the same averages.
+        return pool_cells(torch.eye(features.shape[1])[None], grid)[0].to(features) @ features
     cells = features[:, 1:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
     return torch.cat([features[:, :1], F.adaptive_avg_pool2d(cells, grid).flatten(2).transpose(1, 2)], dim=1)

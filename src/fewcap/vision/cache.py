@@ -29,19 +29,19 @@ from fewcap.vision.store import ArrayStore
 from fewcap.vision.views import strong_view, weak_view
 
 FORMAT_VERSION = 1
-CPU_BATCH = 16  # rows stored at a time, and so the most that a kill costs
+CPU_BATCH = 16  # rows stored at a time, which is the most that is lost if the process is killed
 READ_AT_ONCE = 4  # images; more would not fit the CPU's cache
 
 Rows = Generator[Tensor, None, None]
 
 
 class Original(NamedTuple):
-    """What is known of an image beside its features, for a captioner with a tower of its own."""
+    """An image's file and known fields, for a captioner that encodes images itself."""
 
     source: ImageSource
     context: Mapping[str, str] = {}
-    strong: bool = False  # whether its views are
-    cached: bool = False  # whether what is computed from it belongs in the cache
+    strong: bool = False  # whether its views are strong augmentations
+    cached: bool = False  # whether its features should be stored in the cache
     bands: str = ""  # for `open_image` and `image_keys`
 
 
@@ -73,7 +73,7 @@ class Features:
     def regions(self, images: Sequence[int], grid: int, views: int | Sequence[int] = 0) -> Tensor:
         """[B, 1 + grid², D]: the pooled vector and the cells of one view of each image."""
         rows, pool = self.rows[list(images), views], partial(pool_cells, grid=grid)
-        if 1 < grid < GRID:  # where cells overlap, a product is twice as quick as pooling
+        if 1 < grid < GRID:  # Where cells overlap, a matrix product is twice as fast as pooling.
             pool = partial(torch.matmul, pool(torch.eye(1 + GRID**2)[None])[0])
         found = torch.empty(len(rows), 1 + grid**2, self.array.shape[2])
         for start in range(0, len(rows), READ_AT_ONCE):
@@ -88,7 +88,7 @@ class Features:
 
 class FeatureCache:
     def __init__(self, backbone: Backbone, precision: str | None = None, source: RegionSource | None = None) -> None:
-        """With `precision`, it is for looking at what another precision has stored."""
+        """Give `precision` only to inspect what was stored in a precision other than the backbone's."""
         self.backbone, self.source = backbone, source
         name = f"{backbone.id.fingerprint}-{precision or backbone.id.precision}"
         self._folder, self._bands = cache_root() / f"features-v{FORMAT_VERSION}" / name, backbone.id.bands
@@ -99,7 +99,11 @@ class FeatureCache:
 
     @cached_property
     def _texts(self) -> ArrayStore:
-        """One for each tokeniser. A store that does not name its own goes to the first that can have filled it."""
+        """The store of text vectors. Each tokeniser has its own.
+
+        An older store does not record its tokeniser. It is assigned to the first one whose files are pinned to a Hub
+        commit or have not changed since the store was written.
+        """
         wanted, unnamed = self.backbone.id, self._folder / "texts"
         owner, index = unnamed / "tokeniser", unnamed / "index.bin"
         if index.exists() and not owner.exists():
@@ -112,7 +116,7 @@ class FeatureCache:
 
     @property
     def width(self) -> int:
-        """Of a region that a captioner reads."""
+        """The size of each region vector that a captioner reads."""
         return (self.source or self.backbone).width
 
     def images(
@@ -155,7 +159,7 @@ class FeatureCache:
         return int((self._texts.find(texts) < 0).sum())
 
     def disk_bytes(self, views: int, texts: int, regions: int) -> int:
-        """What storing so many views, texts and images' regions would take."""
+        """The disk space needed for this many views, texts and images with regions."""
         size = views * self._images.row_bytes + texts * self._texts.row_bytes
         return size + regions * self._regions.row_bytes if self.source else size
 
@@ -189,7 +193,7 @@ class FeatureCache:
 def fill(
     store: ArrayStore, keys: Sequence[str], compute: Callable[[Sequence[int]], Rows], label: str, size: int
 ) -> np.ndarray:
-    """Each key's row. The processes share out those that are missing, and store `size` at a time."""
+    """Return each key's row in the store. Missing rows are split among the processes and stored `size` at a time."""
     positions = {key: position for position, key in enumerate(keys)}
     rows = dict(zip(positions, store.find(list(positions)).tolist(), strict=True))
 
@@ -197,21 +201,23 @@ def fill(
         with progress(label, len(missing)) as advance, closing(compute([positions[k] for k in missing])) as found:
             for batch in chunks(missing, size):
                 arrays = torch.stack(list(islice(found, len(batch)))).numpy()
-                stored = [keys[positions[key]] for key in batch]  # of twins, that of the file that was read
+                # Identical files have equal keys. Use the key of the file that was read, which knows if it changed.
+                stored = [keys[positions[key]] for key in batch]
                 rows.update(zip(batch, store.append(stored, arrays).tolist(), strict=True))
                 advance(len(batch))
 
     if missing := processes.first_one([key for key, row in rows.items() if row < 0]):
         add(processes.share(missing))
         processes.gather(None)
-    if theirs := [key for key, row in rows.items() if row < 0]:  # other processes', whose cache may be another
+    # Other processes computed the rest, but their cache may be on another machine.
+    if theirs := [key for key, row in rows.items() if row < 0]:
         rows.update(zip(theirs, store.find(theirs).tolist(), strict=True))
         add([key for key in theirs if rows[key] < 0])
     return np.array([rows[key] for key in keys], dtype=np.int64)
 
 
 def backbone_for(name: str, images: Sequence[Path], bands: str = "") -> Backbone:
-    """In the device's usual precision, unless the cache holds most of these images only in another that it can run."""
+    """Open a backbone in the device's usual precision, or in another in which most of these images are cached."""
     backbone = Backbone(name, device=best_device(), bands=bands)
     missing = {one: FeatureCache(backbone, one).missing(images) for one in (backbone.id.precision, *PRECISIONS)}
     fullest = min(missing, key=missing.__getitem__)

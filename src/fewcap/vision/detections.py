@@ -1,7 +1,7 @@
 """A detector's regions, in place of the backbone's grid.
 
 An image's regions are stored as one array [count, FACTS + D]. A row is a box, a class, the confidence in that class,
-and the features. Where confidences are known the surest come first. Padding has the class -1.
+and the features. Where confidences are known the most confident regions come first. Padding has the class -1.
 """
 
 from abc import ABC, abstractmethod
@@ -21,7 +21,7 @@ LEFT_OUT = 5  # a view lacks one region in this many, as a shifted image would
 
 
 class Found(NamedTuple):
-    """Axes: B images, R regions. The first is the whole image, whose features are the mean of the others'."""
+    """Axes: B images, R regions. Region 0 is the whole image, with the mean of the other regions' features."""
 
     features: Tensor  # [B, R, D]
     boxes: Tensor  # [B, R, 4]
@@ -36,7 +36,7 @@ class Detections:
     rows: np.ndarray  # [images], into `array`
 
     def read(self, images: Sequence[int], views: int | Sequence[int] = 0) -> Found:
-        """Odd views are mirrored."""
+        """Read the regions of one view of each image. Odd views are mirrored."""
         stored = torch.from_numpy(self.array[self.rows[images]]).float()
         view, order = torch.tensor(views).expand(len(images))[:, None], torch.arange(stored.shape[1])
         real = (stored[..., 4] >= 0) & ((view == 0) | (order == 0) | ((order + view) % LEFT_OUT > 0))
@@ -59,7 +59,7 @@ class RegionsId:
 
     name: str
     revision: str | None  # the Hub commit
-    fingerprint: str  # of all that decides the regions, apart from what their keys cover
+    fingerprint: str  # a digest of everything that affects the regions and is not in their cache keys
 
 
 class RegionSource(ABC):
@@ -73,11 +73,11 @@ class RegionSource(ABC):
 
     @abstractmethod
     def keys(self, images: Sequence[ImageSource], bands: str = "") -> list[str]:
-        """For the cache."""
+        """Each image's key in the cache."""
 
     @abstractmethod
     def find(self, images: Sequence[ImageSource], bands: str = "") -> Generator[Tensor, None, None]:
-        """Each image's array."""
+        """Yield each image's regions, as [count, FACTS + D]."""
 
     def pack(self, boxes: Tensor, classes: Tensor, confidence: Tensor, features: Tensor) -> Tensor:
         found = torch.cat([boxes.clamp(0, 1), classes[:, None], confidence[:, None], features], dim=1)[: self.count]

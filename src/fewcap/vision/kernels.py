@@ -15,7 +15,7 @@ USUAL_ROWS = 64  # a hint for the weights' layout
 
 
 def quicken(encoder: Any, precision: str) -> None:
-    """Change a tower's stack of layers, which must already be on its device. Float32 stays the library's own."""
+    """Swap in faster layers for this precision. The encoder must be on its device. Float32 is left unchanged."""
     from transformers import AttentionInterface, AttentionMaskInterface
 
     if precision == "int8":
@@ -37,7 +37,7 @@ def linear_layers(network: nn.Module) -> Iterator[tuple[Any, str, nn.Linear]]:
 
 
 class FrozenLinear(nn.Module):
-    """With its weights laid out once for the processor, and not on each call. No gradient passes through it."""
+    """A linear layer whose weights are packed for the processor once. No gradient passes through it."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> None:
         super().__init__()

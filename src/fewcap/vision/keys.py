@@ -1,4 +1,4 @@
-"""The keys under which what is computed from images is stored."""
+"""Cache keys for anything that is computed from an image."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ DEEP_PIXELS = 2  # the version of how TIFF, JPEG 2000 and 16-bit PNG files becom
 
 
 class ImageKey(str):
-    """It knows the file that it was made from, and so whether that still holds the same bytes."""
+    """A key that remembers its file, so that it can tell whether the file has changed since."""
 
     path: Path
     stamp: Stamp | None
@@ -19,7 +19,7 @@ class ImageKey(str):
 
 
 def keys_of(path: Path, endings: Sequence[str], bands: str = "") -> list[str]:
-    """One for each ending, after all that decides the image's pixels."""
+    """One key for each ending. Each starts with everything that determines the image's pixels."""
     stamp, content = stamp_of(path), content_of(path)
     pixels = content.digest + f"+{DEEP_PIXELS}" * content.deep + f"+{bands}" * bool(bands and content.banded)
     keys = [ImageKey(pixels + ending) for ending in endings]
@@ -29,11 +29,11 @@ def keys_of(path: Path, endings: Sequence[str], bands: str = "") -> list[str]:
 
 
 def image_keys(paths: Sequence[Path], views: int = 1, strong: bool = False, bands: str = "") -> list[str]:
-    """In any store of what is computed from images: a key for each view of each one, in turn."""
+    """A key for each view of each image, image by image."""
     endings = [f":{view}{'strong' if strong and view else ''}" for view in range(views)]
     return [key for path in paths for key in keys_of(path, endings, bands)]
 
 
 def key_to_store(key: str) -> str:
-    """If the file has changed since its key was made, one that nothing will look for."""
+    """The key itself, or a placeholder that is never looked up if the file changed after the key was made."""
     return "unknown bytes" if isinstance(key, ImageKey) and not key.is_current() else key

@@ -1,4 +1,4 @@
-"""Keeping a device busy with a stream of inputs, so that no input's result depends on the others."""
+"""Running a network over a stream of inputs, in such a way that no result depends on the other inputs."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -23,7 +23,7 @@ def run_through(
     """A row of the network's output for each input, in order.
 
     Rounding depends on a batch's size and on how many threads share it. So on a CPU each thread takes one input at a
-    time through both steps, which also spends nothing on keeping threads in step. A GPU's batches are all of one size.
+    time through both steps, which also avoids synchronising threads. A GPU's batches are all of one size.
     """
     threads = torch.get_num_threads()
     if device.type != "cpu":
@@ -39,13 +39,17 @@ def run_through(
 def in_full_batches(
     network: Callable[[Sequence[R]], Tensor], prepare: Callable[[T], R], inputs: Iterable[T], size: int
 ) -> Generator[Tensor, None, None]:
+    """Prepare inputs in worker threads, and run the network in this thread on batches padded to `size`.
+
+    MPS aborts if several threads use it, and a new thread would use the first CUDA device instead of this process's.
+    """
     with closing(_ahead(prepare, inputs, MAX_DECODERS, 2 * size)) as prepared:
         while batch := list(islice(prepared, size)):
             yield from network(batch + batch[-1:] * (size - len(batch)))[: len(batch)]
 
 
 def _ahead(work: Callable[[T], R], inputs: Iterable[T], threads: int, lead: int) -> Generator[R, None, None]:
-    """`map`, by threads that stay up to `lead` results ahead of the reader."""
+    """Like `map`, but worker threads compute up to `lead` results in advance."""
     pool, waiting = ThreadPoolExecutor(threads), deque[Future[R]]()
     try:
         for one in inputs:

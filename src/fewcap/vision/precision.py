@@ -20,14 +20,14 @@ def asked_precision() -> str | None:
 
 
 def choose_precision(preferred: str | None, device: torch.device, family: str) -> str:
-    """The user's choice, or else `preferred` if this device is fit for it, or else the device's usual one.
+    """The user's choice, or else `preferred` if this device supports it, or else the device's usual one.
 
     Int8 is a little quicker than bfloat16, but rounds so coarsely that a change too small to see can change a caption.
     """
     if (asked := asked_precision()) == "int8" and not is_x86(device):
         raise FewcapError(f"{VARIABLE}=int8 needs an x86 processor, and no GPU in use")
     fit = ["bfloat16"] * _has_bfloat16(device)
-    if is_x86(device) and family == "siglip":  # its accuracy is measured for no other family
+    if is_x86(device) and family == "siglip":  # The accuracy of int8 was measured only for SigLIP.
         fit.append("int8")
     fit.append(EXACT)
     return asked or (preferred if preferred and preferred in fit else fit[0])

@@ -1,4 +1,4 @@
-"""How a pretrained model wants its pixels, from the files that `transformers` saves beside it."""
+"""Resizing and normalising images as a pretrained model's `transformers` configuration says."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ OWN, NESTED = "preprocessor_config.json", "processor_config.json"  # a processor
 
 
 def configuration_files(folder: Path) -> list[Path]:
-    """The model's, and its preprocessing's."""
+    """The paths of the model's configuration and of its preprocessing configuration."""
     nested = (folder / NESTED).exists() and not (folder / OWN).exists()
     return [folder / "config.json", folder / (NESTED if nested else OWN)]
 
@@ -38,12 +38,12 @@ def longest_side(preprocessing: Mapping[str, Any]) -> int:
 
 
 def squashes(preprocessing: Mapping[str, Any]) -> bool:
-    """Whether it resizes to a given shape, and not to a shortest edge."""
+    """Whether images are resized to a fixed height and width, ignoring their aspect ratio."""
     return isinstance(size := preprocessing["size"], dict) and bool(size.get("height"))
 
 
 def fit(image: Image.Image, preprocessing: Mapping[str, Any], crops: bool) -> np.ndarray:
-    """Resized, and with `crops` cut to its middle, as uint8 [H, W, 3]."""
+    """Resize the image, centre-crop it if `crops`, and return it as uint8 [H, W, 3]."""
     side, size = longest_side(preprocessing), preprocessing["size"]
     if squashes(preprocessing):
         wanted = shape = size["width"], size["height"]

@@ -2,7 +2,7 @@
 
 `rows.bin` holds the arrays end to end. `index.bin` holds, for each, a 16-byte hash of its key and the CRC-32
 of its bytes. A row exists once its index record is whole, and that record is written after the row is on
-disk, so a kill or a full disk costs only the batch in hand. A row that fails its CRC counts as absent.
+disk, so a kill or a full disk loses only the current batch. A row that fails its CRC counts as absent.
 """
 
 import hashlib
@@ -30,7 +30,7 @@ class ArrayStore:
         self._rows, self._index = folder / "rows.bin", folder / "index.bin"
         self._lock = FileLock(folder / "lock")
         self._latest: dict[bytes, tuple[int, int]] = {}  # each hash's row and CRC
-        self._indexed = 0  # records that `_latest` has taken in
+        self._indexed = 0  # how many index records have been read into `_latest`
 
     def find(self, keys: Sequence[str]) -> np.ndarray:
         """The row of each key in `array()`, or -1 where it is absent or damaged."""
@@ -52,7 +52,7 @@ class ArrayStore:
         return found
 
     def append(self, keys: Sequence[str], arrays: np.ndarray) -> np.ndarray:
-        """Store one array for each key, and return their rows. If its file has changed, none is found again."""
+        """Store one array for each key, and return their rows. `find` skips those whose file had changed."""
         assert arrays.shape == (len(keys), *self.shape)
         blobs = [array.astype("<f2").tobytes() for array in arrays]
         records = [
@@ -92,5 +92,5 @@ def _write_at(path: Path, offset: int, data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:
-        advice = "what it holds is kept, and FEWCAP_CACHE can name another folder"
+        advice = "the features so far are kept, and you can set FEWCAP_CACHE to use another folder"
         raise FewcapError(f"{path.parent}: cannot add to the feature cache ({error.strerror}); {advice}") from None

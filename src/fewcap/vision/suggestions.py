@@ -1,4 +1,4 @@
-"""Which images are most worth describing: those that together lie near the most others."""
+"""Choosing the images that are most worth describing: a set that is similar to as many others as possible."""
 
 import heapq
 import random
@@ -14,11 +14,11 @@ from fewcap.data.images.validation import look_at
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 from fewcap.vision.cache import FeatureCache, backbone_for
 
-SAMPLE = 5000  # of the undescribed images, and of the described
+SAMPLE = 5000  # the most undescribed images to compare, and the most described ones
 
 
 def suggest_images(folder: Path, items: Sequence[Item], count: int, backbone: str | None, bands: str = "") -> list[str]:
-    """Among the training images that have no caption and are no copy of another. It reads no caption's text."""
+    """Choose among the undescribed training images, leaving out duplicates. The captions' text is not used."""
     taken = {item.picture for item in items if item.captions or item.split != "train"}
     free = list({item.picture: item.name for item in reversed(items) if item.picture not in taken}.values())
     described = [item.name for item in items if item.captions and item.split == "train"]
@@ -60,6 +60,6 @@ def cover(alike: Tensor, free: int, count: int) -> list[int]:
 
 
 def _sample(folder: Path, names: list[str], most: int, bands: str) -> list[str]:
-    """Those of them that can be read."""
+    """A random sample of at most `most` names, without the images that cannot be read."""
     names = sorted(random.Random(0).sample(sorted(names), min(most, len(names))))
     return list(look_at({name: folder / name for name in names}, bands)[0])
