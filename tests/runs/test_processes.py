@@ -73,7 +73,7 @@ def test_each_image_is_handled_once_and_the_work_is_shared(pair):
         assert len({*first, *second}) == len(first + second) == total and min(len(first), len(second)) > total / 3
     written = [json.loads(line)["image"] for line in (pair.out / "captions.jsonl").read_text().splitlines()]
     assert len(set(written)) == len(written) == UNDESCRIBED
-    assert pair.printed.count("XE, round 1:") == 1
+    assert pair.printed.count("Learning from the undescribed images: the score") == 1
 
 
 def test_the_process_group_is_freed_before_the_interpreter_ends(pair):

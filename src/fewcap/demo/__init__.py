@@ -1,1 +1,1 @@
-"""`fewcap demo`: the main job, on scenes that it draws itself."""
+"""`fewcap demo`: a whole run on synthetic scenes."""

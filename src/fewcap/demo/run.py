@@ -1,4 +1,4 @@
-"""Draw the scenes, and train on them: on the described ones alone, and then as `fewcap train` does."""
+"""Draw the scenes, then train a supervised baseline and the default model on them."""
 
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,11 @@ from fewcap.runs.folder import read_metrics
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log
 
-DESCRIBED, UNDESCRIBED, TEST = 20, 40, 30  # few, since the pretrained captioner reads each
+DESCRIBED, UNDESCRIBED, TEST = 20, 40, 30  # few, since the pretrained captioner is slow to read each image
 
 
 def run_demo(out: Path, preset: str | None, backbone: str | None) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
-    """The metrics of the supervised run and of the default one, and some lines that show the captions."""
+    """Return the baseline's metrics, the default model's metrics, and a few lines of example captions."""
     images, captions = out / "scenes", out / "scenes.jsonl"
     if not captions.exists() and out.is_dir() and any(out.iterdir()):
         raise FewcapError(f"{out}: is not empty, and is not an earlier demo; choose another --out")

@@ -69,7 +69,7 @@ def draw_scene(draw: random.Random) -> Scene:
 
 
 def write_scenes(images: Path, captions: Path, described: int, undescribed: int, test: int) -> dict[str, str]:
-    """Write the scenes that are not there yet, and their caption file. Give what each scene shows."""
+    """Write the missing scenes and their caption file. Return each scene's true caption."""
     draw = random.Random(0)
     scenes = {f"{number:03}.png": draw_scene(draw) for number in range(described + undescribed + test)}
     splits = ["train"] * described + [None] * undescribed + ["test"] * test

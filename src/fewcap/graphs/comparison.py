@@ -1,4 +1,4 @@
-"""One caption held against one image, node by node."""
+"""Comparing one caption with one image, node by node, for `explain` and for the `unsure` flag."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from fewcap.transport import sinkhorn
 
 ALIKE = 0.5  # the cosine from which one node supports another, as "puppy" does "dog"
 SUPPORTED = 0.01  # the least probability, in the image, of a supported node or of one like it
-MISSED = 0.5  # a node this probable is left out if the caption has none like it
+MISSED = 0.5  # an image node this probable is reported as left out if the caption has no similar node
 
 
 class Node(NamedTuple):
@@ -42,7 +42,7 @@ class Comparison(NamedTuple):
 def unsupported_nodes(
     matcher: GraphMatcher, reading: Reading, texts: Sequence[str], embed: EmbedTexts
 ) -> list[list[str]]:
-    """For a caption of each image: its objects and attributes that the image parser sees nothing like."""
+    """For each image's caption, the objects and attributes that resemble nothing the image parser sees."""
     graphs, found = matcher.language.graphs(texts), []
     space, known = matcher.space.extended(graphs, embed), matcher.space.vectors
     for concepts, probabilities in zip(graphs, reading.probabilities, strict=True):
@@ -56,7 +56,7 @@ def unsupported_nodes(
 def compare(
     matcher: GraphMatcher, reading: Reading, caption: str, doubts: Sequence[str], embed: EmbedTexts
 ) -> Comparison:
-    """For one image. The graphs and the distance are those of `GraphMatcher.distances`; `doubts` are to be marked."""
+    """Compare a caption with one image, as `GraphMatcher.distances` does. The words in `doubts` get marked."""
     [concepts], language = matcher.language.graphs([caption]), matcher.language
     doubted = {name for doubt in doubts for word in language.words(doubt) for name in (doubt, word)}
     doubted |= {

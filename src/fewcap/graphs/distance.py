@@ -113,7 +113,7 @@ def squared_distances(first: Tensor, second: Tensor) -> Tensor:
 def wasserstein(first: Clouds, second: Clouds, epsilon: float, together: int = 1) -> Distances:
     """W between each graph of `first` and each graph of its group in `second`, which holds equal groups in order.
 
-    Each run of `together` graphs in `first` shares a group.
+    Each run of `together` consecutive graphs in `first` shares one group.
     """
     groups = len(first.mass) // together
     group, nodes = len(second.mass) // groups, second.mass.shape[1]

@@ -1,4 +1,4 @@
-"""What is known of each (image, node) pair, for the image parser's network to weigh.
+"""The input features of the image parser's network, for each pair of an image and a node.
 
 Axes: B images, E described examples, C their captions, N nodes, D backbone width, F kinds of evidence.
 """
@@ -61,7 +61,7 @@ class Evidence:
         return F.normalize(summaries[:, 0], dim=1) - self.centre
 
     def gather(self, summaries: Tensor, own: Tensor | None = None) -> Gathered:
-        """`own` numbers the example that each image is, and must not see; -1 for none."""
+        """Compute the features. `own` gives each image's index among the examples, to exclude it, or -1."""
         own = torch.full((len(summaries),), -1) if own is None else own
         is_own = torch.arange(len(self.examples)) == own[:, None]
         images = F.normalize(summaries[:, 0], dim=1)
@@ -134,7 +134,7 @@ class Evidence:
         return self._invert(self.positions)
 
     def _invert(self, positions: Tensor | None) -> Tensor:
-        """Of the kernel among the examples' positions or, with none, their directions."""
+        """Invert the ridge kernel of the examples' positions or, if those are None, of their embeddings."""
         if positions is None:
             kernel = self._directions @ self._directions.T + 1
         else:
@@ -148,7 +148,7 @@ class Evidence:
 
 
 def zero_shot_probes(nodes: Tensor, collection: Tensor, shrinkage: float) -> Tensor:
-    """The nodes' embeddings as they are, centred, and whitened, which sets a word apart from its like."""
+    """The nodes' embeddings in three forms: plain, centred, and whitened, which separates similar words."""
     centred = nodes - nodes.mean(0)
     covariance = centred.T @ centred / len(nodes)
     whitened = torch.linalg.solve(covariance + shrinkage * torch.eye(len(covariance)), centred.T).T
@@ -157,7 +157,7 @@ def zero_shot_probes(nodes: Tensor, collection: Tensor, shrinkage: float) -> Ten
 
 
 def _regress(kernel: Tensor, inverse: Tensor, own: Tensor) -> Tensor:
-    """[B, E]: ridge regression's weights on the examples, exactly as if each image's own were not among them."""
+    """[B, E]: ridge regression's weights on the examples, with each image's own example exactly left out."""
     weights = kernel @ inverse
     without = weights - weights.gather(1, own.clamp_min(0)[:, None]) * inverse[own] / inverse[own, own][:, None]
     return torch.where(own[:, None] < 0, weights, without)

@@ -27,12 +27,12 @@ HIDDEN = 16
 FIT_BATCH = 4096
 BATCH = 32
 SHRINKAGE = {"basic": 0.004, "full": 0.001, "smooth": 0.001}  # of the covariance that whitens the nodes
-EASY_SHARE = 0.05  # any but the basic parser draws plainly absent nodes this often, and weighs them up to match
+EASY_SHARE = 0.05  # easy negatives are sampled at this rate and weighted up, except by the basic parser
 EDGE_PRIOR = 0.1  # of the examples' weight is spread over them all when edges are read
 
 
 class Reading(NamedTuple):
-    """What the parser makes of some images."""
+    """The image parser's output for a batch of images."""
 
     probabilities: Tensor  # [B, N]: for each node, the share of the image's captions that should hold it
     similarity: Tensor  # [B, E], 0 or more: each described example's weight for the image
@@ -65,7 +65,7 @@ class ImageParser:
         form: str,
         steps: int,
     ) -> "ImageParser":
-        """From the examples' summaries and caption graphs, and some of the collection's summaries."""
+        """Fit on the examples' summaries and caption graphs, and on a sample of the collection's summaries."""
         captions = [(row, space.locate(graph)) for row, group in enumerate(graphs) for graph in group]
         mentions = torch.zeros(len(captions), len(space.names), dtype=torch.bool)
         for row, (_, graph) in enumerate(captions):
@@ -104,7 +104,7 @@ class ImageParser:
 
     @torch.no_grad()
     def read(self, summaries: Tensor, own: Tensor | None = None) -> Reading:
-        """`own` numbers the example that each image is, whose captions then tell nothing of it; -1 for none."""
+        """Parse images. `own` gives each one's index among the examples, to hide its own captions, or -1."""
         readings = []
         for rows in torch.arange(len(summaries)).split(BATCH):
             evidence, similarity, place = self.evidence.gather(summaries[rows], None if own is None else own[rows])
@@ -119,7 +119,7 @@ class ImageParser:
         return (reading.probabilities / self.evidence.shares.mean(0).clamp_min(1e-4)).log()
 
     def graphs(self, reading: Reading, size: int) -> list[NodeGraph]:
-        """The `size` likeliest nodes of each image. An edge is as strong as like examples' captions make it."""
+        """A graph of each image's `size` likeliest nodes. Edge strengths come from similar examples' captions."""
         best = reading.probabilities.topk(min(size, reading.probabilities.shape[1]))
         numbers = self._edge_numbers[best.indices[:, :, None], best.indices[:, None]]
         weights = F.normalize(reading.similarity, p=1, dim=1) + EDGE_PRIOR / reading.similarity.shape[1]
@@ -159,7 +159,7 @@ def _fit_network(
 ) -> tuple[Tensor, Tensor]:
     evidence, shares, weights = [], [], []
     counts = source.shares * source.owners.bincount()[:, None]
-    # Left out, an example must not be asked about a node that is a candidate only thanks to its own captions.
+    # Skip the nodes that exist only because of the example's own captions, since those would give the answer away.
     fair = is_general | (counts.sum(0) - counts >= 1.5) | ~is_general.any()
     for own in torch.arange(len(described)).split(BATCH):
         found, wanted = source.gather(described[own], own).evidence[fair[own]], source.shares[own][fair[own]]

@@ -1,7 +1,6 @@
-"""A caption's fit to its image, by the graph distance and the backbone's similarity together.
+"""The score of `fewcap match`: how well a caption fits its image, by W and the backbone's similarity together.
 
-W sees which things are named, and the backbone reads the caption whole. On Flickr8k's validation images, the two rank
-captions by their CIDEr-D with Kendall's τ of 40 and 38, and together with 43.
+W sees which things are named, and the backbone reads the caption as a whole. Together they rank better than either.
 """
 
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from torch.nn import functional as F
 from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts
 
-SIMILARITY = 2.7  # its weight, chosen there
+SIMILARITY = 2.7  # the similarity's weight, chosen on Flickr8k's validation images
 
 
 class Judgement(NamedTuple):
@@ -24,6 +23,6 @@ class Judgement(NamedTuple):
 def judgements(
     matcher: GraphMatcher, summaries: Tensor, texts: Sequence[str], distances: Sequence[float], embed: EmbedTexts
 ) -> list[Judgement]:
-    """For each image and its text. The similarity is to how the image differs from the collection's mean."""
+    """Score each image with its text. The collection's mean image is subtracted before the similarity is taken."""
     similarity = (matcher.image_parser.evidence.centred(summaries) * F.normalize(embed(texts), dim=1)).sum(1).tolist()
     return [Judgement(1 + SIMILARITY * cosine - w, w) for cosine, w in zip(similarity, distances, strict=True)]

@@ -1,4 +1,4 @@
-"""Both parsers and the distance, fitted together to one collection."""
+"""`GraphMatcher`: the image parser, the sentence parser and the graph distance, fitted to one collection."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -21,7 +21,7 @@ from fewcap.runtime.storage import section
 
 MAX_EXAMPLES = 1500  # described images that the image parser keeps as evidence
 GRAPHS_AT_ONCE, REMEMBERED = 256, 50_000
-MATCH_BREADTH = 3  # people's captions range more widely than a captioner's, so they are held against more nodes
+MATCH_BREADTH = 3  # `match` uses this many times the image nodes, since people's captions vary more widely
 
 
 def choose_examples(described: int) -> Tensor:
@@ -49,7 +49,7 @@ class GraphMatcher:
         config: GraphConfig,
         language: Language,
     ) -> "GraphMatcher":
-        """From the described images' summaries and captions, and a sample of the collection's summaries."""
+        """Fit on the described images' summaries and captions, and on a sample of the collection's summaries."""
         parsed = iter(language.graphs([caption for group in captions for caption in group]))
         graphs = [[next(parsed) for _ in group] for group in captions]
         if not any(graph.nodes for group in graphs for graph in group):
@@ -71,7 +71,7 @@ class GraphMatcher:
         return lru_cache(REMEMBERED)(lambda word: next((numbers[n] for n in names(word) if n in numbers), -1))
 
     def nodes_named(self, text: str) -> set[int]:
-        """Read from its words with no parser. A preposition is a node of its own."""
+        """The nodes that the text's words name, found without the parser. A preposition is a node of its own."""
         numbers, words = self.space.numbers, self.language.words(text)
         return {node if (node := self.node_of(word)) >= 0 else numbers.get(word, -1) for word in words} - {-1}
 
@@ -86,7 +86,7 @@ class GraphMatcher:
         return self.embed(self._locate(texts), self.space)
 
     def judge(self, reading: Reading, texts: Sequence[str]) -> Distances:
-        """`wasserstein` between each image and each of its equal group of texts, by parts that fit the CPU's cache."""
+        """W between each image and each of its texts. Every image has as many. Work is chunked to fit CPU caches."""
         images, graphs, group = self.images(reading), self._locate(texts), len(texts) // len(reading.similarity)
         parts = []
         for rows in torch.arange(len(images.mass)).split(max(1, GRAPHS_AT_ONCE // group)):
@@ -99,11 +99,11 @@ class GraphMatcher:
         return self.distances_from(self.broad_graphs(summaries), texts, embed).tolist()
 
     def broad_graphs(self, summaries: Tensor) -> list[NodeGraph]:
-        """The images' graphs, with enough nodes to hold any text against."""
+        """The images' graphs, with enough nodes to be compared with a person's caption."""
         return self.image_parser.graphs(self.image_parser.read(summaries), self.match_nodes)
 
     def distances_from(self, images: Sequence[NodeGraph], texts: Sequence[str], embed: EmbedTexts) -> Tensor:
-        """`distances` from these graphs, each to its equal group of texts."""
+        """Like `distances`, from image graphs. Every image has the same number of texts."""
         graphs = self.language.graphs(texts)
         space = self.space.extended(graphs, embed)
         sentences = self.embed([space.locate(graph) for graph in graphs], space)
@@ -138,7 +138,7 @@ class GraphMatcher:
         return cls(space, ImageParser(evidence, **own), config, language, **section(tensors, "matcher"))
 
     def _locate(self, texts: Sequence[str]) -> list[NodeGraph]:
-        """A captioner often says what it said of another image, so the latest texts' graphs are kept."""
+        """Parse texts into node graphs. Recent ones are cached, since a captioner often repeats itself."""
         known = self._located
         if len(known) > REMEMBERED:
             known.clear()

@@ -1,8 +1,8 @@
-"""Where an image lies among the collection's images, described or not.
+"""An image's position among the collection's images, described or not.
 
-Images of one kind form a chain of near neighbours even where the ends of the chain look unlike. Diffusing the
-embeddings along the neighbour graph draws each chain together, so a described image is near to all of its chain.
-And what varies along a chain, such as light or angle, says little of the kind, so those directions are shrunk.
+Images of one kind form a chain of near neighbours, even if the chain's ends look different. Diffusing embeddings
+along the neighbour graph draws each chain together, so one described image can stand for its whole chain.
+Directions that vary along a chain, such as light or angle, say little about the kind, so they are shrunk.
 """
 
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ SAME = 0.9999  # an image this similar is the image itself
 
 
 class Chains(NamedTuple):
-    """How far chains are followed, and how far they are trusted over an image's own looks."""
+    """Settings for how far chains are followed, and how much they count beside an image's own embedding."""
 
     diffusion: float  # the chance that a walk takes another step
     shrinkage: float  # of the covariance along chains, as a share of its mean variance
@@ -73,7 +73,7 @@ class Neighbourhood:
         return replace(unfitted, diffused=F.normalize(torch.linalg.solve(walk, members), dim=1))
 
     def locate(self, summaries: Tensor) -> Position:
-        """A member is located as a new image is: by its neighbours, without itself."""
+        """Each image's position. An image of the collection is left out of its own neighbours, as a new one is."""
         weights = self._weights(own := self._own_position(summaries))
         return Position(own, F.normalize(weights @ self.diffused, dim=1), weights @ self.members @ self.to_pooled)
 

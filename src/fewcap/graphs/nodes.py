@@ -1,4 +1,4 @@
-"""The one vector space in which the nodes of sentence graphs and image graphs lie."""
+"""The vector space that the nodes of sentence graphs and image graphs share."""
 
 import math
 from collections import Counter
@@ -15,7 +15,7 @@ from fewcap.languages.graph import ConceptGraph
 
 MAX_NODES = 2000
 PROMPT = "a photo of {}"
-UNREADABLE, SAME = "\u2a4d", 0.9999  # a rare symbol, and the cosine at which a word was read as that
+UNREADABLE, SAME = "\u2a4d", 0.9999  # a rare symbol, and the cosine above which a word embeds like it
 
 EmbedTexts = Callable[[Sequence[str]], Tensor]
 
@@ -47,7 +47,7 @@ class NodeSpace:
         dimensions: int,
         whitening: float,
     ) -> "NodeSpace":
-        """From the graphs of each described image's captions, and the names of further nodes."""
+        """Fit on the graphs of each described image's captions, and on the names of the general nodes."""
         captions = Counter(name for graphs in described for graph in graphs for name in graph.nodes)
         images = Counter(name for graphs in described for name in {n for graph in graphs for n in graph.nodes})
         least = 2 if sum(count > 1 for count in captions.values()) >= 20 else 1
@@ -94,7 +94,7 @@ def prompts(names: list[str]) -> list[str]:
 
 
 def embed_nodes(names: list[str], embed: EmbedTexts) -> Tensor:
-    """A backbone gives one vector to all the words of a script that it cannot read, so each gets a random one too."""
+    """Embed node names. Words in a script that the backbone cannot read all embed alike, so they get added noise."""
     vectors = F.normalize(embed(prompts(names)), dim=1)
     if foreign := [n for n, name in enumerate(names) if not any(map(str.isascii, name))]:
         unread = F.normalize(embed(prompts([UNREADABLE * len(names[n]) for n in foreign])), dim=1)

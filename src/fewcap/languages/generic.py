@@ -1,4 +1,4 @@
-"""What can be done in any language. A subclass that knows more of one overrides what it can do better."""
+"""`Language`: the rules that work in any language. A subclass overrides those that it can do better."""
 
 import unicodedata
 import zlib
@@ -44,7 +44,7 @@ class Language:
         return pieces.words(unicodedata.normalize("NFC", text.lower()))
 
     def is_content(self, word: str) -> bool:
-        """Whether a lower-case word says something, so that a caption should be slow to repeat it."""
+        """Whether a lower-case word is a content word, which a caption is penalised for repeating."""
         return any(map(str.isalnum, word))
 
     def graphs(self, texts: Sequence[str]) -> list[ConceptGraph]:
@@ -66,15 +66,15 @@ class Language:
         return torch.stack(vectors), torch.tensor(forms)  # type: ignore[arg-type]
 
     def mend(self, text: str) -> str:
-        """Generated text, with any slips that a rule can put right."""
+        """Correct any slips in generated text that a rule can fix."""
         return text
 
     def dangles(self, text: str) -> bool:
-        """Whether it plainly stops short."""
+        """Whether the text clearly ends in mid-phrase."""
         return not self.words(text) or text.rstrip(" .\u3002").endswith((",", "\uff0c", "\u3001"))
 
     def flaws(self, text: str) -> int:
-        """How many faults of wording it has that need no image to be seen."""
+        """The number of faults of wording that can be found without looking at the image."""
         unpaired = text.count('"') % 2 or any(
             text.count(opening) != text.count(closing) for opening, closing in BRACKETS.items()
         )

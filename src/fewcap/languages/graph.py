@@ -24,7 +24,7 @@ class ConceptGraph:
 
 @dataclass(frozen=True)
 class GeneralNode:
-    """A node that no described caption need hold."""
+    """A node that need not occur in any described caption."""
 
     kind: Kind
     words: dict[str, int]  # those that name it, each with its count in everyday text

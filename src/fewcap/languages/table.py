@@ -13,6 +13,6 @@ PARSED = 200  # captions
 
 
 def detect_language(captions: Sequence[str]) -> Language:
-    """Captions in which the English parser finds nothing, such as bare codes, still get graphs of their words."""
+    """English if the captions look English and parse. Otherwise, as for bare codes, the generic language."""
     parsed = looks_english(captions) and any(graph.nodes for graph in ENGLISH.graphs(captions[:PARSED]))
     return ENGLISH if parsed else GENERIC

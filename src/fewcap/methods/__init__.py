@@ -1,1 +1,1 @@
-"""One file a method. Each says what an undescribed image adds to the loss."""
+"""Training methods, one in each file. A method defines what an undescribed image adds to the loss."""

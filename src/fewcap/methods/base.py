@@ -1,4 +1,4 @@
-"""What the training loop asks of a method."""
+"""`Method`: the interface between the training loop and a training method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from fewcap.vision.cache import Features
 
 @dataclass(frozen=True, kw_only=True)
 class Context(Materials):
-    """All that a method may use."""
+    """The data and settings that a method may use."""
 
     examples: Sequence[Sequence[str]]  # the captions of the image parser's examples
     language: Language
@@ -39,18 +39,18 @@ class Method:
     uses_undescribed: ClassVar[bool] = False
 
     def __init__(self, context: Context, captioner: Captioner) -> None:
-        """Fit what is needed before the untrained captioner's first round. That is done again when a run resumes."""
+        """Fit anything that is needed before the first round. A resumed run does this again."""
         self.context, self._by_image = context, captioner.shares_prompt
         self.stage, self.round = context.schedule.stages[0], 0  # which the loop keeps up to date
 
     @classmethod
     def defaults(cls) -> Changes:
-        """What it changes in its captioner's defaults, under any preset. A baseline never falls back."""
+        """Changes to the captioner's default settings, under any preset. Baselines turn `fallback` off."""
         return {"fallback": False, "wgm": {"shortlist": 0}}
 
     @classmethod
     def preset(cls, name: str) -> Changes:
-        """What it changes on top of its captioner's preset."""
+        """Changes to the captioner's settings under this preset."""
         return {}
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""What the methods that train a student on pseudo-labels have in common."""
+"""The base of the methods that train a student on pseudo-labels."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -29,7 +29,7 @@ class PseudoLabelling(Method):
 def choose_for_each(
     source: Images, images: Sequence[int], choose: Callable[[ImageBatch], list[T]], size: int
 ) -> dict[int, T]:
-    """Each process does its share."""
+    """Apply `choose` to the images, `size` at a time, with the work shared among the processes."""
     with progress("Choosing captions to learn from", len(processes.share(images))) as advance:
 
         def work(some: Sequence[int]) -> list[T]:

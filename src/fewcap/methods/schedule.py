@@ -41,7 +41,7 @@ class Schedule(Config):
     side_steps: Count = 400  # for each part that a system fits beforehand, such as a matcher; some take a multiple
 
     def steps(self, stage: Stage, captions: int, undescribed: int) -> int:
-        """In one pass. It does not depend on the method, so all methods get as many."""
+        """The number of steps in one pass. It is the same for every method, so that they can be compared."""
         size = max(captions, undescribed if stage.undescribed else 0)
         return min(max(math.ceil(size / self.batch_size), self.min_steps), self.max_steps)
 

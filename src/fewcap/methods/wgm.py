@@ -56,7 +56,7 @@ class Wgm(PseudoLabelling):
         return ViewDisagreement(self.matcher.sentences, self.matcher.config.epsilon, self.watch)
 
     def judging(self, images: ImageBatch) -> ImageBatch:
-        """The images whose graphs judge these images' captions. They are the plain views of the same images."""
+        """The images whose graphs score these images' captions: by default, their own unaugmented views."""
         return images.source.batch(images.rows)
 
     def begin_round(self, teacher: Writer, student: Writer, images: Sequence[int]) -> None:
@@ -86,7 +86,7 @@ class Wgm(PseudoLabelling):
         return {name: fmean(value for figures in everyone for value in figures[name]) for name in names}
 
     def best_of_n(self, teacher: Writer, selector: Selector, graph_weight: float, images: ImageBatch) -> list[str]:
-        """As a draft is chosen, but with the two terms in the place of the graph distance, which `selector` lacks."""
+        """Choose pseudo-labels as drafts are chosen, but with L_inter and L_intra in place of the graph distance."""
         rough = selector.with_signal(
             "rough", self._by_judges(RoughDistance(self.matcher)), graph_weight * self.config.inter
         )
@@ -103,7 +103,7 @@ class Wgm(PseudoLabelling):
         return selector.best(scored)
 
     def propose(self, teacher: Writer, images: ImageBatch) -> Candidates:
-        """As many candidates from each view of each image."""
+        """Propose the same number of candidates from each view of each image."""
         config, views = self.config, images.each_view()
         if config.proposals == "beams":
             return teacher.gather(views, self.per_view).for_images(len(images))

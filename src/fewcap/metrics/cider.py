@@ -19,7 +19,7 @@ class CiderD:
         self._weights, self._norms = self.weigh(self._references.ngrams)
 
     def scores(self, candidates: Sequence[Tokens], images: Sequence[int] | np.ndarray | None = None) -> np.ndarray:
-        """Each caption's score, from 0 to 10, against its image or its row of images. By default, the next image."""
+        """Each caption's score, from 0 to 10, against its image or row of images. By default caption n has image n."""
         images = np.arange(len(candidates)) if images is None else np.asarray(images)
         table, references = images.reshape(len(candidates), -1), self._references
         ours = references.count(candidates)

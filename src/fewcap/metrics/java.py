@@ -36,7 +36,7 @@ def java_version(java: str) -> int:
 def run_java(
     label: str, java: str, arguments: list[str], folder: Path, seconds: float, text: str = ""
 ) -> subprocess.CompletedProcess[str]:
-    """All the input is sent and both outputs are drained at once, so no pipe can fill; and it is stopped in time."""
+    """Run Java with a time limit. Input and output are handled together, so that no pipe can fill up."""
     environment = {name: value for name, value in os.environ.items() if name not in OVERRIDES}
     try:
         done = subprocess.run(

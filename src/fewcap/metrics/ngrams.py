@@ -57,7 +57,7 @@ class References:
         self.frequencies = np.bincount(self.ngrams.grams[starts])  # how many images have each n-gram
 
     def count(self, captions: Sequence[Tokens]) -> Ngrams:
-        """An n-gram that no reference has gets a number that none has."""
+        """Count the captions' n-grams. One that is in no reference gets an unused number."""
         words = defaultdict(count(len(self._words)).__next__, self._words)
         lengths = np.fromiter(map(len, captions), np.int64, len(captions))
         tokens = np.fromiter(map(words.__getitem__, chain.from_iterable(captions)), np.int64, lengths.sum())
@@ -73,7 +73,7 @@ class References:
         return Ngrams(keys >> SHIFT, keys & (1 << SHIFT) - 1, counts, lengths)
 
     def shared(self, ours: Ngrams, images: np.ndarray) -> Shared:
-        """With the references of each candidate's `images` [candidates, columns]."""
+        """The n-grams that each candidate shares with the references of its `images` [candidates, columns]."""
         known = np.flatnonzero(np.append(self.frequencies, 0).take(ours.grams, mode="clip"))  # most long ones are not
         wanted = (images[ours.captions[known]].T << SHIFT | ours.grams[known]).ravel()
         places = self._keys.searchsorted(wanted)

@@ -1,4 +1,4 @@
-"""How far a score would move on other images of the same kind, and whether two scores differ by more than chance."""
+"""Confidence intervals for scores, and a test of whether two scores differ by more than chance."""
 
 from dataclasses import dataclass
 

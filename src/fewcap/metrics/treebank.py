@@ -118,7 +118,7 @@ def lex(text: str) -> Iterator[str]:
 
 @lru_cache(maxsize=1 << 14)
 def _lex_chunk(chunk: str, following: str) -> tuple[str, ...]:
-    """The tokens of text that has no space in it. The next word can decide whose a full stop is."""
+    """Tokenise text that has no space in it. The next word decides whether a full stop ends the sentence."""
     text, position, tokens = f"{chunk} {following} ", 0, []
     while position < len(chunk):
         best = max(filter(None, (rule.match(text, position) for rule in _RULES)), key=re.Match.end)

@@ -1,1 +1,1 @@
-"""The 16 systems that the paper compares with, and detectors' regions. `training/registry.py` loads each on use."""
+"""The 16 systems that the paper compares with, and detectors' regions. `settings/registry.py` loads each on use."""

@@ -36,7 +36,7 @@ LEAST = 0.2  # the confidence that any of the tagger's labels but the first need
 
 
 def word_shares(sentences: Sequence[str], language: Language, wanted: Kind = Kind.OBJECT) -> dict[str, float]:
-    """Each base word that these sentences mostly use for this kind of node, with the share of them that do."""
+    """The words that these sentences mostly use as this kind of node, each with the share of sentences that do."""
     graphs = language.graphs(sentences[:: 1 + len(sentences) // MAX_SENTENCES])
     uses = Counter(name for graph in graphs for name in graph.nodes)
     found = Counter(name for graph in graphs for name, kind in graph.nodes.items() if kind == wanted)
@@ -79,7 +79,7 @@ class Labeller:
         embed: EmbedTexts,
         classes: Sequence[str] = (),
     ) -> "Labeller":
-        """From the objects that texts name, and the summaries of some images."""
+        """Fit on the objects that the training texts name, and on the summaries of some images."""
         names = [name for name in shares if name in vocabulary.ids]
         if not names:
             raise FewcapError("no sentence names an object that the parser can find")
@@ -106,18 +106,18 @@ class Labeller:
         return self.tag(inputs, images.summaries()[:, 0])
 
     def confidence(self, pooled: Tensor) -> Tensor:
-        """The tagger's, [B, N], from the backbone's pooled vectors."""
+        """The tagger's confidence in each label, [B, N], from the backbone's pooled vectors."""
         return (F.normalize(pooled, dim=1) @ self.probes.T + self.offsets).sigmoid()
 
     def tag(self, inputs: Inputs, pooled: Tensor) -> LabelledInputs:
-        """Each label's place is the whole image."""
+        """Label images with the tagger. Each label's region is the whole image."""
         confidence = self.confidence(pooled)
         confidence[(confidence < LEAST) & (confidence < confidence.amax(1, keepdim=True))] = 0
         labelled = _surest(inputs, self.tokens.expand_as(confidence), confidence)
         return replace(labelled, places=torch.zeros_like(labelled.places))
 
     def name(self, inputs: Inputs, classes: Tensor, confidence: Tensor) -> LabelledInputs:
-        """From each region's class and confidence [B, R], where the regions are in order of confidence."""
+        """Label images from a detector's classes and confidences [B, R], with the surest region first."""
         tokens = torch.where(inputs.real & (confidence > 0), self.classes[classes], END)
         repeated = (tokens[:, :, None] == tokens[:, None]).tril(-1).any(2)
         return _surest(inputs, tokens, confidence.masked_fill(repeated | (tokens == END), 0))
@@ -131,13 +131,13 @@ def _surest(inputs: Inputs, tokens: Tensor, confidence: Tensor) -> LabelledInput
 
 
 class LabelledCaptioner(WordCaptioner):
-    """Its network is given `LabelledInputs`."""
+    """A captioner whose network is given `LabelledInputs`."""
 
     labeller: Labeller
 
     @classmethod
     def extra_labels(cls, materials: Materials) -> dict[str, float]:
-        """Objects that no sentence need name, with their frequencies."""
+        """Labels to add even if no sentence names them, with their frequencies."""
         return {}
 
     @classmethod

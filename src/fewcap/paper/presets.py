@@ -5,7 +5,7 @@ from typing import Any
 from fewcap.methods.base import Method
 from fewcap.runtime.config import Changes, merge
 
-# For a system that learns at about half AoANet's pace, so that its held-out score ends the warm-up and not the cap.
+# For a system that learns at about half AoANet's pace, so that the limit on rounds does not cut its warm-up short.
 LONG_WARM_UP: Changes = {"schedule": {"warm_up_rounds": 40}}
 
 
@@ -18,11 +18,11 @@ def published(width: int, layers: int, dropout: float, **schedule: Any) -> Chang
 
 
 def with_corpus(**schedule: Any) -> Changes:
-    """A method's defaults. A corpus is far larger than the described captions."""
+    """The default settings of a method that uses a corpus, which is far larger than the described captions."""
     sizes = {"max_steps": 600, "passes": 1, "label_smoothing": 0.0, **schedule}
     return merge(Method.defaults(), {"min_word_count": 5, "schedule": sizes})
 
 
 def without_pairs(**schedule: Any) -> Changes:
-    """Under every preset."""
+    """The settings that an unpaired method needs under every preset."""
     return {"views": 0, "refit": False, "schedule": schedule}

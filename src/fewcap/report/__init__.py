@@ -1,1 +1,1 @@
-"""Pages and drawings. They take plain data, hold all that they show, and run no script."""
+"""HTML pages and SVG drawings. They are made from plain data, are self-contained, and run no script."""

@@ -14,7 +14,7 @@ Points = Sequence[tuple[float, float]]
 
 
 def line_chart(title: str, lines: Mapping[str, Points], stages: Mapping[str, float], last: float) -> Markup:
-    """Against training steps, up to `last`. `stages` gives the step at which each began."""
+    """A chart against training steps, up to `last`. `stages` gives the step at which each stage began."""
     lines = {name: [(x, y) for x, y in points if math.isfinite(y)] for name, points in lines.items()}
     values = [0.0, *(y for points in lines.values() for _, y in points)]
     rough = (max(values) - min(values) or 1) / 4

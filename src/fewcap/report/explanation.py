@@ -24,7 +24,7 @@ class Explanation:
 
     @property
     def left_out(self) -> list[str]:
-        """The image's that the caption does not name."""
+        """The things in the image that the caption does not name."""
         return [node.name for node in self._comparison.image.nodes if node.marked]
 
     def svg(self) -> str:
@@ -58,7 +58,7 @@ class Explanation:
 
 
 def _wrap(pieces: list[tuple[str, bool]]) -> list[list[tuple[str, bool]]]:
-    """Punctuation stays on its word's line."""
+    """Break the caption into lines, keeping punctuation with its word."""
     lines: list[list[tuple[str, bool]]] = [[]]
     for piece, marked in pieces:
         if piece.strip()[:1].isalnum() and cell_len("".join(text for text, _ in lines[-1]) + piece) > LINE_LENGTH:

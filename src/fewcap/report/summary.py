@@ -1,4 +1,4 @@
-"""What a finished run has to tell, as plain data for a report."""
+"""The results of a finished run, as plain data for its report."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,4 +21,4 @@ class RunSummary:
     drafts: Mapping[str, Draft]  # of the undescribed images
     bands: str
     problems: Sequence[Problem]
-    notices: Sequence[str]  # of settings that may have spoilt the captions
+    notices: Sequence[str]  # warnings about settings that may have spoilt the captions

@@ -1,4 +1,4 @@
-"""What a run's report opens with: how good its captions are, in plain words."""
+"""The opening of a run's report: how good its captions are, in plain words."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -26,8 +26,8 @@ def verdict(run: RunSummary) -> list[str]:
     if (nearest := metrics.get("nearest")) is not None:
         sentences.append(
             f"On {count} of your images that the model had not seen, its captions are {_compared(ours, nearest)} "
-            f"the caption of the most similar described image would be. They share wording with yours to a score of "
-            f"{ours:.0f}, where that one scores {nearest:.0f}, and a word-for-word match about 1000."
+            f"the caption of the most similar described image would be. For shared wording they score {ours:.0f}, "
+            f"and that caption scores {nearest:.0f}. A word-for-word match would score about 1000."
         )
     if scores := against_a_person({name: draft.caption for name, draft in run.held_out.items()}, run.references):
         sentences.append(

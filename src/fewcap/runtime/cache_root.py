@@ -1,4 +1,4 @@
-"""Where fewcap keeps what it can compute again."""
+"""The folder of fewcap's cache."""
 
 import os
 from pathlib import Path

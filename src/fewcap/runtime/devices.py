@@ -20,5 +20,5 @@ def best_device() -> torch.device:
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
-    """A plain `to` waits for all that CUDA has queued. MPS must wait, or it may read a tensor that has been freed."""
+    """Move a tensor without waiting for CUDA's queue. MPS must wait, or it may read a tensor that has been freed."""
     return tensor.to(device, non_blocking=device.type not in ("cpu", "mps"))

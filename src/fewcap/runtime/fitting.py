@@ -10,13 +10,13 @@ RATE = 4e-3
 
 
 def reseed(seed: int, *purpose: object) -> None:
-    """Give one piece of work its own random numbers, so that it does not matter what ran before."""
+    """Seed the random numbers for one piece of work, so that its result does not depend on what ran before."""
     torch.manual_seed(zlib.crc32(repr((seed, *purpose)).encode()))
 
 
 @torch.enable_grad()
 def descend(tensors: Iterable[Tensor], loss: Callable[[], Tensor], steps: int, rate: float = RATE) -> None:
-    """Lower `loss` by changing `tensors` in place, at a rate that falls to nothing. They are left frozen."""
+    """Minimise `loss` over `tensors` in place, at a rate that falls to zero, and leave them frozen."""
     weights = [weight.requires_grad_() for weight in tensors]
     optimizer = torch.optim.AdamW(weights, weight_decay=0.02)
     for step in range(steps):

@@ -7,7 +7,7 @@ from typing import Any
 
 from fewcap.runtime.errors import FewcapError
 
-PATIENCE = 10  # seconds, before a cached copy is used
+PATIENCE = 10  # seconds to wait for the Hub before using a cached copy
 
 
 def find_folder(
@@ -20,7 +20,7 @@ def find_folder(
     path = Path(name).expanduser()
     if path.is_dir():
         return path, None
-    # A model must not be fetched from a stranger for a slip in a path. A folder may share its name with a publisher.
+    # A mistyped path must not download a stranger's model. But a local folder may share a publisher's name.
     is_mistyped = kind == "model" and path.parent.is_dir()
     if len(path.parts) != 2 or name.startswith((".", "/", "~")) or name.endswith("/") or is_mistyped:
         raise FewcapError(f"{name}: no such {kind} folder")
@@ -40,7 +40,7 @@ def find_folder(
         if path.parent.is_dir() and isinstance(reason, RepositoryNotFoundError):  # it was probably meant as a folder
             raise FewcapError(f"{name}: no such {kind} folder") from None
         said = " ".join(str(reason or error).split())  # the cause, such as a gate, comes after the status line
-        raise FewcapError(f"{name}: not a {kind} folder, and not to be had from the Hub ({said})") from None
+        raise FewcapError(f"{name}: not a {kind} folder, and cannot be downloaded from the Hub ({said})") from None
     return folder, folder.name
 
 
@@ -75,7 +75,7 @@ def load_pretrained(class_name: str, folder: Path, name: str, kind: str, **optio
     except (OSError, RuntimeError, SafetensorError) as error:
         raise FewcapError(f"{name}: cannot load this {kind} ({str(error).splitlines()[0]})") from None
     if missing := sorted(report["missing_keys"]):
-        raise FewcapError(f"{name}: the {kind} lacks {len(missing)} weights, as {missing[0]}")
+        raise FewcapError(f"{name}: the {kind} lacks {len(missing)} weights, such as {missing[0]}")
     return model.eval().requires_grad_(False)
 
 
@@ -95,7 +95,7 @@ def load_tokenizer(folder: Path, name: str, kind: str) -> Any:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Loading one tower, `transformers` would list all of the other's weights as unexpected."""
+    """Silence `transformers`, which lists the other tower's weights as unexpected when one tower is loaded."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -1,4 +1,4 @@
-"""The socket of a command that serves."""
+"""Opening the listening socket of `fewcap review` and `fewcap serve`."""
 
 import os
 import socket

@@ -25,7 +25,7 @@ R = TypeVar("R")
 
 PATIENCE = timedelta(days=7)  # one process may have far more images left to read; the launcher ends all if one dies
 
-count, rank = 1, 0  # of the processes that share the present work, and of this one
+count, rank = 1, 0  # the number of processes that share the current work, and this one's index
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def together() -> Iterator[None]:
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """For work that the other processes take no part in."""
+    """Within this block, act as the only process."""
     global count, rank
     before, (count, rank) = (count, rank), (1, 0)
     try:
@@ -97,12 +97,12 @@ def on_first(work: Callable[..., T], *arguments: Any) -> T:
 
 
 def first_one(value: T) -> T:
-    """The first process's value, where unlike processors could have rounded differently."""
+    """The first process's value. Use it where different processors could round differently."""
     return on_first(lambda: value)
 
 
 def part_of_mean(total: Tensor, terms: int) -> Tensor:
-    """This process's `total` of so many terms, divided by the number that all the processes have."""
+    """This process's contribution to a mean: its `total`, divided by the number of terms in all processes."""
     if count == 1:
         return total / max(terms, 1)
     everyone = total.new_full((), terms)

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def write_atomically(path: Path, data: bytes | Iterable[bytes], like: Path | None = None) -> None:
-    """With `like`, the file gets that one's mode, owner, group and extended attributes, as far as this user may."""
+    """Write a file whole or not at all. With `like`, copy that file's mode, owner and attributes where allowed."""
     partial = path.with_name(f"{_partial_stem(path)}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
@@ -37,7 +37,7 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes], like: Path | Non
 
 
 def rewrite(path: Path, data: bytes, keep_times: bool = False) -> None:
-    """Write a file of the user's, which keeps its permissions, its extended attributes and its links."""
+    """Replace the contents of a user's file, keeping its permissions, extended attributes and links."""
     real = path.resolve()
     if not real.exists():
         return write_atomically(real, data)
@@ -53,7 +53,7 @@ def rewrite(path: Path, data: bytes, keep_times: bool = False) -> None:
 
 
 def _write_in_place(path: Path, data: bytes) -> None:
-    """A whole copy is beside the file until the writing has ended."""
+    """Overwrite the file itself. A complete copy stays beside it until the writing ends, in case of a crash."""
     with path.open("r+b") as file:
         write_atomically(spare := beside(path, "saved"), data, like=path)
         file.write(data)
@@ -63,12 +63,12 @@ def _write_in_place(path: Path, data: bytes) -> None:
 
 
 def beside(path: Path, ending: str) -> Path:
-    """A hidden name for work towards this file."""
+    """A hidden path beside this file, for temporary work on it."""
     return path.with_name(f"{_partial_stem(path)}.{ending}")
 
 
 def discard_partial(path: Path) -> None:
-    """Delete what killed processes left of their attempts to write this file. None may be writing it now."""
+    """Delete the partial copies of this file that killed processes left. No process may be writing it now."""
     for partial in path.parent.glob(f"{_partial_stem(path)}.*.partial"):
         partial.unlink()
 

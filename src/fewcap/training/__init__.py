@@ -1,1 +1,1 @@
-"""Settings, the training loop and the run folder."""
+"""The training loop, its checkpoints and its record of each round."""

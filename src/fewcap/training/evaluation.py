@@ -1,4 +1,4 @@
-"""Judging a captioner on the held-out images, and telling a real difference from their noise."""
+"""Scoring a captioner on the held-out images, and testing whether a difference is more than noise."""
 
 from collections.abc import Sequence
 from statistics import fmean, stdev
@@ -11,7 +11,7 @@ from fewcap.runtime.batching import by_chunks
 from fewcap.selection.writer import Writer
 from fewcap.sources.images import Images
 
-GRAPH_WEIGHTS = (2.0, 0.0, 0.5, 5.0)  # the first stands unless another is clearly better
+GRAPH_WEIGHTS = (2.0, 0.0, 0.5, 5.0)  # the first is used unless another is clearly better
 CLEARLY = 1.5  # standard errors
 
 # The keys that an evaluation adds to its round's record.
@@ -19,7 +19,7 @@ SCORE, PER_IMAGE, GRAPH_WEIGHT = "CIDEr-D", "CIDEr-D of each image", "graph weig
 
 
 def clearly_better(first: Sequence[float], second: Sequence[float]) -> bool:
-    """Of two sets of scores for the same images."""
+    """Whether the first scores beat the second, on the same images, by more than noise."""
     gains = [a - b for a, b in zip(first, second, strict=True)]
     return fmean(gains) > CLEARLY * stdev(gains) / len(gains) ** 0.5
 
@@ -30,7 +30,7 @@ class HeldOut:
         self._scorer = CiderD([[tokenize(text) for text in group] for group in references])
 
     def evaluate(self, writer: Writer) -> dict[str, Any]:
-        """Also chooses how far the graph distance counts against the other signals."""
+        """Score the captioner, and choose the weight of the graph distance among the other signals."""
         weights = GRAPH_WEIGHTS if writer.candidates > 1 else (1.0,)
 
         def write(rows: Sequence[int]) -> list[tuple[str, ...]]:

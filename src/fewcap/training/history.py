@@ -1,4 +1,4 @@
-"""What a run's records of its rounds say: which model stands, and how to train it again."""
+"""Reading a run's history of rounds: which model was best, and which rounds led to it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ Record = dict[str, Any]
 
 
 def best_round(history: Sequence[Record]) -> Record:
-    """The first with the best score. Once undescribed images have been used, only rounds with them compete."""
+    """The first round with the best score. If any round used undescribed images, only such rounds count."""
     rivals = [record for record in history if record["undescribed"]] or history
     return max(rivals, key=lambda record: record[SCORE])
 
@@ -44,7 +44,7 @@ def undescribed_gain(history: Sequence[Record]) -> dict[str, Any] | None:
 
 
 def path_to_best(history: Sequence[Record]) -> list[Record]:
-    """The rounds that the best model came through. Those after their stage's best changed nothing."""
+    """The rounds that led to the best model. Rounds after a stage's best one had no effect on it."""
     path: list[Record] = []
     for stage in dict.fromkeys(record["stage"] for record in history):
         rounds = [record for record in history if record["stage"] == stage]

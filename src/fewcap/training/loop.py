@@ -39,17 +39,18 @@ class Trainer:
         evaluate: Callable[[Writer], Record],
         after_round: Callable[[list[Record]], None] = lambda _: None,
     ) -> None:
-        """Train on from wherever `state` is. The best captioner ends up in `state.best`."""
+        """Train from `state` onward. The best captioner ends up in `state.best`."""
         for stage in self.schedule.stages:
             while not self._is_over(stage, [record for record in state.history if record["stage"] == stage.name]):
                 record = self._advance(state, stage, evaluate)
                 processes.on_first(state.save, checkpoint)
                 after_round(state.history)
-                news = " (best so far)" if record is best_round(state.history) else ""
-                log.info("%s, round %d: held-out CIDEr-D %.1f%s", stage.name, record["round"], record[SCORE], news)
+                label, is_best = self._label(stage, record["round"]), record is best_round(state.history)
+                news = ", the best so far" if is_best and stage.rounds > 1 else ""
+                log.info("%s: the score on held-out images is %.1f%s", label, record[SCORE], news)
 
     def repeat(self, state: TrainingState, checkpoint: Path, rounds: Sequence[Record]) -> None:
-        """Go through another fit's rounds, taking its held-out verdicts for this one's."""
+        """Repeat another fit's rounds, reusing its held-out scores instead of measuring new ones."""
         stages = {stage.name: stage for stage in self.schedule.stages}
         for record in rounds[len(state.history) :]:
             verdict = {SCORE: record[SCORE], GRAPH_WEIGHT: graph_weight([record])}
@@ -94,7 +95,7 @@ class Trainer:
             images = sorted({image for batch in extra for image in batch})
             state.teacher.captioner.prefetch(context.undescribed.batch(images).each_view())
             self.method.begin_round(state.teacher, state.averaged, images)
-        with progress(f"{stage.name}, round {number + 1}", steps) as advance:
+        with progress(self._label(stage, number + 1), steps) as advance:
             (student := state.student.captioner).network.train()
             for step in range(steps):
                 parts = self.find_gradients(student, stage, supervised[step], extra[step] if extra else [])
@@ -111,7 +112,7 @@ class Trainer:
     def find_gradients(
         self, student: Captioner, stage: Stage, supervised: Sequence[int], undescribed: Sequence[int]
     ) -> dict[str, Tensor]:
-        """Leave one batch's gradients in the student. Gives this process's part of each term of the loss."""
+        """Compute one batch's gradients in the student. Return this process's part of each loss term."""
         supervised = supervised[: self.schedule.rewarded_batch_size] if stage.rewarded else supervised
         terms = self.method.supervised_losses(student, processes.share(supervised))
         if undescribed:
@@ -121,6 +122,18 @@ class Trainer:
         torch.stack(list(parts.values())).sum().backward()
         processes.sum_gradients(student.network)
         return {name: part.detach() for name, part in parts.items()}
+
+    def _label(self, stage: Stage, number: int) -> str:
+        """What a round does, in the words that the user sees."""
+        context = self.method.context
+        if stage.rewarded:
+            activity = "Tuning for a higher score"
+        elif stage.undescribed and self.method.uses_undescribed and len(context.undescribed):
+            activity = "Learning from the undescribed images"
+        else:
+            examples = "the described images" if len(context.described) else "the corpus"
+            activity = f"Learning more from {examples}" if stage.undescribed else f"Learning from {examples}"
+        return f"{activity} (round {number} of at most {stage.rounds})" if stage.rounds > 1 else activity
 
     def _is_over(self, stage: Stage, done: list[Record]) -> bool:
         scores = [record[SCORE] for record in done]

@@ -15,8 +15,8 @@ from fewcap.selection.writer import Writer
 
 FORMAT_VERSION = 1
 
-# The student takes the gradient steps, and the moving average of its weights is scored. The teacher stays as the
-# stage began: a captioner that goes on proposing its own pseudo-labels drifts into ungrammatical lists of nodes.
+# The student takes the gradient steps, and the moving average of its weights is scored. The teacher is frozen for a
+# stage, because a captioner that keeps proposing its own pseudo-labels drifts into ungrammatical lists of nouns.
 WRITERS = "student", "averaged", "best", "teacher"
 
 
@@ -31,7 +31,7 @@ class TrainingState:
         self.history: list[dict[str, Any]] = []  # a record for each finished round
 
     def begin_stage(self, fresh: bool) -> None:
-        """The best captioner becomes the teacher. The student starts as it is, or `fresh`, as if untrained."""
+        """Make the best captioner the teacher. The student starts from it or, if `fresh`, from untrained weights."""
         self.teacher.load_weights(self.best.weights())
         for writer in (self.student, self.averaged):
             writer.load_weights(self._untrained if fresh else self.best.weights())

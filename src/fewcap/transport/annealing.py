@@ -1,4 +1,4 @@
-"""The sure path for transport with a tiny epsilon or large costs, where plain Sinkhorn stalls.
+"""The robust solver, for a tiny epsilon or large costs, where plain Sinkhorn stalls.
 
 It works in the log domain on the columns' potentials, and lowers each problem's epsilon step by step from
 the size of its costs. Each Sinkhorn update is followed by a damped Newton step, kept if it raises the dual.
@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 COOLING = 0.4
-COOL_AT = 0.1  # of the tolerance: mass that is misplaced when epsilon falls is ever harder to move
+COOL_AT = 0.1  # lower epsilon only at this share of the tolerance, since misplaced mass gets harder to move
 
 
 def solve_annealed(
     cost: Tensor, a: Tensor, b: Tensor, epsilon: float, tolerance: float, iterations: int
 ) -> tuple[Tensor, Tensor]:
-    """Plans and marginal errors, for masses that sum to 1. The error is infinite short of `epsilon`."""
+    """Plans and marginal errors, for masses that sum to 1. The error is infinite if `epsilon` was not reached."""
     real = (a > 0)[:, :, None] & (b > 0)[:, None, :]
     cost = torch.where(real, cost - cost.masked_fill(~real, torch.inf).amin(2, keepdim=True), 0)
     heat = (cost.amax((1, 2)) / 10).clamp_min(epsilon)

@@ -1,4 +1,4 @@
-"""A `numba` type for LANES numbers that are worked on as one, in the processor's vector registers.
+"""A `numba` SIMD type: LANES numbers that are processed together in the processor's vector registers.
 
 `numba` vectorises long loops by itself, but keeps their running sums in memory, which triples Sinkhorn's time.
 """

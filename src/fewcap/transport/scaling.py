@@ -54,7 +54,7 @@ def solve_by_scaling(
 
 @compiled
 def _exponentiate(kernel: np.ndarray, rows: np.ndarray, columns: np.ndarray, epsilon: float, error: np.ndarray) -> None:
-    """From costs to exp(-cost / epsilon). A lane that cannot be solved gets zeros, and its verdict in `error[1]`."""
+    """Turn costs into exp(-cost / epsilon). An unsolvable lane gets zeros, and its error goes in `error[1]`."""
     zero, least, most, spoilt = each(0), each(1e308), each(-1e308), each(0)
     for i in range(len(rows)):
         for j in range(len(columns)):

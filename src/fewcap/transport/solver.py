@@ -10,7 +10,7 @@ from fewcap.runtime.errors import FewcapError
 from fewcap.transport.annealing import solve_annealed
 from fewcap.transport.scaling import solve_by_scaling
 
-FIRST_ITERATIONS = 100  # problems are solved side by side, so the slow ones are then put together
+FIRST_ITERATIONS = 100  # after these, the unconverged problems are regrouped and solved together
 SCALING_ITERATIONS = 600  # a problem that needs more is quicker by annealing
 
 

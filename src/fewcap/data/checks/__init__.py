@@ -1,1 +1,1 @@
-"""Problems in a collection that a user should hear of."""
+"""Checks that find problems in a collection, for `inspect` and for warnings."""

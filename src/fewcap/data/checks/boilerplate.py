@@ -1,4 +1,4 @@
-"""What cameras and programs put where a description belongs."""
+"""Recognising the stock text that cameras and programs write into an image's description."""
 
 import re
 

@@ -1,15 +1,15 @@
-"""Captions that were read, but are unlikely to be descriptions."""
+"""Warning when most images have the same caption, which suggests that the wrong column was read."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from fewcap.data.checks.problems import Kind, Problem
 
-FEWEST, SHARE = 4, 0.6  # of the described images
+FEWEST, SHARE = 4, 0.6  # the warning needs this many images, and this share of the described ones
 
 
-def sameness(captions: Sequence[Sequence[str]], source: str) -> list[Problem]:
-    """A problem, if most of these images have one caption."""
+def duplicate_problems(captions: Sequence[Sequence[str]], source: str) -> list[Problem]:
+    """One problem if most of these images have the same caption, and otherwise none."""
     counts = Counter(text for texts in captions for text in {" ".join(text.casefold().split()) for text in texts})
     if not counts or (count := max(counts.values())) < max(FEWEST, SHARE * len(captions)):
         return []

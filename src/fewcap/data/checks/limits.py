@@ -1,4 +1,4 @@
-"""The most that fewcap reads. Each limit is above what real collections hold; docs/inputs.md lists them."""
+"""Limits on the size of inputs. Each is above what real collections hold; docs/inputs.md lists them."""
 
 from fewcap.runtime.errors import FewcapError
 
@@ -7,7 +7,7 @@ MAX_ASPECT = 1_000  # the long side over the short one
 MAX_IMAGE_BYTES = 2_000_000_000
 MAX_CAPTION_CHARACTERS = 10_000
 MAX_CAPTION_BYTES = 500_000_000  # of one file, and again once it is unpacked
-MAX_CELLS = 20_000_000  # of a workbook or a Parquet file, which can pack a great many; or lines of a text file
+MAX_CELLS = 20_000_000  # cells of a workbook or a Parquet file, or lines of a text file
 MAX_NESTING = 64  # levels of JSON, or of folders
 
 

@@ -1,4 +1,4 @@
-"""Things in a collection that a run goes on without, or that its owner should know of."""
+"""Problems in a collection that do not stop a run, but that the user should be told about."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from fewcap.runtime.progress import log, some
 
 
 class Kind(StrEnum):
-    """Each value heads a count of such problems."""
+    """Each value is the heading under which such problems are counted."""
 
     BAD_IMAGE = "Images that cannot be read, skipped"
     NO_IMAGE = "Captions with no image, skipped"

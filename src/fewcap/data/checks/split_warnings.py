@@ -1,4 +1,4 @@
-"""What a run will do with a collection that has few described images, or no others."""
+"""Warnings for a collection that has few described images, or no undescribed ones."""
 
 from fewcap.data.collection.splits import Split
 

@@ -19,7 +19,7 @@ from fewcap.data.formats.sidecars import KnownLines
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log
 
-PACKED = (".xlsx", ".xlsm", ".parquet", ".xls", ".ods", ".numbers", ".tar")  # too opaque to tell without reading
+PACKED = (".xlsx", ".xlsm", ".parquet", ".xls", ".ods", ".numbers", ".tar")  # formats whose bytes cannot be searched
 MOST_TRIED, MOST_BYTES = 50, 20_000_000  # files, and the size of each
 _AN_IMAGE = re.compile("|".join(map(re.escape, SUFFIXES)).encode(), re.IGNORECASE)
 
@@ -27,7 +27,7 @@ _AN_IMAGE = re.compile("|".join(map(re.escape, SUFFIXES)).encode(), re.IGNORECAS
 def unread_files(
     listing: Listing, listed: CaptionFile, known: Set[str], edits: Path | None, lines: KnownLines
 ) -> list[Problem]:
-    """Those with a person's caption that is not among the `known` ones, or that may have one."""
+    """Report files that have, or may have, a person's caption that is not among the `known` ones."""
 
     def is_new(entry: Entry) -> bool:
         return entry.author == Author.WRITTEN and not known >= set(entry.captions)
@@ -59,7 +59,7 @@ def unread_files(
 
 @contextmanager
 def _silenced() -> Iterator[None]:
-    """How a file would have been read is of no interest."""
+    """Hide the log messages from reading a file that is only being checked."""
 
     def refuse(_: object) -> bool:
         return False
@@ -72,7 +72,7 @@ def _silenced() -> Iterator[None]:
 
 
 def _entries(path: Path, index: NameIndex) -> list[Entry] | None:
-    """Those of the collection's images. None if it cannot be read as it is, but may have some."""
+    """The file's entries for the collection's images. None if the file is unreadable but may have some."""
     found = CaptionFile(path, USUAL, index)
     with suppress(FewcapError, OSError):
         if path.stat().st_size <= MOST_BYTES:

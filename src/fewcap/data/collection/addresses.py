@@ -1,4 +1,4 @@
-"""The file that an image's web address names."""
+"""Finding the file name in an image's web address."""
 
 import re
 from urllib.parse import parse_qs, unquote
@@ -15,7 +15,7 @@ def is_address(written: str) -> bool:
 
 
 def path_in(address: str) -> str:
-    """Less its query and fragment, and unescaped. A query that names the file, as Label Studio's does, is the path."""
+    """The address's unescaped path. If the query names the file, as Label Studio's does, that name is the path."""
     if len(address) > MAX_LENGTH or re.match(r'[^?#]*[?#].*[\s;|"]', address):  # a name and the cells after it
         return address
     path, _, query = address.partition("#")[0].partition("?")
@@ -29,6 +29,6 @@ def names_a_file(written: str) -> bool:
 
 
 def as_uploaded(name: str) -> str:
-    """A path as Label Studio and shops rename its file."""
+    """The path that a file gets when Label Studio or a shop renames it on upload."""
     folder, slash, leaf = name.rpartition("/")
     return folder + slash + re.sub(r"[^-\w.]", "", leaf.replace(" ", "_"))

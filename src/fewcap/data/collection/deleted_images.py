@@ -1,4 +1,4 @@
-"""Undescribed images that were deleted after a run began. The run keeps their places, so its checkpoints still fit."""
+"""Undescribed images that were deleted after a run began. The run still lists them, so that it can resume."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +12,7 @@ Manifest = Mapping[str, Mapping[str, Any]]  # by name
 
 
 def manifest_of(folder: Path, split: Split) -> Manifest:
-    """What a run must know of its undescribed images once their files have gone."""
+    """Record enough about each undescribed image for the run to resume if its file is deleted."""
     unseen = {item.name for item in split.unseen}
     return {
         item.name: {"content": content_of(folder / item.name)}
@@ -22,12 +22,14 @@ def manifest_of(folder: Path, split: Split) -> Manifest:
     }
 
 
-def restored(roll: Manifest, folder: Path, items: list[Item], split: Split) -> tuple[list[Item], dict[Path, Content]]:
-    """The items with the deleted ones back among them, and what those held. `split` is of the items."""
+def restored(
+    manifest: Manifest, folder: Path, items: list[Item], split: Split
+) -> tuple[list[Item], dict[Path, Content]]:
+    """Add the deleted images back to `items`, and give their recorded contents. `split` was made from `items`."""
     present, judged = {item.name for item in items}, (split.held_out + split.test)[0].picture
-    gone = {name: facts for name, facts in roll.items() if name not in present and not (folder / name).exists()}
+    gone = {name: facts for name, facts in manifest.items() if name not in present and not (folder / name).exists()}
     back = [
-        # An unseen training image was a copy of one that judges.
+        # A training image is unseen only if it is a copy of a held-out or test image.
         Item(
             name,
             [],

@@ -1,4 +1,4 @@
-"""The splits that folders' and shards' names give, by the words of Hugging Face's layout."""
+"""Reading an image's split from the name of its folder or shard, as Hugging Face does."""
 
 import re
 from collections.abc import Iterable
@@ -12,15 +12,15 @@ SPLITS = {
 
 
 def split_among(name: str) -> str | None:
-    """By any of its words, as in "test-00000-of-00001.parquet"."""
+    """The split that any word of the name gives, as in "test-00000-of-00001.parquet"."""
     return next((SPLITS[word] for word in re.split(r"[^a-z]+", name.lower()) if word in SPLITS), None)
 
 
 def splits_by_folder(images: Iterable[str]) -> dict[str, str]:
-    """For each image under a folder such as "test" or "train2017"; the outermost decides.
+    """The split of each image under a folder such as "test" or "train2017". The outermost folder decides.
 
-    A folder with other words too counts only beside its fellow: "test_images" does by "train_images", and "test site"
-    alone does not.
+    A name with other words too needs a matching folder: "test_images" counts if there is a "train_images", and
+    "test site" alone does not.
     """
     names = list(images)
     paths = {folder: folder.lower().split("/") for folder in set(map(dirname, names))}

@@ -26,11 +26,11 @@ class Listing:
     excluded: list[str] = field(default_factory=list)
 
     def every_image(self) -> list[str]:
-        """With the excluded ones, whose captions must go to no other image. Sorted."""
+        """The sorted image names. Excluded images are listed too, so that their captions match no other image."""
         return sorted(filter(is_image_name, self.files + self.excluded))
 
     def images(self, needed: bool = True) -> list[str]:
-        """The images' names. If they are `needed`, there is at least one."""
+        """The images' names. If they are `needed`, it is an error to have none."""
         names = [name for name in self.files if is_image_name(name)]
         if needed and not names and self.excluded:
             raise FewcapError(f"{self.folder}: --exclude leaves no image")
@@ -45,7 +45,7 @@ def is_image_name(name: str) -> bool:
 
 
 def list_folder(folder: Path, exclude: Sequence[str] = ()) -> Listing:
-    """Every file in or below a folder, less hidden ones. A folder that links lead to is listed once."""
+    """List every file in or below a folder, except hidden ones. A linked folder is listed only once."""
     if not folder.is_dir():
         raise FewcapError(f"{folder}: {'is not a folder' if folder.exists() else 'no such folder'}")
     listing, seen, waiting = Listing(folder), set(), deque([""])
@@ -60,7 +60,7 @@ def list_folder(folder: Path, exclude: Sequence[str] = ()) -> Listing:
         try:
             entries = sorted(os.scandir(folder / prefix), key=lambda entry: entry.name)
         except OSError as error:
-            listing.problems.append(Problem(Kind.BAD_IMAGE, prefix or ".", f"a closed folder: {error.strerror}"))
+            listing.problems.append(Problem(Kind.BAD_IMAGE, prefix or ".", f"an unreadable folder: {error.strerror}"))
             continue
         for entry in entries:
             name = prefix + entry.name
@@ -81,7 +81,7 @@ def list_folder(folder: Path, exclude: Sequence[str] = ()) -> Listing:
 
 
 def _leave_out(listing: Listing, pattern: str) -> None:
-    """The files whose name or path fits it, or that are in a folder whose name or path does."""
+    """Exclude the files that match the pattern, by their own name or path or by that of a folder above them."""
     core = pattern.replace("\\", "/").removeprefix("./").removeprefix(f"{listing.folder.as_posix()}/").strip("/")
     fits = re.compile(translate(f"*/{core.removeprefix('**/')}/*"), re.IGNORECASE).match
     gone = {name for name in listing.files + [p.path for p in listing.problems] if fits(f"/{name}/")}

@@ -1,4 +1,4 @@
-"""A list of images, or a `datasets` object, as an image folder in the cache."""
+"""Storing a list of images, or a `datasets` object, as an image folder in the cache."""
 
 import io
 import os
@@ -29,7 +29,7 @@ _ABSENT = object()
 
 
 def store_images(images: Iterable[Any], captions: Iterable[Any] | None, columns: Columns) -> Path:
-    """The folder is named for its contents, and has the captions in a metadata file with the usual names."""
+    """Write the images and a metadata file of captions to a folder that is named by a hash of its contents."""
     is_dataset = hasattr(images, "column_names")
     if is_dataset and captions is not None:
         raise FewcapError("a data set holds its own captions; name their column with caption_column=")
@@ -96,7 +96,7 @@ def _of_datasets(parts: Mapping[Any, Any], columns: Columns) -> Iterator[Row]:
 
 
 def _encoded(image: Any, number: int) -> tuple[bytes, str]:
-    """A file's bytes, and any name that it had."""
+    """The image's encoded bytes, and its file name if it had one."""
     if isinstance(image, Mapping):
         if image.get("bytes"):
             return image["bytes"], image.get("path") or ""

@@ -1,4 +1,4 @@
-"""An image of a collection, and what a caption file's entries make of it."""
+"""`Item`, an image with its captions, and building items from a caption file's entries."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,19 +25,19 @@ class Item:
     captions: list[str] = field(default_factory=list)
     split: str = "train"
     copy_of: str | None = None  # an earlier image that shows the same picture
-    accepted: bool = False  # True if its caption is a model's draft, which may train but never judge
-    context: dict[str, str] = field(default_factory=dict)  # what the user's records say of it, by column
+    accepted: bool = False  # True if its caption is an accepted draft, which is trained on but never scored against
+    context: dict[str, str] = field(default_factory=dict)  # its known fields, by column
 
     def undescribed(self) -> "Item":
         return Item(self.name, context=self.context)
 
     @property
     def picture(self) -> str:
-        """The same for all copies of one image."""
+        """A name that all copies of one image share."""
         return self.copy_of or self.name
 
     def add(self, caption: str, accepted: bool) -> None:
-        """An accepted draft gives way to any caption by a person."""
+        """Add a caption. Any caption by a person replaces an accepted draft."""
         if self.accepted and not accepted:
             self.captions, self.accepted = [], False
         if not accepted:
@@ -51,7 +51,7 @@ def has_words(caption: str) -> bool:
 
 
 def images_of(listed: CaptionFile, names: list[str], folder: Path) -> dict[str, str]:
-    """The image for each name that the caption file writes."""
+    """Map each name in the caption file to the image that it means."""
     return (listed.index or NameIndex(names)).find_all((entry.image for entry in listed.entries), folder)
 
 
@@ -89,7 +89,7 @@ def join_entries(
 
 
 def _folders_splits(listed: CaptionFile, names: list[str], items: dict[str, Item], stated: bool) -> dict[str, str]:
-    """Folders' names count in Hugging Face's layout, and else where a "train" folder has described images."""
+    """Splits from folder names. They count in Hugging Face's layout, or where a "train" folder has captions."""
     splits = splits_by_folder(names)
     described = [splits.get(name) for name, item in items.items() if item.captions]
     if any(is_metadata(name) and "/" in name for name in listed.sources):

@@ -1,4 +1,4 @@
-"""Matching the names that a file gives to images with the names that they have."""
+"""Matching the image names in a caption file to the files in the folder."""
 
 import re
 import unicodedata
@@ -28,7 +28,7 @@ class Match(NamedTuple):
 class NameIndex:
     """Finds an image by its name or address, despite Windows separators, letter case, or folders or a suffix left off.
 
-    A bare number also finds a name that pads it, as COCO's names do and as spreadsheets undo.
+    A bare number also finds a zero-padded name, since COCO pads its names and spreadsheets drop the zeros.
     """
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -37,14 +37,14 @@ class NameIndex:
         self._names |= {name.encode(errors="backslashreplace").decode(): name for name in self._names}
 
     def find(self, written: str) -> str | None:
-        """The one name that `written` can mean, or None. Several are an error."""
+        """The one image that `written` can mean, or None. It is an error if several match."""
         return match.name if (match := self._match(written)) else None
 
     def find_all(self, written: Iterable[str], root: Path) -> dict[str, str]:
-        """The image under the folder `root` for each name that has one.
+        """Map each written name to its image under `root`, leaving out the names that match none.
 
-        Leading folders are not ignored where they tell names apart: of "train/1.jpg" and "test/1.jpg", only the first
-        can mean the "1.jpg" in a folder called "train". Nor are they where other names begin further down.
+        Extra leading folders are ignored, unless they tell names apart. Of "train/1.jpg" and "test/1.jpg", only the
+        first can mean the "1.jpg" in a folder called "train". They also count if other names have fewer of them.
         """
         matches = {text: match for text in dict.fromkeys(written) if (match := self._match(text))}
         above, spellings = _parts(str(root.resolve())), defaultdict(set)
@@ -77,7 +77,7 @@ class NameIndex:
         return self._nearest(written, _parts(spelling), self._uploaded, style) if style == "address" else None
 
     def _nearest(self, written: str, parts: Parts, endings: "_Endings", style: str) -> Match | None:
-        """That which shares the most folders with it."""
+        """The image whose path shares the most trailing folders with the written name."""
         for start in range(max(len(parts) - endings.depth, 0), len(parts)):
             if not (names := endings.find(parts[start:], whole=start > 0)):
                 continue
@@ -100,7 +100,7 @@ class NameIndex:
 
 
 class _Endings:
-    """Names by the last parts of their paths."""
+    """An index of names by the last parts of their paths."""
 
     def __init__(self, spellings: Iterable[tuple[str, str]]) -> None:
         self._names: dict[tuple[bool, bool, Parts], list[str]] = defaultdict(list)
@@ -119,14 +119,14 @@ class _Endings:
                     self._names[by_number, start == 0, (*folders[start:], leaf)].append(name)
 
     def find(self, parts: Parts, whole: bool) -> list[str]:
-        """Those that are just this path or, unless they must be `whole`, that end with it."""
+        """The names that equal this path or, unless `whole` is set, that end with it."""
         extents = [True] if whole else [True, False]
         keys = [(by_number, is_all, parts) for by_number in (False, True) for is_all in extents]
         return next((self._names[key] for key in keys if key in self._names), [])
 
 
 def folded(name: str) -> str:
-    """A name as it compares on Windows and macOS."""
+    """A name normalised for comparison as on Windows and macOS."""
     return unicodedata.normalize("NFC", name).casefold()
 
 

@@ -1,4 +1,4 @@
-"""A folder of images, joined with its captions."""
+"""Reading a collection: a folder of images, joined with its captions."""
 
 from collections.abc import Container
 from contextlib import suppress
@@ -10,7 +10,7 @@ from fewcap.data.authorship.changes import Changes
 from fewcap.data.authorship.edits import Edit, edits_file
 from fewcap.data.authorship.present import present_caption
 from fewcap.data.authorship.record import IMAGE, Record
-from fewcap.data.checks.duplicate_captions import sameness
+from fewcap.data.checks.duplicate_captions import duplicate_problems
 from fewcap.data.checks.problems import Kind, Problem, warn_of
 from fewcap.data.checks.unread import unread_files
 from fewcap.data.collection.folders import Listing, list_folder
@@ -46,11 +46,11 @@ class Collection:
 
 @dataclass(frozen=True)
 class Listed(Collection):
-    """Before any image is decoded."""
+    """A collection as its files list it, before any image is decoded."""
 
     listing: Listing
     captions: CaptionFile  # with each entry's true author
-    images: dict[str, str]  # for each name that the caption file writes
+    images: dict[str, str]  # the image that each name in the caption file means
     changes: Changes
     unedited: dict[str, Item]  # the edited images, as the user's files have them
 
@@ -60,7 +60,7 @@ def load_collection(folder: Path, caption_file: Path | None = None, columns: Col
 
 
 def usable(found: Collection, folder: Path, caption_file: Path | None) -> Collection:
-    """A run needs at least one described image. Problems become warnings."""
+    """Refuse a collection that has no described image, and log its problems as warnings."""
     if not any(item.captions for item in found.items):
         causes = some([f"{problem.path} ({problem.reason})" for problem in found.problems])
         if caption_file and caption_file != folder:
@@ -79,9 +79,9 @@ def read_collection(
     edits: Path | None = None,
     keep: bool = False,
 ) -> Collection:
-    """`list_collection`, after a look at every image. Accepted drafts stay out of the splits that judge.
+    """List a collection and check every image. Accepted drafts are dropped from the validation and test splits.
 
-    With `keep`, what people have changed in their files goes into the collection's record.
+    With `keep`, changes that people have made in their files are saved to the collection's record.
     """
     listed = list_collection(folder, caption_file, columns, edits)
     if keep:
@@ -95,7 +95,7 @@ def read_collection(
             item.captions, item.accepted = [], False
     unread = unread_files(listed.listing, listed.captions, known, edits, listed.changes.record.sidecar_author)
     problems = [*broken, *listed.problems, *unread]
-    problems += sameness([item.captions for item in sound if item.captions], str(listed.captions.path))
+    problems += duplicate_problems([item.captions for item in sound if item.captions], str(listed.captions.path))
     problems += [Problem(Kind.COPY, name, f"a copy of {original}") for name, original in copies.items()]
     return Collection(sound, problems)
 
@@ -108,7 +108,7 @@ def list_collection(
     unopened: Container[str] = (),
     record: Record | None = None,
 ) -> Listed:
-    """With what `fewcap review` has saved in `edits`. With no caption file, the captions are the folder's own.
+    """List the images and their captions, with the review page's `edits`. The caption file defaults to the folder.
 
     The images in `unopened` are known to have no description in their metadata.
     `record` is the collection's, if it is open already.
@@ -146,7 +146,7 @@ def list_collection(
 
 
 def _exported_beside(listing: Listing, columns: Columns, record: Record, unopened: Container[str]) -> CaptionFile:
-    """The sidecars and images that an export wrote to. A correction there counts even when a caption file is given."""
+    """Read the sidecars and images that an export wrote to. A correction there counts even beside a caption file."""
     closed = {name for name in listing.every_image() if name in unopened or (name, IMAGE) not in record.beside}
     found = CaptionFile(listing.folder)
     with suppress(FewcapError):
@@ -172,7 +172,7 @@ def _warn_of_drafts(listed: CaptionFile, unknown: list[str]) -> None:
 
 
 def _drop_outdated_copies(listed: CaptionFile, edits: dict[str, Edit]) -> None:
-    """What an export wrote for a person counts once, and only where no other file has that person's caption."""
+    """Count an exported copy of a person's caption once, and only if no other file has the original."""
     corrected = {(name, old) for name, edit in edits.items() for old, _ in edit.corrects}
     described = {name for name, edit in edits.items() if not edit.accepted}
     described -= {e.image for e in listed.entries if corrected and any((e.image, c) in corrected for c in e.captions)}

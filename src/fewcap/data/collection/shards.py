@@ -1,4 +1,4 @@
-"""The rows of files that hold their images: Hugging Face's Parquet data sets, and WebDataset's tar files."""
+"""Reading shards, which are files that contain images: Hugging Face's Parquet files and WebDataset's tar files."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -23,7 +23,7 @@ class Sample(NamedTuple):
 
 
 def find_shards(images: Path) -> dict[str, Path]:
-    """The file itself, or those of a folder that has no image."""
+    """The shards that `images` means: the file itself, or the shards in a folder that has no image."""
     kinds = (webdataset.SUFFIXES, (".parquet",))  # beside tar files, Parquet only repeats their fields
     if not images.is_dir():
         return {images.name: images} if any(map(images.name.lower().endswith, kinds)) and images.exists() else {}
@@ -56,7 +56,7 @@ def read_shard(path: Path, columns: Columns) -> Iterator[Sample]:
 
 
 def picture_column(pictures: list[str], names: list[str], columns: Columns) -> str:
-    """That which was asked for, or has a usual name, or is the only one that holds no masks or the like."""
+    """The column of images: the one asked for, one with a usual name, or the only one that is not of masks."""
     if columns.image and not columns.among(names).image:
         raise NoColumns(pictures + [name for name in names if name not in pictures], columns)
     found = columns.among(pictures).image[:1] or [name for name in pictures if not is_auxiliary(name)] or pictures
@@ -66,7 +66,7 @@ def picture_column(pictures: list[str], names: list[str], columns: Columns) -> s
 
 
 def _outside(shard: Path, name: str) -> bytes | None:
-    """Hugging Face keeps shards in a folder, "data", and gives paths from the one above."""
+    """Read an image file that a shard only names. Hugging Face's paths start from the folder above the shards."""
     for folder in (shard.parent, shard.absolute().parent.parent, Path()) if is_image_name(name) else ():
         with suppress(OSError, ValueError):
             if (path := folder / name.replace("\\", "/")).is_file() and path.stat().st_size <= MAX_IMAGE_BYTES:

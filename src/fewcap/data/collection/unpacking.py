@@ -29,7 +29,7 @@ METADATA = "metadata.jsonl"
 
 
 def image_folder(images: Path, columns: Columns = USUAL) -> Path:
-    """The folder to read: `images` itself, unless that is a shard or a folder that has those and no image."""
+    """The folder to read: `images` itself, or the unpacked copy if it is a shard or a folder of shards."""
     if not (shards := find_shards(images)):
         return images
     content = [(name, content_digest(path)) for name, path in shards.items()]
@@ -50,7 +50,7 @@ def unpacked_root() -> Path:
 
 
 def name_picture(path: str, data: bytes, number: int, taken: set[str]) -> str:
-    """Its own file's name where that is usable, and not among `taken`, which it joins."""
+    """Choose a file name that is not in `taken`, and add it there. The image's own name is used if possible."""
     name = PureWindowsPath(path).name
     if not _is_plain(name):
         name = f"{number:06}.{_suffix(data)}"
@@ -66,7 +66,7 @@ def folder_digest(folder: Path) -> bytes:
 
 
 def _unpack(shards: dict[str, Path], folder: Path, columns: Columns) -> bool:
-    """Write the images and a metadata file. Say whether the shards alone decided those, and no file that they name."""
+    """Write the images and a metadata file. Return False if any image came from outside the shards."""
     folder.mkdir(exist_ok=True)
     taken: set[str] = set()
     names: dict[tuple[Any, ...], str] = {}
@@ -94,13 +94,13 @@ def _unpack(shards: dict[str, Path], folder: Path, columns: Columns) -> bool:
 
 
 def _write(path: Path, data: bytes) -> None:
-    """A run may be reading the file that is there."""
+    """Leave an identical file untouched, since a run may be reading it."""
     if not path.exists() or path.read_bytes() != data:
         path.write_bytes(data)
 
 
 def _records(rows: list[tuple[str, str | None, Sample]], columns: Columns) -> list[dict[str, Any]]:
-    """A shard's lines of the metadata file, under the names that `columns` will seek."""
+    """One shard's lines of the metadata file, under the column names that `columns` will look for."""
     samples = sample(row.fields for *_, row in rows)
     if rows and columns.captions and not columns.among(samples).captions:
         raise NoColumns(list(samples), columns, samples)

@@ -1,4 +1,4 @@
-"""Caption files, one reader a format."""
+"""Reading caption files, with one module for each format."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from fewcap.runtime.errors import naming
 def read_captions(
     path: Path, columns: Columns = USUAL, index: NameIndex | None = None, known: KnownLines | None = None
 ) -> CaptionFile:
-    """A caption file, or all that a folder holds, whoever wrote it. `index` has the images, if they are known."""
+    """Read a caption file, or a folder's captions, whoever wrote them. `index` has the images, if they are known."""
     if path.is_dir():
         return read_folder(list_folder(path), columns, beside_images=False, known=known)
     found = CaptionFile(path, columns, index)

@@ -1,4 +1,4 @@
-"""From what a cell or a field holds to a name, captions, a split or a known fact."""
+"""Converting the value of a cell or a JSON field to an image name, captions, a split or a known field."""
 
 import ast
 import json
@@ -56,7 +56,7 @@ def as_name(value: Any, where: str) -> str:
 
 
 def as_captions(value: Any, where: str) -> list[str]:
-    """A caption, a list of them, a chat or nothing. Blank ones are no captions."""
+    """The captions in a value, which may be a text, a list of texts, a chat or empty. Blank texts are dropped."""
     if isinstance(value, str):
         value = _unpacked(value.strip())
     if chat.is_chat(value):
@@ -94,7 +94,7 @@ def as_split(value: Any, where: str) -> str | None:
 
 
 def _unpacked(text: str) -> Any:
-    """The list or object that a program wrote into a cell, as JSON or as Python shows it; or else the text."""
+    """Parse a cell that holds a list or an object, in JSON's or Python's notation. Other text is returned as it is."""
     if text[:1] in ("[", "{") and len(text) <= MAX_LIST_CHARACTERS:
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             if _TEXTS.fullmatch(text):

@@ -14,7 +14,7 @@ def is_chat(value: Any) -> bool:
 
 
 def answer(turns: list[Any]) -> str | None:
-    """Later ones follow up questions, and do not describe the image."""
+    """The chat's first answer. Later answers are to follow-up questions, and do not describe the image."""
     for turn in filter(lambda turn: isinstance(turn, Mapping), turns):
         if isinstance(turn.get("assistant"), str):
             return str(turn["assistant"])
@@ -24,7 +24,7 @@ def answer(turns: list[Any]) -> str | None:
 
 
 def with_images(record: Any) -> Any:
-    """With an "image" field, if its chat names any within its turns."""
+    """Add an "image" field to a record whose chat names its images within the turns."""
     if not isinstance(record, dict) or "image" in record:
         return record
     turns = [turn for value in record.values() if is_chat(value) for turn in value if isinstance(turn, Mapping)]

@@ -1,4 +1,4 @@
-"""What a table's values say of its columns, where their names are not enough."""
+"""Choosing a table's image and caption columns by their values, where their names are not enough."""
 
 import re
 from collections import defaultdict
@@ -53,7 +53,7 @@ class NoColumns(FewcapError):
 @dataclass(frozen=True)
 class Choice:
     images: list[str]  # the columns that may name a row's image, best first
-    ignored: list[str]  # those that have a caption column's name, and no captions
+    ignored: list[str]  # columns that are named like captions but hold something else
 
 
 def sample(records: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -67,7 +67,7 @@ def sample(records: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
 
 
 def choose(records: Sequence[Mapping[str, Any]], columns: Columns, index: NameIndex | None) -> Choice:
-    """`index` has the collection's images, where those are known."""
+    """Choose the columns to read. `index` has the collection's images, if they are known."""
     samples = sample(records)
     ignored = ignored_columns(samples, columns)
     names = [name for name in samples if name not in ignored]
@@ -99,7 +99,7 @@ def ignored_columns(samples: Samples, columns: Columns) -> list[str]:
 
 
 def _image_columns(samples: Samples, usual: list[str], others: list[str], index: NameIndex | None) -> list[str]:
-    """A column of numbers or of plain ids gives way to one that holds files' names."""
+    """The columns that name the images, best first. File names are preferred to numbers and plain ids."""
     texts = {name: _as_names(samples[name]) for name in (*usual, *others)}
     files = [name for name in usual if any(map(names_a_file, texts[name]))]
     weak = [name for name in usual if plain(name) in ("id", "name") or all(map(_is_number, texts[name]))]
@@ -119,7 +119,7 @@ def _image_columns(samples: Samples, usual: list[str], others: list[str], index:
 
 
 def _refuse_repeats(records: Sequence[Mapping[str, Any]], image: str, names: list[str], captions: int) -> None:
-    """As in two lists side by side, where the second's captions would go to the first's images."""
+    """Refuse two lists side by side, since the second list's captions would go to the first list's images."""
     twins = [name for name in names if name != image and plain(name) == plain(image)]
     twins += [name for name in names if name != image and captions > 1 and stem(name) == stem(image)]
     for twin in twins:
@@ -163,7 +163,7 @@ def _mostly(findings: Iterable[object]) -> bool:
 
 
 def _promise(name: str, values: Sequence[Any]) -> int:
-    """How likely a column is to be one that is wanted."""
+    """A score for how likely the column is to hold images or captions."""
     texts = [value for value in values if isinstance(value, str)]
     holds = 4 if _mostly(map(names_a_file, texts)) else 2 if _mostly(text.count(" ") > 2 for text in texts) else 0
     return holds + bool(_LIKELY.search(plain(name)))

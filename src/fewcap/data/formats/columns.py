@@ -24,7 +24,7 @@ _AUXILIARY = re.compile(r"mask|thumb|small|label(?!led)|depth|(?<![a-z])seg|segm
 
 @dataclass(frozen=True)
 class Fields:
-    """The names that one table or object has for each part."""
+    """The column names that one table or object uses for the image, the captions, the split and the context."""
 
     image: list[str]  # best first
     captions: list[str]
@@ -35,12 +35,12 @@ class Fields:
 
 @dataclass(frozen=True)
 class Columns:
-    """The user's own names for columns, and what else they say of their files. Unnamed parts go by the usual."""
+    """The user's options for reading their files. A column that is not named is found by its usual names."""
 
     image: str | None = None
     captions: tuple[str, ...] = ()
     split: str | None = None
-    context: tuple[str, ...] = ()  # of what the user's records already say of an image
+    context: tuple[str, ...] = ()  # the columns of known fields
     with_captions: bool = True  # False where only the context is wanted
     encoding: str | None = None  # of caption files
     exclude: tuple[str, ...] = ()  # patterns of files that are no part of the collection
@@ -64,7 +64,7 @@ class Columns:
         return cls(image, names, split, encoding=encoding, exclude=patterns, bands=checked_bands(bands))
 
     def changed_by(self, given: "Columns") -> "Columns":
-        """With whatever `given` states."""
+        """A copy with every option that `given` sets."""
         return replace(self, **{name: value for name, value in vars(given).items() if value != getattr(USUAL, name)})
 
     @property
@@ -72,7 +72,7 @@ class Columns:
         return bool(self.image or self.captions or self.split or self.context)
 
     def are_among(self, names: Iterable[str], image: bool = True) -> bool:
-        """Whether all that are needed are; without `image`, all but that one."""
+        """Whether `names` has every column that is needed. If `image` is False, the image column is not needed."""
         fields = self.among(names)
         captions = fields.captions or not self.with_captions
         return bool(
@@ -92,7 +92,7 @@ def plain(name: str) -> str:
 
 
 def stem(name: str) -> str:
-    """Less a plural's ending and a number, as in "Caption 2"."""
+    """The `plain` name without a plural ending or a number, so that "Caption 2" gives "caption"."""
     return re.sub(r"s?\d{0,4}$", "", plain(name))
 
 

@@ -69,7 +69,7 @@ def _rows(lines: list[str], start: int, delimiter: str, quoted: bool) -> list[tu
 
 
 def _with_spaces(cells: list[str], lines: list[str], delimiter: str) -> list[str]:
-    """With those that begin a cell, for an export to give back, unless they stand before an opening quote."""
+    """Restore the cells' leading spaces, so that an export keeps them. Spaces before a quote are dropped."""
     if not any(line.startswith(" ") or f"{delimiter} " in line for line in lines):
         return cells
     spaced = next(csv.reader(lines, delimiter=delimiter))

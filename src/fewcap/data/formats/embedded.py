@@ -27,16 +27,16 @@ Parts = tuple[bytes | None, dict[Any, Any], dict[int, Any], list[str]]  # XMP, I
 
 
 class UnknownEncoding(Exception):
-    """IPTC and EXIF seldom state theirs, and one caption is too short to tell it by."""
+    """IPTC or EXIF text that is not UTF-8. One caption is too short to detect its encoding from."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data
 
 
 def read_embedded(path: Path, encoding: str | None, mark: tuple[str, Author] | None = None) -> Description:
-    """A file that cannot be read is a `BadImage`. `encoding` is for IPTC and EXIF that are not UTF-8.
+    """Read an image's description, or raise `BadImage`. `encoding` is for IPTC and EXIF that are not UTF-8.
 
-    `mark` is for a file that has none of its own, but may hold a copy of its sidecar's text.
+    `mark` is the text that fewcap wrote to the image's sidecar, with its author. The image may hold a copy of it.
     """
     with warnings.catch_warnings(action="ignore"), reading(path) as (file, head):
         parts = _of_tiff(file) if is_tiff(head) else _of_image(with_pillow(file, head))
@@ -67,7 +67,7 @@ def description_in(parts: Parts, file_name: str, encoding: str | None, mark: tup
 
 
 def best_of(found: Description) -> tuple[str, Author] | None:
-    """A person's description comes before any that fewcap wrote."""
+    """The best description and its author. A person's comes before any that fewcap wrote."""
     texts = [text for text in found.texts if text and not is_missing(text) and not is_boilerplate(text)]
     text = min(texts, key=found.is_ours, default=None)
     return (text, found.author_of(text)) if text else None
@@ -119,7 +119,7 @@ def _read_late_text(image: Any) -> None:
 
 
 def _xmp_box(file: IO[bytes]) -> bytes | None:
-    """Of a JP2 file, where Pillow does not look for one. Each box begins with its length and its kind."""
+    """Find the XMP in a JP2 file, which Pillow does not read. Each box begins with its length and its kind."""
     at = file.seek(0)
     while len(head := file.read(24)) >= 12 and (length := int.from_bytes(head[:4])) >= 8:
         if head[4:] == b"uuid" + XMP_BOX and length > len(head):

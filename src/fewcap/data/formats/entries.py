@@ -1,4 +1,4 @@
-"""What every reader gives, and how a row or an object becomes a part of it."""
+"""The types that every reader produces, and converting a row or a JSON object to an `Entry`."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,7 +24,7 @@ class Entry:
     captions: list[str]  # empty for an undescribed image
     split: str | None = None
     id: str | int | None = None  # COCO's number for the image, which results files use in place of its name
-    context: dict[str, str] = field(default_factory=dict)  # those of `Columns.context` that it has, even if empty
+    context: dict[str, str] = field(default_factory=dict)  # the known fields that it has, even if empty
     author: Author = Author.WRITTEN
     file: str = ""  # which of a folder's files it is from
     is_copy: bool = False  # True if an export put it there, from a caption that may have been corrected since
@@ -34,19 +34,19 @@ class Entry:
 
 @dataclass(frozen=True)
 class Layout:
-    """How a table lies in its CSV file or sheet."""
+    """Where a table's header and records are in its CSV file or sheet."""
 
     cells: list[list[str]]  # every row, with any title and empty ones
-    header: int | None  # which of those it is, if there is one
-    rows: list[int]  # and which each record is
+    header: int | None  # the header's row number, if there is one
+    rows: list[int]  # each record's row number
     sheet: str = ""
     delimiter: str = ""
-    text: str = ""  # a CSV file's
+    text: str = ""  # the whole text, if it is a CSV file
 
 
 @dataclass(frozen=True)
 class Table:
-    """The records that were read together, for an export to give back."""
+    """One table of a caption file, kept so that an export can write it back."""
 
     path: Path
     names: list[str]
@@ -58,7 +58,7 @@ class Table:
 
 @dataclass
 class CaptionFile:
-    """A reader fills one of these."""
+    """Everything that was read from a caption file or a folder. A reader fills it in."""
 
     path: Path
     columns: Columns = USUAL
@@ -110,7 +110,7 @@ class CaptionFile:
 
 
 def image_name(record: Mapping[str, Any], columns: list[str], where: str) -> str:
-    """The value of the best of these fields that holds a file's name, or else of the best field."""
+    """The first of these columns' values that is a file name, or else the first value."""
     values = [record[name] for name in columns if name in record]
     for value in values:
         with suppress(FewcapError):

@@ -29,10 +29,11 @@ def read_folder(
     unopened: Container[str] | None = (),
     known: KnownLines | None = None,
 ) -> CaptionFile:
-    """With `beside_images`, a sidecar needs its image.
+    """Read every caption in a folder. With `beside_images`, a sidecar counts only if its image exists.
 
-    An image's own metadata is read if no other file describes it, unless it is among `unopened`, or that is None.
-    `known` tells the author of a text that fewcap wrote, where its mark has been lost.
+    An image's own metadata is read only if no other file describes it. Images in `unopened` are skipped, and all
+    are if it is None.
+    `known` gives the author of a text that fewcap wrote, for files in which that is no longer marked.
     """
     found, images = CaptionFile(listing.folder, columns), listing.every_image()
     read_metadata(listing, images, found)
@@ -129,7 +130,7 @@ def _images_own(
             entries.append(entry if is_wanted else replace(entry, captions=[]))
         except UnknownEncoding as error:
             unknown[name] = error.data
-        except BadImage:  # which the survey names
+        except BadImage:  # reported later, when the images are checked
             pass
         except FewcapError as error:
             found.problems.append(Problem(Kind.UNREAD, name, str(error)))

@@ -22,7 +22,7 @@ _NEXT_OBJECT = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")  # one object's l
 
 
 def read_json(text: str, found: CaptionFile) -> None:
-    """The content tells a document from JSON Lines, since either is found under the other's suffix."""
+    """Read JSON or JSON Lines. The content tells them apart, since people mix up the suffixes."""
     if not text.strip() or _NEXT_OBJECT.match(text):
         return _records(list(json_lines.records(text, _object)), found)
     document = load_json(text, objects=_object)
@@ -114,7 +114,7 @@ def _karpathy(where: str, image: dict[str, Any], found: CaptionFile) -> Entry:
 
 
 def _columns(document: dict[str, Any], found: CaptionFile) -> list[tuple[str, Any]]:
-    """One record; or a table with a list or a mapping for each column, as pandas writes it."""
+    """Read a single record, or a table with a list or a mapping for each column, as pandas writes it."""
     if not isinstance(document[found.columns.among(document).image[0]], list | dict):
         return [("line 1", document)]
     rows: dict[Any, dict[str, Any]] = defaultdict(dict)

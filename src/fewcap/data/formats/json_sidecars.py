@@ -11,7 +11,7 @@ TAKEOUT_LONGEST = 46  # characters of a name before ".json"; Takeout cuts off th
 
 
 def pair_json(files: Iterable[str], images: list[str]) -> dict[str, list[str]]:
-    """The images that each of these describes, for those that describe any."""
+    """Map each JSON file that describes an image to its images."""
     names = [name for name in files if name.lower().endswith(".json")]
     if not names:
         return {}

@@ -12,7 +12,7 @@ def is_task(value: Any) -> bool:
 
 
 def as_records(tasks: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
-    """Each task's data, with a field for each text area. Where no task has two, that is the caption."""
+    """A record for each task, with a field for each text area. If no task has two areas, the area is the caption."""
     typed = [_typed(task) for _, task in tasks]
     areas = list(dict.fromkeys(area for texts in typed for area in texts))
     records, has_one = [], all(len(texts) < 2 for texts in typed)
@@ -23,7 +23,7 @@ def as_records(tasks: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 
 def _typed(task: dict[str, Any]) -> dict[str, list[Any]]:
-    """Predictions are a model's, and text that goes with a region describes only that."""
+    """The text that people typed, by text area. Model predictions and text about a region are left out."""
     texts: dict[str, list[Any]] = defaultdict(list)
     for annotation in _objects(task["annotations"]):
         for result in _objects(None if annotation.get("was_cancelled") else annotation.get("result")):

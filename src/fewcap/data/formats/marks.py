@@ -10,15 +10,15 @@ from fewcap.data.authorship.authors import Author
 from fewcap.data.formats.columns import plain
 
 SOURCE, CONFIDENCE, FLAGS = "source", "confidence", "flags"
-OWN = "fewcap_"  # goes before those, in a table that has such a column already
-# How `caption` begins its records. A user may have added columns after these.
+OWN = "fewcap_"  # a prefix for those names, in a table that already has such a column
+# The first columns of a file that `fewcap caption` wrote. A user may have added columns after these.
 DRAFTS = (["image", "caption", CONFIDENCE], ["imageid", "filename", "caption", CONFIDENCE])
 FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")  # what a spreadsheet would run
 _AUTHORS = {author.value: author for author in Author}
 
 
 def author_of(record: Mapping[str, Any]) -> Author | None:
-    """None if it is not marked."""
+    """The row's author, or None if the row does not say."""
     source, _, are_drafts = mark_fields(tuple(record))
     if source:
         return _AUTHORS.get(str(record[source]).strip().lower())
@@ -35,7 +35,7 @@ def confidence_of(record: Mapping[str, Any]) -> float | None:
 
 @lru_cache(maxsize=256)
 def mark_fields(names: tuple[str, ...]) -> tuple[str | None, str | None, bool]:
-    """The fields that may hold the author and the confidence, and whether all are those of a model's drafts."""
+    """The author's and the confidence's column names, and whether the file is one of `fewcap caption`'s."""
     spelt = {plain(name): name for name in names}
     source = spelt.get(plain(OWN + SOURCE)) or spelt.get(SOURCE)
     named = list(filter(None, spelt))
@@ -44,7 +44,7 @@ def mark_fields(names: tuple[str, ...]) -> tuple[str | None, str | None, bool]:
 
 
 def spreadsheet_text(text: str) -> str:
-    """A cell that a spreadsheet shows, and does not run."""
+    """Escape a text that a spreadsheet would run as a formula."""
     return f"'{text}" if FORMULA.match(text) else text
 
 
@@ -53,5 +53,5 @@ def spreadsheet_name(name: str) -> str:
 
 
 def unguarded(text: str) -> str:
-    """What `spreadsheet_text` was given."""
+    """Undo `spreadsheet_text`."""
     return text[1:] if text.startswith("'") and FORMULA.match(text[1:]) else text

@@ -13,11 +13,11 @@ from fewcap.data.formats.file import read_file
 from fewcap.runtime.errors import FewcapError, naming
 
 METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
-PERHAPS = "metadata.json"  # which many programs write, for other ends
+PERHAPS = "metadata.json"  # many programs use this name for other things
 
 
 def read_metadata(listing: Listing, images: list[str], found: CaptionFile) -> None:
-    """`images` is sorted."""
+    """Add the captions in the folder's metadata files to `found`. `images` must be sorted."""
     files: dict[str, str] = {}
     for name in listing.files:
         if basename(name).lower() in METADATA and files.setdefault(dirname(name), name) != name:

@@ -28,12 +28,12 @@ def opened(path: Path) -> Iterator[ParquetFile]:
 
 
 def picture_columns(table: ParquetFile) -> list[str]:
-    """Those that hold images' own bytes: bare, or in the form that Hugging Face's data sets give them."""
+    """The columns that hold image bytes, either bare or in Hugging Face's structure."""
     return [field.name for field in table.schema_arrow if _is_picture(field.type) or _is_bytes(field.type)]
 
 
 def text_columns(table: ParquetFile, columns: Columns) -> list[str]:
-    """Those with one plain value in each row, and any others that `columns` reads."""
+    """The columns with a plain value in each row, and any nested ones that `columns` reads."""
     fields, pictures = columns.among(table.schema_arrow.names), picture_columns(table)
     wanted = [*fields.image, *fields.captions, *fields.unread, *fields.context]
     plain = (

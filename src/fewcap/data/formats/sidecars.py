@@ -36,7 +36,7 @@ def pair_sidecars(sidecars: Iterable[str], images: Iterable[str]) -> dict[str, l
 
 
 def read_sidecars(paths: Iterable[Path], place: Path, encoding: str | None = None) -> dict[Path, list[str]]:
-    """Each one's lines that are not blank."""
+    """Each file's lines, without blank ones."""
     contents = {}
     for path in paths:
         with naming(path):
@@ -45,7 +45,7 @@ def read_sidecars(paths: Iterable[Path], place: Path, encoding: str | None = Non
 
 
 def decode_all(contents: Mapping[Path, bytes], place: Path, encoding: str | None) -> dict[Path, str]:
-    """One caption is too short to tell its encoding by, so all those that are not Unicode are judged together."""
+    """Decode files. One caption is too short to detect an encoding from, so all non-Unicode files share one guess."""
     known = {path: "utf-8" for path, data in contents.items() if is_utf8(data)}
     known |= {path: "utf-16" for path, data in contents.items() if data.startswith(BYTE_ORDER_MARKS)}
     if (others := [path for path in contents if path not in known]) and not encoding:
@@ -63,7 +63,7 @@ def lines_of(text: str) -> list[str]:
 
 
 class Authorship:
-    """Which lines of sidecars fewcap wrote, and whose words they were."""
+    """The record of which sidecar lines fewcap wrote, and of each line's author."""
 
     def __init__(self) -> None:
         self._folders: dict[Path, dict[Author, dict[str, list[str]]]] = {}
@@ -74,7 +74,7 @@ class Authorship:
         return next((author for author in SECTIONS if line in record[author].get(path.name, [])), None)
 
     def claim(self, lines: Mapping[Path, tuple[Sequence[str], Author]], present: Mapping[Path, list[str]]) -> None:
-        """Record what is about to be written. What is there now stays on record, in case the writing stops."""
+        """Record lines that are about to be written. Present lines stay recorded, in case the writing stops."""
         for path, (new, by) in lines.items():
             for author, files in self._record(path.parent).items():
                 kept = [line for line in files.pop(path.name, []) if line in present.get(path, []) and line not in new]

@@ -23,9 +23,10 @@ def trimmed(row: Iterable[str]) -> list[str]:
 
 
 def find_header(found: CaptionFile, readings: list[list[list[str]]]) -> tuple[int, int, list[str]]:
-    """Among some readings of the first rows, the one with the header; the first row of captions; and the header.
+    """Find the header, given the first rows as each delimiter would split them.
 
-    Two columns need no header if the first holds images' names, and a column of those needs no usual name.
+    Return the index of the right reading, the number of the first data row, and the header. A table of two columns
+    needs no header if its first column holds image names.
     """
     columns = found.columns
     rows = [(number, choice, cells) for choice, reading in enumerate(readings) for number, cells in enumerate(reading)]

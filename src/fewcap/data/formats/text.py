@@ -1,4 +1,4 @@
-"""From a file's bytes to its text, and to JSON."""
+"""Decoding a file's bytes to text, and parsing JSON."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from fewcap.data.checks.limits import MAX_CAPTION_BYTES, MAX_NESTING, check_limi
 from fewcap.runtime.errors import FewcapError, naming
 from fewcap.runtime.progress import log
 
-# Those that people's programs save in. Among all that it knows, chardet mistakes a short Western text for rare ones.
+# The encodings in common use. Given all that it knows, chardet mistakes short Western texts for rare encodings.
 LATIN = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 mac-roman cp1250 cp1254".split()
 OTHER_SCRIPTS = "cp1251 koi8-r cp1253 cp1255 cp1256 cp874 cp932 euc-jp gb18030 big5 cp949".split()
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}|(?:[\x81-\xfe][\x40-\xfe]){3}")  # accents do not come in such runs
@@ -29,7 +29,7 @@ def is_utf8(data: bytes) -> bool:
 
 
 def encoding_of(data: bytes, place: object) -> str:
-    """Any but UTF-8 is a guess, which a notice names."""
+    """Detect the encoding. Anything but UTF-8 is a guess, so the user is warned."""
     if is_utf8(data) and b"\0" not in data[:2]:
         return "utf-8"
     import chardet
@@ -56,7 +56,7 @@ def check_encoding(name: str | None) -> None:
 
 
 def text_of(data: bytes, place: object, encoding: str | None = None) -> str:
-    """Of a user's file. No one encoding reads a file that was joined from two, so that is refused."""
+    """Decode a user's file. A file that mixes two encodings is refused."""
     if not (encoding or is_utf8(data) or b"\0" in data):
         lines = {n: is_utf8(line) for n, line in enumerate(data.splitlines(), start=1) if not line.isascii()}
         if 10 * sum(lines.values()) >= len(lines):  # a short line of another encoding can pass for UTF-8
@@ -71,7 +71,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def read_own_text(path: Path) -> str:
-    """Of a file that fewcap writes."""
+    """Read a file that fewcap wrote, which must be UTF-8."""
     with naming(path):
         return decode(read_bytes(path), "UTF-8", "save the file as UTF-8")
 

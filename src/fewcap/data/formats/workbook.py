@@ -28,7 +28,7 @@ _UNCALCULATED = "\0"  # stands for a formula with no saved result while a sheet 
 
 @dataclass(frozen=True)
 class _Page:
-    """Rows and columns count from 0."""
+    """One sheet's text. Rows and columns count from 0."""
 
     rows: list[list[str]]
     uncalculated: list[tuple[int, int]]  # the row and column of each formula with no saved result, which is "" above
@@ -118,7 +118,7 @@ def _totals_rows(archive: ZipFile, sheet: str) -> set[int]:
 
 
 def _fill_down(rows: list[list[str]], column: int) -> int:
-    """Repeat a merged cell in those of its rows that hold something else, and count the cells."""
+    """Copy a merged cell's value into each of its non-empty rows. Return a cell count, for the size limit."""
     for row in filter(None, rows[1:]):
         row += [""] * (column + 1 - len(row))
         row[column] = rows[0][column]

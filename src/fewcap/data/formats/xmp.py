@@ -1,4 +1,4 @@
-"""XMP packets, in a photo or beside it: reading the description, and writing it among what else is there."""
+"""Reading the description in an XMP packet, and writing one while keeping the packet's other contents."""
 
 from collections.abc import Container
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Description:
     """What a photo's metadata says."""
 
     texts: list[str] = field(default_factory=list)  # best first
-    # What fewcap wrote there and who its author was. It holds the text, so a person's later change is seen as theirs.
+    # The text that fewcap wrote here, and its author. A description that differs from it was changed by a person.
     mark: tuple[str, Author] | None = None
     fields: dict[str, Any] = field(default_factory=dict)  # the other properties, by name
     others: list[str] = field(default_factory=list)  # translations and comments, where fewcap's text may be repeated
@@ -61,7 +61,7 @@ def _read(document: Document) -> Description:
 
 
 def with_description(packet: bytes | None, text: str, author: Author, confidence: float | None) -> bytes:
-    """The packet, or a new one, with this as its description. Translations stay, and copies of the old text follow."""
+    """Set the packet's description, or make a new packet. Translations stay, and copies of the old text are updated."""
     document, text = _parse(packet if packet and packet.strip() else EMPTY), writable(text)
     if not document.getElementsByTagNameNS(RDF, "RDF"):
         raise FewcapError("it is not XMP")
@@ -84,17 +84,17 @@ def without_description(packet: bytes) -> bytes | None:
 
 
 def writable(text: str) -> str:
-    """Without the characters that XML cannot hold."""
+    """Remove the characters that XML cannot hold."""
     return "".join(
         c for c in text if c in "\t\n" or (c >= " " and not "\ud800" <= c <= "\udfff" and c not in "\ufffe\uffff")
     )
 
 
 def _withdraw(document: Document, new: str | None) -> dict[str, Any]:
-    """Take out fewcap's text and marks. With a new text, copies become that, and its own place is left free.
+    """Remove fewcap's text and marks. Given a new text, update the copies and leave the main description empty.
 
-    Give the mark that must stay. It lists the languages that are left without a default text, since a translation
-    would otherwise be read as the description.
+    Return the one mark that must stay: the list of languages that are left without a default text. Otherwise a
+    translation would be read as the description.
     """
     found, translations, left = _read(document), _translations(document), set()
     for key, node in _properties(document):
@@ -123,7 +123,7 @@ def _set_text(item: Any, text: str) -> None:
 
 
 def _remove(node: Any) -> None:
-    """Whatever held only this node goes with it."""
+    """Remove a node, and any parent that it leaves empty."""
     if isinstance(node, Attr):
         parent: Any = node.ownerElement
         parent.removeAttributeNode(node)
@@ -166,7 +166,7 @@ def _parse(packet: bytes) -> Document:
 
 
 def _subjects(document: Document) -> list[Any]:
-    """Those of the photo itself. Deeper ones are of its parts, such as faces."""
+    """The elements that describe the photo itself. Deeper ones describe its parts, such as faces."""
     try:
         return [subject for root in document.getElementsByTagNameNS(RDF, "RDF") for subject in _children(root)]
     except RecursionError:
@@ -178,7 +178,7 @@ def _children(element: Element) -> list[Any]:
 
 
 def _attributes(element: Element) -> list[Any]:
-    """Those that are properties, and not part of the syntax."""
+    """The attributes that are properties, and not part of XML's or RDF's syntax."""
     return [node for node in element.attributes.values() if node.namespaceURI not in SYNTAX]
 
 

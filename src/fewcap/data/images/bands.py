@@ -7,14 +7,14 @@ from fewcap.runtime.errors import FewcapError
 
 
 def band_numbers(bands: str) -> list[int]:
-    """From "4,3,2", which counts from 1 as GDAL does, to indices. No text gives none."""
+    """Convert "4,3,2", which counts from 1 as GDAL does, to indices. An empty text gives an empty list."""
     if bands and not re.fullmatch(r"[1-9]\d{0,3}((,[1-9]\d{0,3}){2})?", bands):
         raise FewcapError(f"--bands takes one band's number or three, counted from 1, as 4,3,2; not {bands!r}")
     return [int(number) - 1 for number in bands.split(",") if number]
 
 
 def checked_bands(bands: str | Sequence[int] | None) -> str:
-    """As settings and keys spell them."""
+    """Validate the bands, and spell them as settings and cache keys do."""
     spelt = bands.replace(" ", "") if isinstance(bands, str) else ",".join(map(str, bands or ()))
     band_numbers(spelt)
     return spelt

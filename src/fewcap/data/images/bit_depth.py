@@ -1,4 +1,4 @@
-"""From samples of any depth to the 8 bits that a backbone sees."""
+"""Converting images of any bit depth to the 8 bits that a backbone needs."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ RARE = 0.1  # percent of the values, at either end
 
 
 def to_bytes(values: np.ndarray, no_data: float | None = None, inverted: bool = False) -> np.ndarray:
-    """The range in use goes from black to white, alike for all bands, so that colours are kept."""
+    """Stretch the range in use from black to white. All bands share one range, so that colours are kept."""
     if values.dtype in (np.uint8, np.bool_):
         levels = values * np.uint8(255) if values.dtype == np.bool_ else values
         return 255 - levels if inverted else levels
@@ -29,7 +29,7 @@ def to_bytes(values: np.ndarray, no_data: float | None = None, inverted: bool = 
 
 
 def _range_in_use(values: np.ndarray) -> tuple[float, float]:
-    """Less what lies further from the rest than the rest is wide: unmarked no-data values, and hot pixels."""
+    """The lowest and highest values, ignoring far outliers such as unmarked no-data values and hot pixels."""
     if not values.size:
         return 0, 0
     if values.size > MOST_SAMPLED:

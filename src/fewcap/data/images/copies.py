@@ -1,4 +1,4 @@
-"""Finding the images that show one picture, in a time that grows as their number does."""
+"""Finding copies of the same picture, in time proportional to the number of images."""
 
 from collections.abc import Iterator, Mapping
 
@@ -8,12 +8,12 @@ SIDE = 16
 # Between two copies' thumbnails: the most that the root mean square difference can be, as a share of their contrast,
 # and the most that any one value can differ.
 COPY_SHARE, COPY_LEVELS = 0.08, 12
-ORDERS, NEIGHBOURS = 16, 16  # each image is compared with so many that follow it, in each of so many orders
+ORDERS, NEIGHBOURS = 16, 16  # each image is compared with its next neighbours in several sort orders
 AT_ONCE = 4096  # images or pairs
 
 
 def find_copies(thumbnails: Mapping[str, np.ndarray]) -> dict[str, str]:
-    """For each copy of a picture, even resized or saved in another format, the first name that the picture has."""
+    """Map each copy, even a resized or re-encoded one, to the first image that shows the same picture."""
     from scipy.sparse import coo_array  # slow to import, and most commands never need it
     from scipy.sparse.csgraph import connected_components
 
@@ -43,7 +43,7 @@ def find_copies(thumbnails: Mapping[str, np.ndarray]) -> dict[str, str]:
 
 
 def _orders(parts: list[np.ndarray], mean: np.ndarray) -> Iterator[np.ndarray]:
-    """By the side that each picture is on of 64 random planes, so that like pictures come together."""
+    """Sort orders that bring similar pictures together, by which side of 64 random planes each is on."""
     planes = np.random.default_rng(0).standard_normal((mean.size, ORDERS * 64), np.float32)
     sides = [np.packbits((part - mean).reshape(len(part), -1) @ planes > 0, axis=1) for part in parts]
     for codes in np.concatenate(sides).view(">u8").T:

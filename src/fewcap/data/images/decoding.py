@@ -33,7 +33,7 @@ def open_image(source: ImageSource, side: int | None = None, bands: str = "") ->
         with decoding(getattr(source, "filename", "") or "a PIL image"):  # which may not have been read yet
             check_size(*source.size)
             return _as_rgb(source.copy())
-    if isinstance(source, Path) and is_excused(source):  # nothing computed from this is cached, or given to the user
+    if isinstance(source, Path) and is_excused(source):  # a deleted image; nothing made from this is kept
         return Image.new("RGB", (1, 1), "grey")
     with _opened(source, bands) as image:
         if side:
@@ -89,7 +89,7 @@ def _opened(path: ImageFile, bands: str) -> Iterator[Image.Image]:
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
-    """It may turn `image` itself."""
+    """Convert to upright RGB. This may rotate `image` in place."""
     image.load()
     with suppress(Exception):  # damaged EXIF leaves the picture sound, and it is turned before the tags are rewritten
         ImageOps.exif_transpose(image, in_place=True)

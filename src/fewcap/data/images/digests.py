@@ -1,4 +1,4 @@
-"""What a file holds, in a form that can be compared and stored."""
+"""Hashes and timestamps that tell whether a file has changed."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ def content_of(path: Path) -> Content:
 
 
 def stamp_of(path: Path) -> Stamp | None:
-    """It changes whenever the file is written to or replaced."""
+    """A value that changes whenever the file is written to or replaced."""
     try:
         status = path.stat()
     except OSError:
@@ -45,7 +45,7 @@ def stamp_of(path: Path) -> Stamp | None:
 
 @contextmanager
 def excusing(deleted: Mapping[Path, Content]) -> Iterator[None]:
-    """Meanwhile these files count as holding what they held, so that a run finds what was cached of them."""
+    """Within this block, deleted files report their old contents, so that a run can find their cached features."""
     _deleted.update(deleted)
     try:
         yield

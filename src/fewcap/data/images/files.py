@@ -57,7 +57,7 @@ def is_deep_png(head: bytes) -> bool:
 
 @contextmanager
 def reading(image: ImageFile) -> Iterator[tuple[IO[bytes], bytes]]:
-    """The file, and its first bytes. Whatever goes wrong while it is open is a `BadImage`."""
+    """Open the file, and give it with its first bytes. Any error while it is open becomes a `BadImage`."""
     with decoding(image):
         size = len(image.data) if isinstance(image, InMemory) else _size(image)
         if not size:
@@ -87,9 +87,9 @@ def _size(path: Path) -> int:
 
 
 def with_pillow(file: IO[bytes], head: bytes) -> Image.Image:
-    """Its header is read, and its pixels are not.
+    """Open an image, reading only its header.
 
-    `Image.open` would hold it to Pillow's limit, which refuses some phones' photos and is the host program's to set.
+    `Image.open` would apply Pillow's pixel limit, which refuses some phone photos and is the host program's to set.
     """
     file.seek(0)
     image = _heic(file) if head[4:8] == b"ftyp" and head[8:12] in HEIC_BRANDS and b"avif" not in head else None

@@ -16,7 +16,7 @@ TRIED_SIDE = 32
 
 
 def sources_of(images: Iterable[AnyImage]) -> list[ImageSource]:
-    """An open file is read from where it stands, and one that is given twice is read once."""
+    """Convert images to sources. An open file is read from its current position, and only once if given twice."""
     if isinstance(images, str | os.PathLike | bytes | bytearray | memoryview | Image.Image) or hasattr(images, "read"):
         raise FewcapError("give a list of images, even for one")
     given, found = list(images), dict[int, ImageSource]()
@@ -27,14 +27,14 @@ def sources_of(images: Iterable[AnyImage]) -> list[ImageSource]:
 
 
 def checked_sources(images: Iterable[AnyImage]) -> list[ImageSource]:
-    """With each file's header read, so that most bad ones are found before any long work."""
+    """Like `sources_of`, but read each file's header, so that most bad files are found before any long work."""
     sources = sources_of(images)
     check_images({source: None for source in sources if not isinstance(source, Image.Image)})
     return sources
 
 
 def fault_of(source: ImageSource, bands: str) -> BadImage | None:
-    """It decodes the whole image."""
+    """Decode the whole image, and return the error if that fails."""
     try:
         open_image(source, TRIED_SIDE, bands)
     except BadImage as error:

@@ -24,14 +24,14 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # a file that c
 @dataclass(frozen=True)
 class Raster:
     samples: np.ndarray  # [H, W, bands]
-    has_alpha: bool = False  # whether the file says that the band after the colours is
+    has_alpha: bool = False  # whether the file says that the band after the colours is alpha
     premultiplied: bool = False
     inverted: bool = False
     no_data: float | None = None
     orientation: int = 1
 
     def picture(self, bands: str = "") -> Image.Image:
-        """In 8 bits, and not yet turned. Its `info` counts the bands, if some were left out unasked."""
+        """An 8-bit image, not yet rotated. Its `info` has the band count if some were dropped without `--bands`."""
         count, asked = self.samples.shape[2], band_numbers(bands)
         if asked and max(asked) >= count:
             raise FewcapError(f"it has {count} band{'s' * (count > 1)}, and --bands asks for band {max(asked) + 1}")
@@ -97,7 +97,7 @@ def _band_axis(tiff: tifffile.TiffFile, bands: str) -> int | None:
 
 
 def _opacity(band: np.ndarray) -> np.ndarray | None:
-    """[H, W, 1] from 0 to 1. None if it is mostly in between, as infrared is where a file calls it alpha."""
+    """Alpha [H, W, 1], from 0 to 1. None if most values lie in between, as in an infrared band labelled as alpha."""
     full = float(band.max())
     if full not in (1, 255, 65535) or 2 * np.count_nonzero((band == 0) | (band == full)) < band.size:
         return None

@@ -1,4 +1,4 @@
-"""One quick look at every image, which finds the broken and the blank ones before any model loads."""
+"""A quick check of every image, which finds the broken and the blank ones before any model loads."""
 
 import os
 import warnings
@@ -15,7 +15,7 @@ from fewcap.data.images.decoding import BadImage, open_image, thumbnail
 from fewcap.runtime.progress import log, progress, some
 
 MAX_THREADS = 4  # each may hold a whole image
-FLAT_LEVELS = 8  # an image shows nothing if no colour varies by as many
+FLAT_LEVELS = 8  # an image counts as blank if no colour varies by this many levels
 
 
 def look_at(images: Mapping[str, Path], bands: str = "") -> tuple[dict[str, np.ndarray], list[Problem]]:

@@ -1,1 +1,1 @@
-"""Captions on their way out, one writer a format. None replaces a caption that a person wrote."""
+"""Writing captions out, with one module for each format. No writer replaces a caption that a person wrote."""

@@ -21,11 +21,11 @@ SUFFIXES = (".jsonl", ".csv", ".json")
 UNFINISHED = "fewcap-unfinished"
 
 Authors = Mapping[str, Author]  # of the captions that are not the model's
-Drafts = Callable[[], Iterable[tuple[str, Draft]]]  # each call goes through them again, so none need be held
+Drafts = Callable[[], Iterable[tuple[str, Draft]]]  # each call iterates afresh, so none need stay in memory
 
 
 class Output:
-    """Prints JSON Lines. Its subclasses refuse, when they are made, what they could not write."""
+    """Prints JSON Lines. A subclass checks its destination when it is created, before any captioning."""
 
     work: Path | None = None  # a folder in which to keep the captions until all are there
 

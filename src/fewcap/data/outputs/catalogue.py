@@ -15,7 +15,7 @@ from fewcap.runtime.progress import counted, log, some
 
 class Catalogue:
     def __init__(self, source: Source, record: Record | None = None, unopened: Container[str] = ()) -> None:
-        """It has only people's captions until `add` is called. What they changed in their files goes on record."""
+        """Start with people's captions, and record what they changed in their files. `add` brings in drafts."""
         self.source, self.record = source, record or source.open_record()
         files = source.folder, source.captions, source.columns, source.edits
         self.listed = list_collection(*files, unopened=unopened, record=self.record)
@@ -39,7 +39,7 @@ class Catalogue:
         return is_open and bool(draft.caption.strip()) and not self.record.is_rejected(name, draft.caption)
 
     def withdraw_accepted(self, names: Iterable[str]) -> None:
-        """These images show other pictures than those whose drafts a person accepted."""
+        """Withdraw the accepted drafts of images whose files have been replaced by other pictures."""
         accepted = [name for name in names if name in self.captions and self.captions[name].author == Author.ACCEPTED]
         if not accepted:
             return
@@ -59,7 +59,7 @@ class Catalogue:
         return self.record.may_replace(name, text, author, self.captions.get(name))
 
     def rows(self, name: str) -> list[dict[str, Any]]:
-        """One for each of the image's captions."""
+        """A record for each of the image's captions."""
         if not (found := self.captions.get(name)):
             return []
         marks: dict[str, Any] = {SOURCE: found.author.value, CONFIDENCE: found.confidence, FLAGS: []}
@@ -67,16 +67,16 @@ class Catalogue:
         return [{"caption": text, **marks} for text in found.texts]
 
     def flags(self, name: str) -> str:
-        """For a table's cell."""
+        """The draft's flags, as the text of a table cell."""
         return "; ".join(found.draft.flag_notes()) if (found := self.captions.get(name)) and found.draft else ""
 
     def facts(self, item: Item) -> dict[str, str]:
-        """What else training reads of it."""
+        """The image's known fields and its split, which an export keeps for later training."""
         context = {column: item.context.get(column, "") for column in self.source.columns.context}
         return context | ({"split": item.split} if self._has_splits else {})
 
     def records(self) -> list[dict[str, Any]]:
-        """For a file that is not the user's own table. An image with no caption has one too."""
+        """Records for a new file, as opposed to the user's own table. An image with no caption gets one too."""
         empty: list[dict[str, Any]] = [{"caption": "", SOURCE: "", CONFIDENCE: None, FLAGS: []}]
         records = []
         for item in self.listed.items:

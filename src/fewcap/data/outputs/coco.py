@@ -27,7 +27,7 @@ def results(records: Iterable[tuple[str, Mapping[str, Any]]], ids: Mapping[str, 
 
 
 def listed_ids(path: Path, names: list[str]) -> dict[str, str | int]:
-    """From a COCO or Karpathy file."""
+    """Each image's id, as a COCO or Karpathy file gives it."""
     listed = {entry.image: entry.id for entry in read_captions(path).entries if entry.id is not None}
     index = NameIndex(listed)
     with naming(path):

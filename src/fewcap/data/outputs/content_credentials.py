@@ -15,7 +15,7 @@ _MANIFEST_ADDRESS = re.compile(r"\S*(://|#jumbf|\.c2pa)\S*")
 
 
 def has_credentials(path: Path, data: bytes, metadata: Description) -> bool:
-    """They are in the file, in a file beside it, or at an address that its XMP gives."""
+    """Whether the image has credentials: in the file, in a file beside it, or at an address that its XMP gives."""
     is_remote = any(map(_MANIFEST_ADDRESS.fullmatch, metadata.fields.get("provenance", [])))
     return is_remote or path.with_suffix(".c2pa").exists() or _holds_manifest(data)
 

@@ -1,4 +1,4 @@
-"""Writing CSV and TSV files in which a spreadsheet runs nothing of ours."""
+"""Writing CSV and TSV files, with our cells escaped so that a spreadsheet does not run them as formulas."""
 
 import codecs
 import re
@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
 def as_delimited(sheets: list[Sheet], suffix: str) -> bytes:
-    """With the user's separator and ends of lines. Several sheets follow each other, under all their columns."""
+    """Write with the user's separator and line endings. Several sheets are stacked, under all their columns."""
     layout, path = sheets[0].layout, sheets[0].path
     delimiter = "\t" if suffix == ".tsv" else layout.delimiter or ","
     ending = "\n" if layout.text and "\r" not in layout.text.partition("\n")[0] else "\r\n"
@@ -30,13 +30,13 @@ def as_delimited(sheets: list[Sheet], suffix: str) -> bytes:
         ]
     text = "".join(line + ending for line in lines)
     source = path.read_bytes() if path and layout.text else b""
-    goes_bare = is_utf8(source) and not source.isascii()  # Excel needs the mark, but this user does without
+    goes_bare = is_utf8(source) and not source.isascii()  # Excel needs a BOM, but the user's file has none
     marked = source.startswith(codecs.BOM_UTF8) or not (text.isascii() or goes_bare)
     return text.encode("utf-8-sig" if marked else "utf-8", "backslashreplace")
 
 
 def _guarded(sheet: Sheet) -> list[list[Value]]:
-    """Cells of the user's CSV file stay as they are. Any other text was only text until now."""
+    """The rows, with formula-like text escaped. Cells that came from the user's CSV file stay as they are."""
     rows = sheet.rows()
     for number, row in enumerate(rows):
         for column in sheet.changes.get(number, ()) if sheet.layout.delimiter else range(len(row)):
@@ -48,7 +48,7 @@ def _guarded(sheet: Sheet) -> list[list[Value]]:
 
 
 def _stacked(sheets: list[Sheet], tables: list[list[list[Value]]]) -> list[list[Value]]:
-    """Each sheet's images and captions go under the first's, whatever it calls them."""
+    """Join sheets into one table. Image and caption columns go under the first sheet's, whatever their names."""
     first, records = sheets[0], []
     for sheet, rows in zip(sheets, tables, strict=True):
         roles = {sheet.images: first.names[first.images], sheet.captions: first.names[first.captions]}

@@ -53,7 +53,7 @@ def plan_for(present: Description, caption: AttributedCaption | None, replaces: 
 
 @dataclass
 class Outcome:
-    """What became of each image, by name."""
+    """What an export did to each image, by name."""
 
     authors: dict[str, Author] = field(default_factory=dict)  # whose caption it holds
     kept: list[str] = field(default_factory=list)  # those that keep a caption in place of the exported one

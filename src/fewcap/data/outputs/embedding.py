@@ -72,7 +72,7 @@ def embed_all(images: Mapping[str, Path], captions: Mapping[str, AttributedCapti
 
 
 def _with_all_places(present: Description, image: Any, file_name: str) -> Description:
-    """Exiv2 finds metadata where Pillow does not, such as in ImageMagick's chunks of a PNG file, or a JP2's EXIF."""
+    """Add the descriptions that only Exiv2 finds, such as in ImageMagick's PNG chunks or a JP2 file's EXIF."""
     iptc, exif = old_fields(image)
     tags = {DESCRIPTION: "ImageDescription", MAKE: "Make", MODEL: "Model"}
     parts: Parts = (
@@ -98,7 +98,7 @@ def _check_whole(path: Path, new: bytes, plan: Plan, trial: Path) -> None:
     found = read_embedded(trial, "latin-1")
     is_written = found.is_ours(writable(plan.new.texts[0])) if plan.new else not found.mark
     if not is_written or open_image(trial).tobytes() != open_image(path).tobytes():
-        raise FewcapError("the file would not have come through whole")
+        raise FewcapError("the file would have been damaged")
 
 
 def _check_writable(path: Path, data: bytes, present: Description) -> None:

@@ -36,7 +36,7 @@ def old_fields(image: Any) -> tuple[Fields, Fields]:
 def reconcile(image: Any, present: Description, new: str | None, iptc_is_newer: bool) -> None:
     """Clear the copies of fewcap's earlier text, and whatever would hide the new one.
 
-    A new text is given only for an image with no description of a person's.
+    `new` is given only if no person has described the image.
     """
     iptc, exif = old_fields(image)
 

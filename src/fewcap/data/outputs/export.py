@@ -57,7 +57,7 @@ class Exported:
 def write_export(
     catalogue: Catalogue, out: Path | None, xmp: bool, embed: bool, is_download: bool = False, plain: bool = False
 ) -> Exported:
-    """With both `out` and `embed`, the counts are those of `out`. A download is moved away from where it is written."""
+    """Write the export. With both `out` and `embed`, the counts are of `out`. A download's path is not recorded."""
     check_export(catalogue.source, out, xmp, embed)
     images, captions, results = catalogue.images, catalogue.captions, []
 
@@ -99,7 +99,7 @@ def _write_text_sidecars(catalogue: Catalogue, out: Path) -> Outcome:
 
 
 def _write_file(catalogue: Catalogue, out: Path, plain: bool) -> dict[str, list[str]]:
-    """Give the images that the file lists, with their captions there."""
+    """Write the file, and return the captions that it holds for each image."""
     if (suffix := out.suffix.lower()) == ".jsonl":
         write_json_lines(out, catalogue.records())
     elif suffix == ".json":

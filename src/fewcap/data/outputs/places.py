@@ -16,7 +16,7 @@ MAX_NAME_BYTES = 255
 
 
 class Place(NamedTuple):
-    target: Path  # the sidecar to write, which no other image has
+    target: Path  # the sidecars that describe the image now
     present: list[Path]  # those that describe the image now
 
 
@@ -36,7 +36,7 @@ def is_folder(out: Path) -> bool:
 def sidecar_places(
     folder: Path, images: Mapping[str, Path], suffix: str, is_sidecar: Callable[[str], bool]
 ) -> dict[str, Place]:
-    """A new one is "a.txt" for "a.jpg", or "a.jpg.txt" where there is an "a.png" too."""
+    """Choose each image's sidecar. A new one is "a.txt" for "a.jpg", or "a.jpg.txt" if there is an "a.png" too."""
     if folder.exists() and not folder.is_dir():
         raise FewcapError(f"{folder}: is not a folder")
     groups: dict[Path, dict[str, str]] = defaultdict(dict)

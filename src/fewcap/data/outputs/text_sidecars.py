@@ -10,7 +10,7 @@ from fewcap.runtime.storage import rewrite
 
 
 class TextSidecars:
-    """A view of the folder as it is when this is made."""
+    """The sidecars in a folder, as they were when this object was created."""
 
     def __init__(self, folder: Path, images: Mapping[str, Path], replaces: Replaces, known: KnownLines) -> None:
         self._places, self._authorship = sidecar_places(folder, images, ".txt", is_sidecar_name), Authorship()
@@ -30,7 +30,7 @@ class TextSidecars:
         return next((author for author in Author if author in found), None)
 
     def write(self, captions: Mapping[str, AttributedCaption]) -> dict[str, tuple[list[str], Author]]:
-        """Give the lines that were written, by image."""
+        """Write each sidecar that may be replaced, and return the lines written for each image."""
         lines = {name: (list(map(_line, c.texts)), c.author) for name, c in captions.items() if self.is_free(name)}
         self._authorship.claim({self._places[name].target: new for name, new in lines.items()}, self._lines)
         for name, (texts, _) in lines.items():
@@ -67,5 +67,5 @@ class TextSidecars:
 
 
 def _line(caption: str) -> str:
-    """Each line of a sidecar is a caption of its own."""
+    """Put a caption on one line, since each line of a sidecar is read as a caption."""
     return " ".join(caption.strip().splitlines()).encode(errors="backslashreplace").decode()

@@ -23,7 +23,7 @@ def write_xmp_sidecars(
 ) -> Outcome:
     """Write each caption, and remove fewcap's own where an image has none.
 
-    What else a sidecar holds is kept.
+    Everything else in a sidecar is kept.
     """
     places, outcome = sidecar_places(folder, images, ".xmp", lambda name: name.lower().endswith(".xmp")), Outcome()
     described = defaultdict(list)
@@ -73,7 +73,7 @@ def _plan_for_image(
 
 
 def _combined(sidecars: Sequence[Plan], own: Plan, caption: AttributedCaption | None) -> Plan:
-    """A sidecar hides the image's own description, so only a person's caption is written where that one must stay."""
+    """Merge the plans. A sidecar hides the image's own description, so only a person's caption may cover that."""
     kept = [plan.kept for plan in sidecars]
     if not (caption and caption.author == Author.WRITTEN):
         kept.append(own.kept)

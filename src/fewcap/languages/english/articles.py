@@ -1,4 +1,4 @@
-"""Mending "a" and "an", which a captioner chooses before it knows the noun."""
+"""Correcting "a" and "an", which a captioner chooses before it knows the noun."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _PHRASE = re.compile(r"[\w' \u2019-]*")  # up to any punctuation
 
 
 def mend_articles(text: str) -> str:
-    """With "a" or "an" as the next word's first letters need, and "the" before a noun that takes neither."""
+    """Choose "a" or "an" to suit the next word, and "the" before a noun that takes neither."""
 
     def mend(found: re.Match[str]) -> str:
         words, article = _PHRASE.findall(text, found.end())[0].split(), found[0].lower()
@@ -45,7 +45,7 @@ def mend_articles(text: str) -> str:
 
 
 def _begins_with_not_one(words: Sequence[str]) -> bool:
-    """Whether they begin with any adjectives and then a lone plural or uncounted noun. "A little snow" is right."""
+    """Whether the words begin with a plural or uncounted noun, after any adjectives. "A little snow" is correct."""
     noun, after, *_ = *dropwhile(lambda word: word in ADJECTIVES or word == "and", words), "", ""
     return after in AFTER_A_NOUN and _is_not_one(noun) and not (words[0] == "little" and noun in UNCOUNTED)
 

@@ -1,4 +1,4 @@
-"""Faults of wording that a reader winces at, and that need no image to be seen."""
+"""Faults of English wording that can be found without looking at the image."""
 
 import re
 from collections.abc import Sequence
@@ -28,13 +28,13 @@ SENTENCE_ENDS = frozenset(".!?;:")
 
 
 def dangles(text: str) -> bool:
-    """Whether it stops short, as in "a man with a"."""
+    """Whether the text ends in mid-phrase, as in "a man with a"."""
     words = sentences(text)[-1]
     return not words or words[-1] in UNFINISHED
 
 
 def stutters(words: Sequence[str]) -> bool:
-    """Whether a word follows itself, or three words that end in a noun come twice. "A man in" may."""
+    """Whether a word is doubled, or a three-word phrase that ends in a noun is repeated."""
     triples = [
         triple
         for triple in zip(words, words[1:], words[2:], strict=False)
@@ -44,7 +44,7 @@ def stutters(words: Sequence[str]) -> bool:
 
 
 def echoes(words: Sequence[str]) -> bool:
-    """Whether a doer is said to do what its name says, as in "a surfer is surfing"."""
+    """Whether a noun is followed by the verb that it comes from, as in "a surfer is surfing"."""
     return any(starmap(_does_its_name, pairwise(word for word in words if word not in ("is", "are"))))
 
 
@@ -64,9 +64,9 @@ def runs_on(words: Sequence[str]) -> bool:
 
 
 def miscounts(words: Sequence[str]) -> bool:
-    """Whether number is at odds, as in "two brown dog is" or "a group of a woman".
+    """Whether singular and plural disagree, as in "two brown dog is" or "a group of a woman".
 
-    A number that only measures a noun, as in "six lane highway", counts nothing.
+    A number that only measures a noun, as in "six lane highway", is not a fault.
     """
     for before, word, place in zip(["", *words], words, range(1, len(words)), strict=False):
         phrase = list(takewhile(lambda later: later not in PHRASE_ENDS, words[place:]))
@@ -83,7 +83,7 @@ def miscounts(words: Sequence[str]) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def sentences(text: str) -> list[list[str]]:
-    """The lower-case words and commas of each; at least one."""
+    """Each sentence's lower-case words and commas. There is always at least one sentence."""
     found: list[list[str]] = [[]]
     for token in tokens.split(LETTER_A.sub("x", text)):
         if token[0] in SENTENCE_ENDS:

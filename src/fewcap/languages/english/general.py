@@ -1,4 +1,4 @@
-"""Nodes that no described caption need hold: a general vocabulary, and the user's own words."""
+"""Nodes that need not occur in any described caption: a general vocabulary, and the user's own words."""
 
 import json
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ GENERAL_NODES = WEIGHTS / "general.json"
 
 
 def general_nodes(shipped: bool, supplied: Iterable[str] = ()) -> dict[str, GeneralNode]:
-    """By name. A supplied word that the general vocabulary lacks is taken to be a noun."""
+    """The general nodes, by name. A supplied word that the general vocabulary lacks is taken to be a noun."""
     stored = json.loads(GENERAL_NODES.read_bytes())
     known = {name: GeneralNode(Kind(node["kind"]), node["words"]) for name, node in stored.items()}
     nodes = dict(known) if shipped else {}

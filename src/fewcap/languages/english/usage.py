@@ -42,7 +42,7 @@ class Usage:
 
     @classmethod
     def fit(cls, captions: Sequence[str], others: Iterable[str]) -> "Usage":
-        """It keeps the counts of the captions' words and of these others."""
+        """Add the captions' counts to FACTUAL's. Only nouns in the captions or in `others` are kept."""
         uses = {governor: Counter(nouns) for governor, nouns in json.loads(USAGE.read_bytes()).items()}
         for caption in captions:
             for governor, word in governed(tokens.words(caption), uses):
@@ -55,7 +55,7 @@ class Usage:
         )
 
     def misfit(self, words: Sequence[str]) -> float:
-        """Summed over a caption's pairs: the log of how much rarer the pair is than chance, if it is."""
+        """How unusual the caption's (governor, noun) pairs are: the summed log of how much rarer than chance."""
         pairs = [(governor, singular(word)) for governor, word in governed(words, self.uses)]
         counts = [(self._totals[noun] * self.shares[first], self.uses[first].get(noun, 0)) for first, noun in pairs]
         return sum(max(0.0, math.log((by_chance + DOUBT) / (found + DOUBT))) for by_chance, found in counts)

@@ -21,10 +21,10 @@ from fewcap.languages.names.words import Word, words_of
 
 Habit = Literal["sentences", "titles", "makers", "nouns", "none"]
 
-TITLE_CASE = 0.7  # of the longer words that open no sentence have a capital
-MAKERS = 3  # after so many different first words, a word is no one maker's
+TITLE_CASE = 0.7  # captions are in title case if this share of longer words inside a sentence have a capital
+MAKERS = 3  # a word that follows this many different first words is not part of a brand
 LONGEST_MAKER = 5  # words
-NAMED = 0.25  # of German captions must seem to hold a name; below that, those that do are bare nouns, as "in Jeans"
+NAMED = 0.25  # below this share of German captions with a name, bare nouns such as "in Jeans" explain them
 JOINERS = frozenset("of and & de la du del von van der y".split())
 ARTICLES = frozenset(
     "der die das den dem des ein eine einen einem einer eines im am zum zur vom ins beim zwei drei".split()
@@ -70,7 +70,7 @@ class NameFinder:
         return cls(language, "makers", shared, [], [word for word in shared if seconds[word] >= MAKERS])
 
     def spans(self, words: Sequence[Word]) -> list[range]:
-        """Of the words of each name. A comma parts two names, and "of" or "and" does not."""
+        """The range of words that each name covers. A comma separates two names, and "of" or "and" does not."""
         marks, spans = self._marks(words), list[range]()
         for number, word in enumerate(words):
             if not (marks[number] or word.is_code):
@@ -141,7 +141,7 @@ class NameFinder:
         return paired or apart or (n > 0 and words[n - 1].key in BEFORE_PLACES)
 
     def _is_a_kind(self, words: Sequence[Word], span: range) -> bool:
-        """As "Frisbee" is, or "a German Shepherd runs"."""
+        """Whether capitalised words name a kind of thing, as "Frisbee" or "a German Shepherd" does."""
         first = words[span.start]
         if self.habit != "sentences" or len(span) > 2 or any(words[n].is_code for n in span):
             return False

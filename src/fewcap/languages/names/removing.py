@@ -8,8 +8,8 @@ import regex
 from fewcap.languages.generic import Language
 from fewcap.languages.names.words import TITLES, Word, words_of
 
-GONE = "\ue000"  # stands for what has been taken out, until the marks around it are put right
-SHORT = 4  # letters, up to which a word before a name is taken to lead to it, where the language is unknown
+GONE = "\ue000"  # a placeholder for removed words, until the punctuation around it is tidied
+SHORT = 4  # in an unknown language, a word this short before a name is taken to be a preposition
 _TIDYING = [
     (rf"{GONE}\.(?=[,)\]]| \p{{Ll}}| [(\[])", GONE),  # the name's own full stop
     (rf"{GONE}(?:\s*(?:[?+]|[(\[][^()\[\]]*[)\]]))+", GONE),  # a doubt of it, or a gloss on it
@@ -29,9 +29,9 @@ _TIDYING = [
 
 
 def without(text: str, spans: Sequence[range], language: Language, full_stop: bool = True) -> str:
-    """`spans` number the words of `words_of(text)`. It may give nothing, if the caption was only names.
+    """Remove some spans of `words_of(text)`, and tidy up. The result is empty if the caption was only names.
 
-    A later sentence that holds one goes whole, since it tells of that name. Without `full_stop`, it ends with none.
+    A later sentence that has a name is removed whole. Without `full_stop`, the result does not end with one.
     """
     if not spans:
         return text
@@ -64,9 +64,9 @@ def without(text: str, spans: Sequence[range], language: Language, full_stop: bo
 
 
 def without_trimmings(text: str, spans: Sequence[range]) -> str:
-    """Without what stands in brackets straight after these names, as in "Compton [i.e. Campton]".
+    """Remove any brackets straight after these names, as in "Compton [i.e. Campton]".
 
-    A title goes too, with its full stop, where the name after it is to stay.
+    A title such as "Mr." is removed too, if the name after it is to stay.
     """
     words = words_of(text)
     for span in sorted(spans, key=lambda span: -span.start):
@@ -79,7 +79,7 @@ def without_trimmings(text: str, spans: Sequence[range]) -> str:
 
 
 def loose_ends(text: str, language: Language) -> set[str]:
-    """Words that lead to something, at the end of a clause; and any preposition that opens the caption."""
+    """Function words that end a clause, and any preposition that opens the caption."""
     words = words_of(text)
     last = [word for word, following in pairwise(words) if following.opens or "," in following.gap] + words[-1:]
     ends = {
@@ -89,7 +89,7 @@ def loose_ends(text: str, language: Language) -> set[str]:
 
 
 def _extent(words: Sequence[Word], span: range, language: Language) -> tuple[int, str]:
-    """The first word that goes with the name, and any word that takes its place."""
+    """The first word to remove with a name, and any word to put in its place."""
     following = next(
         (word for word in words[span.stop : span.stop + 1] if word.gap in (" ", ". ") and not word.opens), None
     )

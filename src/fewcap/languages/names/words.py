@@ -1,4 +1,4 @@
-"""A caption's words with their places in it, as an editor sees them: "N[ew]", "B-25" and "Whinery's" are one each."""
+"""Splitting a caption into words with their positions. "N[ew]", "B-25" and "Whinery's" are one word each."""
 
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Word(NamedTuple):
 
     @property
     def is_code(self) -> bool:
-        """Or a date. A count or a measure, such as "25" or "40th", is neither."""
+        """Whether it is a code or a date. A count or a measure, such as "25" or "40th", is neither."""
         return bool(_CODE.search(self.text))
 
 
@@ -61,5 +61,5 @@ def keys_of(text: str) -> tuple[str, ...]:
 
 
 def find_run(run: tuple[str, ...], keys: tuple[str, ...]) -> int | None:
-    """Where these words first come in a row."""
+    """The position at which `run` first occurs in `keys`, or None."""
     return next((n for n in range(len(keys) - len(run) + 1) if run and keys[n : n + len(run)] == run), None)

@@ -27,8 +27,8 @@ from fewcap.sources.words.vocabulary import END, Caption
 
 
 class Ancaption(Standard, Parallel):
-    """An output is both captioners' states [W each], then the labels' tokens and the pointer's, anchor's and
-    members' scores for them [L each]."""
+    """Each output holds both captioners' states [W each], then four parts of size L: the labels' tokens, and their
+    pointer, anchor and member scores."""
 
     singulars: Tensor
 
@@ -116,6 +116,6 @@ class AncaptionCaptioner(StandardCaptioner, LabelledCaptioner):
 
     @classmethod
     def extra_labels(cls, materials: Materials) -> dict[str, float]:
-        """It can copy a label that no caption has."""
+        """General objects, since this captioner can copy a label that no caption has."""
         assert materials.matcher
         return general_objects(materials.matcher.language)

@@ -1,4 +1,4 @@
-"""Captioners that reduce an image to one vector, its code, and so can also put a sentence's code into words."""
+"""Captioners that reduce an image to one vector, its code. Their decoder can also decode a sentence's code."""
 
 from abc import abstractmethod
 
@@ -44,7 +44,7 @@ class Coded(Parallel):
 
     @abstractmethod
     def code(self, inputs: Inputs) -> Tensor:
-        """Of standardised inputs."""
+        """The code of each image, from standardised inputs."""
 
     def encode(self, inputs: Inputs) -> State:
         return self.decoder.encode(Inputs.of(self.code(inputs)))
@@ -60,6 +60,6 @@ class Coded(Parallel):
 
 
 def run_lstm(lstm: nn.LSTM, inputs: Tensor, state: State) -> tuple[Tensor, State]:
-    """With a state that has the batch first."""
+    """Run an LSTM whose state has the batch as its first axis."""
     outputs, (hidden, cell) = lstm(inputs, (state[0][None].contiguous(), state[1][None].contiguous()))
     return outputs, (hidden[0], cell[0])

@@ -30,7 +30,7 @@ BATCH, RATE = 32, 2e-3
 
 
 class NounMatcher(nn.Module):
-    """POS-SCAN: each word attends to the regions, and the nouns score how well they found themselves."""
+    """POS-SCAN: each word attends to the regions, and the score is how well the nouns match what they attend to."""
 
     is_noun: Tensor
 

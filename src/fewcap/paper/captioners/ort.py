@@ -12,7 +12,7 @@ from fewcap.sources.words.network import State
 
 
 class ORT(Standard, Parallel):
-    """A Transformer whose encoder's attention also weighs how each two boxes lie."""
+    """A Transformer whose encoder's attention also uses the relative position of each pair of boxes."""
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_width, vocabulary_size)

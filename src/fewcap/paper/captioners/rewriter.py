@@ -24,7 +24,7 @@ COPYING = 4.0  # what attention to a word adds to its logit, at the start
 
 
 class Rewriter(Parallel):
-    """It is given words as labels. An output is its state, then the boost of each word, then the words."""
+    """The source words come as labels. Each output holds the state, each source word's boost, and those words."""
 
     reads_regions = False
 
@@ -40,7 +40,7 @@ class Rewriter(Parallel):
     def fit(
         cls, like: WordNetwork, draw: Callable[[], tuple[Sequence[Caption], Sequence[Caption]]], steps: int
     ) -> "Rewriter":
-        """Of a captioner's size and vocabulary. `draw` gives a batch of sources, and their sentences."""
+        """Train a rewriter of the same size and vocabulary as `like`. `draw` gives a batch of sources and targets."""
         rewriter = cls(like.config, 1, len(like.is_content)).to(like.device)
         rewriter.is_content.copy_(like.is_content)
 

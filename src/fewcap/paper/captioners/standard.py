@@ -20,7 +20,7 @@ from fewcap.sources.words.vocabulary import Caption
 
 
 class Standard(WordNetwork):
-    """An output begins with the state that predicts the next word. What follows that is the architecture's own."""
+    """Each output begins with the state that predicts the next word. An architecture may append more to it."""
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_width, vocabulary_size)
@@ -33,7 +33,7 @@ class Standard(WordNetwork):
         return self.output(self.dropout(outputs[:, : self.config.width]))
 
     def pretrain(self, captioner: WordCaptioner, pairs: Pairs, steps: int) -> None:
-        """Fit or fill, and freeze, any part that is ready before the rest learns. `captioner` is this network's."""
+        """Fit and freeze any part that is trained before the rest. `captioner` is the one that owns this network."""
 
     def effort(self, outputs: Tensor) -> Tensor:
         """[rows]: a cost of each output, in XE and in RL."""

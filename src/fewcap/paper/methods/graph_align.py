@@ -54,7 +54,7 @@ class GraphEncoder(nn.Module):
 
 
 class Mapping(nn.Module):
-    """It begins as the identity, since the two sides share their words."""
+    """A map between image codes and sentence codes. It starts as the identity, since both use the same words."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class GraphNetwork(Coded):
         return self.to_text(self.encoder(self.image_graphs(inputs)))
 
     def image_graphs(self, inputs: LabelledInputs) -> Tensor:
-        """The labels, and how the surest one's box lies to each other's."""
+        """Graphs of the labels, with the spatial relation from the surest label's box to each other box."""
         labels, boxes = inputs.labels, inputs.boxes.take_along_dim(inputs.places[..., None], dim=1)
         first, others = boxes[:, :1], boxes[:, 1:]
         sides = torch.minimum(first[..., 2:], others[..., 2:]) - torch.maximum(first[..., :2], others[..., :2])

@@ -62,7 +62,7 @@ class PerPre(WordMethod, PseudoLabelling):
         return {"paraphrases": mean(word_level(captioner).losses_of(perturbed, captions, smoothing).values)}
 
     def _drafts(self, captioner: WordCaptioner, fold: int) -> dict[int, Caption]:
-        """Of one fold's images, by a captioner trained on the others': the teacher has memorised its own."""
+        """Draft one fold's images with a captioner trained on the other folds, since the teacher has memorised them."""
         pairs = self.context.described
         others = [pair for pair, image in enumerate(pairs.owners) if image % FOLDS != fold] or range(len(pairs))
 

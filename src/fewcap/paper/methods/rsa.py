@@ -75,7 +75,7 @@ class RsaCaptioner(LabelledCaptioner):
 
 
 class Rsa(Unpaired):
-    """Every stage trains on pseudo pairs, so they are its supervised examples."""
+    """Every stage trains on pseudo pairs of an image and a sentence, which take the place of supervised examples."""
 
     @classmethod
     def defaults(cls) -> Changes:

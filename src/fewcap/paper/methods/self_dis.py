@@ -60,7 +60,7 @@ class Ensemble(Parallel):
         return torch.stack(each).logsumexp(0) - math.log(MEMBERS)
 
     def whole(self, inputs: Inputs) -> Inputs:
-        """What a member takes."""
+        """The input of an ensemble member: the standardised vector of the whole image."""
         return Inputs.of(self.standardise(inputs).features[:, 0])
 
 

@@ -67,7 +67,7 @@ class Sme(Unpaired):
 
     @classmethod
     def preset(cls, name: str) -> Changes:
-        """The warm-up is one round, since no image can be captioned yet to choose among rounds by."""
+        """The warm-up is one round, since there is no held-out score yet by which to choose among rounds."""
         return merge(
             published(256, 1, 0.2, warm_up_passes=10) if name == "paper" else {},
             without_pairs(warm_up_rounds=1, rl_rounds=0),
@@ -115,7 +115,7 @@ class Sme(Unpaired):
 
 
 def _critic_loss(critic: nn.Module, real: Tensor, made: Tensor) -> Tensor:
-    """Wasserstein's, with a gradient penalty."""
+    """The Wasserstein critic's loss, with a gradient penalty."""
     between = torch.lerp(real, made, torch.rand(len(real), 1, device=real.device)).requires_grad_()
     (slopes,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
     return mean((critic(made) - critic(real))[:, 0] + PENALTY * (slopes.norm(dim=1) - 1).square())

@@ -113,11 +113,11 @@ class Uic(Unpaired):
 
     @torch.no_grad()
     def returns(self, model: Generator, inputs: LabelledInputs, captions: Sequence[Caption]) -> Tensor:
-        """[B, T]: each word's discounted rewards to come, less how badly the caption gives the image back.
+        """[B, T]: each word's discounted future rewards, minus the error of reconstructing the image.
 
-        A word earns the critic's probability. Its logarithm, the authors' reward, is about -4 for every word here,
-        which drowns the objects' rewards and pays a caption to end early. So that no length pays, the last verdict
-        stands for ever after the end.
+        A word's reward is the critic's probability. The authors use its logarithm, which is about -4 for every word
+        here, and so swamps the object rewards and favours short captions. To favour no length, the critic's last
+        verdict is repeated for ever after the end.
         """
         logits, real, _ = model.critic(captions)
         named = self.names.to(model.device)[padded(captions, model.device)[0]]

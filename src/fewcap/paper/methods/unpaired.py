@@ -1,4 +1,4 @@
-"""What the systems that learn from images and a corpus, with no pair, have in common."""
+"""The base of the systems that learn from images and a corpus of sentences, with no image-caption pairs."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -19,7 +19,7 @@ WRITER_BATCH, WRITER_STEPS = 64, 4  # of the model that writes the first caption
 
 
 class Unpaired(WordMethod):
-    """Its supervised examples are the corpus's sentences. Every training image is undescribed."""
+    """The corpus's sentences are the supervised examples, and every training image is undescribed."""
 
     captioner: LabelledCaptioner
 
@@ -38,13 +38,13 @@ class Unpaired(WordMethod):
 
     @cached_property
     def labels(self) -> list[list[int]]:
-        """Each image's, surest first."""
+        """Each image's labels, surest first."""
         images = self.context.undescribed.batch(range(len(self.context.undescribed)))
         rows = [row for some in images.chunks(CHUNK) for row in self.captioner.inputs(some).labels.tolist()]
         return processes.first_one([[label for label in row if label != END] for row in rows])
 
     def inputs(self, images: Sequence[int]) -> LabelledInputs:
-        """Of any view of each, on the captioner's device."""
+        """The inputs for a random view of each image, on the captioner's device."""
         return self.captioner.inputs(self.context.undescribed.any_view(images)).to(self.captioner.network.device)
 
     def any_images(self, count: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""WGM with one part swapped for something simpler, to show what that part earns."""
+"""Controls: WGM with one part replaced by something simpler, to measure what that part adds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ from fewcap.sources.images import ImageBatch
 from fewcap.sources.protocol import Captioner
 from fewcap.sources.words.word_table import describe_words
 
-SCALE = 10.0  # brings the spread of its similarities among candidates near W's
+SCALE = 10.0  # makes the backbone's similarities vary among candidates about as much as W does
 
 
 class ControlledWgm(Wgm):
-    """It follows `wgm.shuffle_graphs`, `wgm.inter_by` and `wgm.intra_by`."""
+    """WGM that obeys `wgm.shuffle_graphs`, `wgm.inter_by` and `wgm.intra_by`."""
 
     def __init__(self, context: Context, captioner: Captioner) -> None:
         super().__init__(context, captioner)

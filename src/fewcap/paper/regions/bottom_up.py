@@ -43,9 +43,9 @@ def open_bottom_up(path: Path, count: int) -> RegionSource:
 
 
 def usual_count(name: str) -> int:
-    """Enough to keep all of an image's regions, since files do not put the surest first, and few mark them."""
+    """The default for `model.regions`: enough for all of an image's regions, since the files are not sorted."""
     path, counts = Path(name).expanduser(), [0]
-    with suppress(*DAMAGE):  # which is named when the regions are read
+    with suppress(*DAMAGE):  # the error is reported later, when the regions are read
         if is_bottom_up(path):
             for file in islice(path.glob("*.npz"), SAMPLE):
                 with np.load(file) as archive:

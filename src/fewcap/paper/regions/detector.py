@@ -20,7 +20,7 @@ from fewcap.vision.keys import keys_of
 from fewcap.vision.pipeline import run_through
 from fewcap.vision.preprocessing import configuration_files, normalise, read_configuration
 
-OVERLAP = 0.6  # the intersection over union at which a box gives way to a surer one
+OVERLAP = 0.6  # the intersection over union above which the less confident of two boxes is dropped
 LEAST = 0.1  # the confidence that a region needs to give a label
 
 

@@ -1,1 +1,1 @@
-"""Captioners that are trained from nothing, with a token for each word of the user's captions."""
+"""Word-level captioners: trained from scratch, with a token for each word of the user's captions."""

@@ -1,4 +1,4 @@
-"""A word-level network and its vocabulary, which together take images and give and score text."""
+"""`WordCaptioner`: a word-level network with its vocabulary, which writes and scores captions."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -27,11 +27,11 @@ from fewcap.sources.words.vocabulary import END, UNKNOWN, Caption, Vocabulary
 VOCABULARIES: dict[Tokens, type[Vocabulary]] = {"verbatim": Vocabulary, "treebank": TreebankVocabulary}
 CALIBRATION_IMAGES = 500
 LEAST_LIMIT = 24  # tokens
-OUTLIER = 3  # times the length that nine captions in ten stay within; every search would pay for a longer limit
+OUTLIER = 3  # a caption over this many times the 90th percentile of length does not raise the length limit
 
 
 class WordCaptioner(Captioner):
-    """A subclass names its `architecture`. By default that reads the backbone's grid, or a detector's regions."""
+    """A subclass names its `architecture`, which by default reads the backbone's grid or a detector's regions."""
 
     architecture: ClassVar[type[WordNetwork]]
     reads_regions = True
@@ -66,7 +66,7 @@ class WordCaptioner(Captioner):
 
     @classmethod
     def extra_words(cls, materials: Materials) -> Collection[str]:
-        """Lower-case words that it is to know, whether or not any caption has them."""
+        """Lower-case words to add to the vocabulary, even if no caption has them."""
         return ()
 
     @classmethod
@@ -74,7 +74,7 @@ class WordCaptioner(Captioner):
         return materials.cache.width
 
     def prepare(self, recipe: Recipe, materials: Materials) -> None:
-        """Fit all that is fixed before the first round, and move to the backbone's device."""
+        """Fit the parts that are fixed before training, and move the network to the backbone's device."""
         seen = materials.described.images if len(materials.described) else materials.undescribed
         inputs = self.inputs(seen.batch(some_of(len(seen), CALIBRATION_IMAGES)))
         self.network.calibrate(inputs, [self.language.is_content(form) for form in self.vocabulary.forms])
@@ -123,7 +123,7 @@ class WordCaptioner(Captioner):
         return len(caption) > 1 and caption[-1] == END and UNKNOWN not in caption
 
     def log_probs(self, images: ImageBatch, texts: Sequence[str]) -> TokenValues:
-        """Minus infinity for a word that it cannot say."""
+        """Each token's log-probability, which is minus infinity for a word outside the vocabulary."""
         return self._replay(self.inputs(images), [self.target(text) for text in texts])
 
     def explore(self, images: ImageBatch, count: int) -> tuple[list[str], TokenValues]:
@@ -162,6 +162,6 @@ class WordCaptioner(Captioner):
 
 
 def length_limit(lengths: Sequence[int]) -> int:
-    """One that fits every caption of these lengths but an outlier."""
+    """A length limit that fits all captions of these lengths, except outliers."""
     ceiling = OUTLIER * np.quantile(lengths, 0.9)
     return max(LEAST_LIMIT, *(length for length in lengths if length <= ceiling))

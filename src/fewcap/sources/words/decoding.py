@@ -32,7 +32,7 @@ def policy(logits: Tensor, positions: Tensor | int) -> Tensor:
 
 
 def replay(network: WordNetwork, inputs: Inputs, captions: Sequence[Caption]) -> tuple[Tensor, Predictions]:
-    """Each token's log-probability under the distribution that `sample` drew it from, for captions in its layout."""
+    """Each token's log-probability under the policy that `sample` uses. Captions are in `sample`'s order."""
     with without_dropout(network):
         memory = network.encode_inputs(inputs)
         rows = torch.arange(len(captions), device=memory[0].device) // (len(captions) // len(inputs))
@@ -57,7 +57,7 @@ def sample(
 ) -> Decoded:
     """`count` captions for the first image, then for the second, and so on.
 
-    With no options they are drawn from `policy`. With any, the log-probabilities returned are still its own.
+    With no options they are drawn from `policy`. The log-probabilities returned are always those of `policy`.
     """
 
     def draw(scores: Tensor, rows: Tensor, said: Tensor) -> Tensor:
@@ -107,8 +107,8 @@ def _unroll(network: WordNetwork, inputs: Inputs, count: int, max_length: int, p
 def beam_search(network: WordNetwork, inputs: Inputs, config: SearchConfig, count: int = 1) -> Decoded:
     """The `count` best captions found for the first image, best first, then for the second, and so on.
 
-    A finished caption gives its place in the beam to another. Where too few finish, the best fills the gaps. The
-    cost of repeats steers the search, and is no part of the log-probabilities that it gives.
+    A finished caption frees its place in the beam. If too few finish, the best one is repeated. The penalty for
+    repeated words steers the search, but is not included in the log-probabilities that are returned.
     """
     width, limit = config.beams, config.max_length
     with without_dropout(network):
@@ -141,7 +141,7 @@ def beam_search(network: WordNetwork, inputs: Inputs, config: SearchConfig, coun
             bar = torch.cat([totals, ended], dim=1).topk(totals.shape[1]).values[:, -1:]
             offer(prefixes, torch.where(ended >= bar, ended, -torch.inf), position + 1)
 
-            # One best caption is sought while any could win; a list, while its beams are as good as its worst.
+            # For one caption, go on while any beam could win. For several, go on while a beam beats the worst kept.
             horizon = limit if count == 1 else position + 2
             hopeful = (totals[:, 0] / horizon**config.length_penalty > best_ranks[live, -1]).nonzero()[:, 0]
             rows = (first_row[:, None] + chosen // scores.shape[2])[hopeful].flatten()

@@ -20,7 +20,7 @@ KIND_BALANCE = 0.5  # 1 would keep each kind's total probability as it was; 0 wo
 
 
 def steer_toward(guidance: Guidance, vocabulary: Vocabulary, device: torch.device) -> Steer:
-    """For `sample`, on the images that `guidance` has read."""
+    """A `steer` function for `decoding.sample`, for the images in `guidance`."""
     parser = guidance.matcher.image_parser
     nodes = [guidance.matcher.node_of(form) for form in vocabulary.forms]  # -1 selects the padding added below
     kinds = F.pad(parser.evidence.kinds, (0, 1), value=len(Kind))[nodes]

@@ -16,10 +16,10 @@ from fewcap.sources.words.guided_network import GuidedNetwork
 from fewcap.sources.words.inputs import Inputs
 from fewcap.sources.words.word_table import WordTable
 
-PROMINENT, SEEN_IN = 10, 2  # a general node is needed if it is among the first 10 of two images
-USUAL_FORM = 0.1  # of a general node's uses
+PROMINENT, SEEN_IN = 10, 2  # a general node is used if it is among the top 10 nodes of two images
+USUAL_FORM = 0.1  # a word is added if it makes up this share of its general node's uses
 
-# It is small on purpose, so a GPU only makes it quicker. Its pretrained partner can then be larger.
+# The guided captioner is small on purpose, so the `gpu` preset enlarges only the pretrained captioner.
 PRESETS: dict[str, Changes] = {
     "debug": {
         "model": {"width": 48},
@@ -52,7 +52,7 @@ class GuidedCaptioner(WordCaptioner):
 
     @classmethod
     def extra_words(cls, materials: Materials) -> Collection[str]:
-        """The general words that this collection calls for."""
+        """The general words whose nodes the image parser finds in this collection."""
         if not (materials.general and (matcher := materials.matcher)):
             return ()
         weights = materials.sample.source.reading(materials.sample.rows).probabilities * matcher.space.rarity

@@ -61,7 +61,7 @@ class GuidedNetwork(WordNetwork):
         nn.init.zeros_(self.gates.bias)
 
     def fill(self, table: WordTable, words: Sequence[str]) -> None:
-        """With what is known beforehand of the vocabulary's words."""
+        """Load what is known about the vocabulary's words before training."""
         for name, values in table._asdict().items():
             getattr(self, name).copy_(values)
         if self.phrasing:
@@ -123,5 +123,5 @@ class GuidedNetwork(WordNetwork):
         return logits.addcmul_(guidance, boosts).scatter_add_(1, said, repetition * self.is_content[said])
 
     def _phrase(self, logits: Tensor, said: Tensor) -> Tensor:
-        """In training too, so that the captioner learns where its user's wording departs from everyday English."""
+        """Add the phrasing model's scores. In training too, so the captioner learns how the user's style differs."""
         return logits.add_(self.phrasing(said), alpha=self.config.phrasing) if self.phrasing else logits

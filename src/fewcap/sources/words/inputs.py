@@ -1,4 +1,4 @@
-"""What a word-level network is shown of some images.
+"""The image features that a word-level network reads.
 
 Axes: B images, R regions, D their width.
 """
@@ -25,7 +25,7 @@ class Inputs:
 
     @staticmethod
     def of(features: Tensor) -> "Inputs":
-        """The whole image and a square grid in reading order, or else one vector."""
+        """Inputs from features of the whole image and a square grid in reading order, or from one vector."""
         count, side = len(features), math.isqrt(features.shape[1] - 1) if features.ndim == 3 else 0
         corners = torch.cartesian_prod(torch.arange(side), torch.arange(side)).flip(1)
         boxes = torch.cat([torch.tensor([[0.0, 0, 1, 1]]), torch.cat([corners, corners + 1], dim=1) / side])

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def blocking(real: Tensor) -> Tensor:
-    """What to add to attention's logits so that only the `real` places get any."""
+    """An additive attention mask that hides the places that are not `real`."""
     return torch.zeros(real.shape, device=real.device).masked_fill(~real, -torch.inf)
 
 

@@ -1,4 +1,4 @@
-"""The two ways in which token ids train a word-level network: as a target, or as a rewarded action."""
+"""The two losses of a word-level network: cross-entropy, and the self-critical policy gradient."""
 
 from collections.abc import Callable, Sequence
 
@@ -19,7 +19,7 @@ TokenReward = Callable[[list[Caption], list[int]], np.ndarray]  # of captions, g
 def cross_entropies(
     network: WordNetwork, inputs: Inputs, captions: Sequence[Caption], smoothing: float = 0.0
 ) -> tuple[Tensor, Predictions]:
-    """Each token's."""
+    """The cross-entropy of each token."""
     predicted = network.teacher_force(network.encode_inputs(inputs), captions)
     return F.cross_entropy(predicted.logits, predicted.targets, label_smoothing=smoothing, reduction="none"), predicted
 
@@ -27,7 +27,7 @@ def cross_entropies(
 def self_critical_losses(
     network: WordNetwork, inputs: Inputs, reward: TokenReward, samples: int, max_length: int
 ) -> tuple[Tensor, Predictions]:
-    """Each sampled token's, where a sample's advantage is its reward less the greedy caption's."""
+    """The loss of each sampled token. A sample's advantage is its reward minus the greedy caption's."""
     baselines = greedy(network, inputs, max_length).captions
     captions = sample(network, inputs, samples, max_length).captions
     scores, predicted = replay(network, inputs, captions)  # a GPU works on these while the rewards are counted

@@ -37,7 +37,7 @@ class WordNetwork(nn.Module, ABC):
     reads_regions: ClassVar[bool] = True  # if not, its features are one vector an image, and are used as they are
     region_mean: Tensor
     region_scale: Tensor
-    is_content: Tensor  # [V], 1 for a word that decoding should be slow to repeat
+    is_content: Tensor  # [V], 1 for a word that decoding is penalised for repeating
 
     def __init__(self, config: CaptionerConfig, feature_width: int, vocabulary_size: int) -> None:
         super().__init__()
@@ -85,7 +85,7 @@ class WordNetwork(nn.Module, ABC):
                 self.region_mean[rows], self.region_scale[rows] = features.mean(0), spread if spread > 1e-4 else 1
 
     def standardise(self, inputs: AnyInputs) -> AnyInputs:
-        """From any device. Padding becomes zero."""
+        """Move the inputs to the network's device and standardise them. Padding becomes zero."""
         inputs = inputs.to(self.device)
         if not self.reads_regions:
             return inputs

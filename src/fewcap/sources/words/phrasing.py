@@ -1,8 +1,8 @@
-"""What everyday English lets follow three words: "in the sand" and "a skate park", but not "in a sand".
+"""A small language model of everyday English, which prefers "in the sand" to "in a sand".
 
-A few hundred captions cannot teach that, so a small language model learned it from FACTUAL's phrases. It gives each
-word's lift, the log of how much likelier those words make it than it is anywhere. So it says how to phrase a thing, and
-leaves what to speak of to the image.
+A few hundred captions cannot teach that, so the model was trained on FACTUAL's phrases. It gives each word's lift: the
+log of how much likelier the word is after the last three words than in general. A lift affects how a thing is phrased,
+and leaves the choice of subject to the image.
 
 Axes: V tokens.
 """
@@ -36,7 +36,7 @@ class Phrasing(nn.Module):
         self.register_buffer("mixer", torch.zeros(HIDDEN, WINDOW * EMBEDDING + 1))
 
     def fill(self, words: Sequence[str]) -> None:
-        """From the shipped model. A word that it lacks counts as a rare word, and punctuation as a phrase's end."""
+        """Load the shipped model. A word that it lacks counts as a rare word, and punctuation as a phrase's end."""
         with safe_open(PHRASING, "pt") as file:
             known = {word: row for row, word in enumerate(json.loads(file.metadata()["words"]), start=FIRST_WORD)}
             found = [known.get(lookup_form(word), UNKNOWN if any(map(str.isalnum, word)) else END) for word in words]

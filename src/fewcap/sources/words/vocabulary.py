@@ -1,4 +1,4 @@
-"""Between text and token ids. Any described caption comes back exactly as it was written.
+"""Converting between text and token ids. Any described caption decodes to exactly what was written.
 
 A token is a piece of text: a word in one letter case, a character of a script without spaces, or a mark. A first
 capital and a last full stop are left out where most captions have them, so that "Dogs" and "dogs" are one word.
@@ -35,7 +35,7 @@ class Vocabulary:
 
     @classmethod
     def build(cls, captions: Sequence[str], min_count: int, extra: Iterable[str] = (), supplied: str = "") -> Self:
-        """From the captions that training may see, and `extra` lower-case words, spelt as there or in `supplied`."""
+        """Build from the training captions. `extra` words are lower-case, and are spelt as there or in `supplied`."""
         within = Counter(word for caption in captions for word in pieces.words(caption)[1:])
         case = _usual_case(within)
         spellings = {lookup_form(word): word for word in [*pieces.words(supplied), *dict(within.most_common()[::-1])]}
@@ -71,7 +71,7 @@ class Vocabulary:
         return self._join([self._pieces[token - FIRST_WORD] for token in caption if token >= FIRST_WORD])
 
     def target(self, text: str, max_length: int | None = None) -> Caption:
-        """What a captioner learns of a text: its rare words are UNKNOWN, and it may be cut."""
+        """The training target for a text: its tokens with rare words as UNKNOWN, cut to `max_length`."""
         size = len(self)
         return [token if token < size else UNKNOWN for token in self.encode(text)[:max_length]]
 
@@ -107,12 +107,12 @@ class Vocabulary:
 
 
 def lookup_form(piece: str) -> str:
-    """As a language knows the word: in lower case, with no space."""
+    """The form in which a language looks a word up: in lower case, with no space."""
     return unicodedata.normalize("NFC", piece.strip().lower()).replace("\u2019", "'")
 
 
 def frequent(counts: Counter[str], least: int) -> list[str]:
-    """The pieces seen so often; or all, if the others are over a fifth of the words."""
+    """The pieces seen at least `least` times. All are kept if the rarer ones are over a fifth of the words."""
     words = [count for piece, count in counts.items() if any(map(str.isalnum, piece))]
     keep_all = sum(count for count in words if count < least) > sum(words) / 5
     return [word for word, count in counts.items() if keep_all or count >= least]

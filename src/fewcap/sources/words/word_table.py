@@ -1,4 +1,4 @@
-"""What is known of each word before training. It lets a captioner say words that no caption showed it."""
+"""What is known about each word before training, which lets a captioner use words that no caption has."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ class WordTable(NamedTuple):
 
     @classmethod
     def blank(cls, tokens: int, nodes: int) -> "WordTable":
-        """Of the right shapes, for stored values to fill."""
+        """An empty table of the right shapes, to load stored values into."""
         numbers = torch.zeros(tokens, dtype=torch.long)
         zeros = torch.zeros(tokens)
         return cls(torch.zeros(tokens, WORD_VECTOR), numbers, zeros, zeros, torch.zeros(nodes, MEANING))

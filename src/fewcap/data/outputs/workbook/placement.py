@@ -1,4 +1,4 @@
-"""Fitting the changes to what only the sheet's XML shows: merged cells, and cells that are in use but have no text."""
+"""Adjusting the changes for what only the sheet's XML shows: merged cells, and used cells that have no text."""
 
 from dataclasses import replace
 
@@ -37,13 +37,13 @@ def with_free_columns(grid: Grid, sheet: Sheet) -> Sheet:
 
 
 def first_free_row(grid: Grid, start: int) -> int:
-    """The row from which on, at or after `start`, the sheet shows nothing."""
+    """The first row, at or after `start`, from which the sheet is empty."""
     used = (number for number, row in grid.rows().items() if number >= start and any(map(_shows_something, row)))
     return max(used, default=start - 1) + 1
 
 
 def real_changes(sheet: Sheet, changes: Changes) -> Changes:
-    """Those that differ from what the cell shows."""
+    """The changes that differ from what their cells already show."""
     return {
         row: {column: value for column, value in values.items() if _text(value) != text_at(sheet, row, column)}
         for row, values in changes.items()
@@ -75,5 +75,5 @@ def _text(value: Value) -> str:
 
 
 def _shows_something(cell: Element) -> bool:
-    """Text is left out, because the layout has it. A formula with no saved result counts."""
+    """Whether a cell holds a value or a formula. Text cells are left out, because the layout already has them."""
     return len(cell) > 0 and cell.get("t") not in ("s", "str", "inlineStr")

@@ -13,7 +13,7 @@ from fewcap.data.outputs.workbook.grid import Grid
 from fewcap.data.outputs.workbook.package import Element, Package, add_child
 from fewcap.data.outputs.workbook.references import TOKEN, sheet_of
 
-MAX_PASSES = 20  # each follows formulas that depend on an earlier one to any depth, and on a later one by a step
+MAX_PASSES = 20  # a pass follows dependencies on earlier formulas to any depth, and on later ones by one step
 _BEFORE_CALCULATION = ("{*}sheets", "{*}functionGroups", "{*}externalReferences", "{*}definedNames")
 _BRACKETS = re.compile(r"\[\[.*?\]\]|\[.*?\]")
 Range = tuple[str, Area]  # with its sheet's title, in lower case
@@ -74,7 +74,7 @@ class _Names:
         }
 
     def ranges(self, formula: str, title: str, within: tuple[str, ...] = ()) -> Iterator[Range]:
-        """Those that a formula in this sheet may read. `within` has the names that are being looked up."""
+        """The ranges that a formula in this sheet may read. `within` has the names being resolved, to stop cycles."""
         for token in TOKEN.finditer(formula):
             name = token[0].rpartition("!")[2].casefold()
             if token["cells"]:

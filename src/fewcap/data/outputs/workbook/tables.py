@@ -37,7 +37,7 @@ def totals_rows(element: Element) -> int:
 
 
 def grow(grid: Grid, sheet: Sheet, element: Element, last_row: int) -> None:
-    """Cover the captions and their marks, down to `last_row`."""
+    """Extend a table or a filter to cover the caption columns and fewcap's added columns, down to `last_row`."""
     old, marks = area_of(element), [column for column, name in enumerate(sheet.names) if plain(name) in _MARKS]
     new = old.grown(last_row + totals_rows(element), max(sheet.images, sheet.captions, *marks))
     if new == old:
@@ -54,7 +54,7 @@ def grow(grid: Grid, sheet: Sheet, element: Element, last_row: int) -> None:
 
 
 def _check_room(grid: Grid, table: Element, new: Area) -> None:
-    """Excel reports damage if a table overlaps any of these."""
+    """Refuse to grow a table over another object, which Excel would report as damage."""
     subject = f"the table {table.get('displayName')!r} must grow to {new}"
     if table.get("tableType", "worksheet") != "worksheet":
         raise CannotKeep(f"{subject}, but it is filled from an outside data source")

@@ -19,7 +19,7 @@ STAND_INS = "bird", "birds"  # known nouns, which the network is shown in their 
 def misread_nouns(
     clauses: Sequence[Sequence[str]], tags: Sequence[Sequence[int]], lexicon: Lexicon
 ) -> list[tuple[int, int, str]]:
-    """The clause and the place of each, and a known noun to stand in for it."""
+    """Each misread noun's clause and position, with a known noun to stand in for it."""
     return [
         (row, place, STAND_INS[singular(word) != word])
         for row, clause in enumerate(clauses)
