@@ -12,7 +12,7 @@ from werkzeug.serving import make_server
 
 from fewcap import FewcapError
 from fewcap.runtime.hub import find_folder, load_tokenizer
-from fewcap.vision.backbone import Backbone
+from fewcap.vision.backbone import DEFAULT_BACKBONE, Backbone
 
 COMMIT = "a" * 40
 
@@ -46,13 +46,13 @@ def mirror(tmp_path, monkeypatch):
     state = SimpleNamespace(files={"config.json": b"{}", "a.bin": b"0", "model.safetensors": b"1"})
     state.broken, state.gated, state.sent, app = None, False, [], Flask(__name__)
 
-    @app.get("/api/models/owner/name")
-    @app.get("/api/models/owner/name/revision/<revision>")
-    def describe(revision=None):
-        return {"id": "owner/name", "sha": COMMIT, "siblings": [{"rfilename": name} for name in state.files]}
+    @app.get("/api/models/<owner>/<model>")
+    @app.get("/api/models/<owner>/<model>/revision/<revision>")
+    def describe(owner, model, revision=None):
+        return {"id": f"{owner}/{model}", "sha": COMMIT, "siblings": [{"rfilename": name} for name in state.files]}
 
-    @app.get("/owner/name/resolve/<revision>/<name>")
-    def send(revision, name):
+    @app.get("/<owner>/<model>/resolve/<revision>/<name>")
+    def send(owner, model, revision, name):
         headers = {"ETag": sha256(state.files[name]).hexdigest(), "X-Repo-Commit": COMMIT}
         if state.gated:
             return "", 401, {"X-Error-Code": "GatedRepo", "X-Error-Message": "Access to it is restricted."}
@@ -97,7 +97,7 @@ def test_a_gated_models_error_gives_its_cause(mirror):
 
 def test_the_hubs_options_reach_a_backbone(mirror, tmp_path):
     mirror.files, hub = {path.name: path.read_bytes() for path in BACKBONE.iterdir()}, {"cache_dir": tmp_path / "own"}
-    with pytest.raises(FewcapError, match="not to be had"):
+    with pytest.raises(FewcapError, match="cannot be downloaded"):
         Backbone("owner/name", hub=hub | {"local_files_only": True})
     assert not mirror.sent
     wanted = Backbone("owner/name", hub=hub | {"token": "mine"}).id
@@ -105,9 +105,17 @@ def test_the_hubs_options_reach_a_backbone(mirror, tmp_path):
     assert Backbone.from_id(wanted, "cpu", hub=hub | {"local_files_only": True}).id == wanted
 
 
+def test_a_folder_with_its_publishers_name_does_not_hide_the_default_backbone(mirror, tmp_path, monkeypatch):
+    mirror.files = {path.name: path.read_bytes() for path in BACKBONE.iterdir()}
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "google").mkdir()
+    found = Backbone(DEFAULT_BACKBONE).id
+    assert (found.name, found.revision) == (DEFAULT_BACKBONE, COMMIT)
+
+
 def test_a_failed_download_is_an_error_and_is_finished_later(mirror):
     mirror.broken = "model.safetensors"
-    with pytest.raises(FewcapError, match="not to be had from the Hub"):
+    with pytest.raises(FewcapError, match="cannot be downloaded from the Hub"):
         fetch()
     mirror.broken = None
     assert fetch() == (COMMIT, {"config.json": b"{}", "model.safetensors": b"1"})
