@@ -60,7 +60,7 @@ class Connection:
             raise RequestFailed(Cause.SETUP, message) from None
 
     def _read(self, body: dict[str, Any]) -> tuple[str, str]:
-        if body.get("error"):  # Some gateways report an error with status 200.
+        if body.get("error"):  # LM Studio and some gateways report an error with status 200.
             raise from_status(200, body, self.key)
         usage = body.get("usage") or {}
         with self._lock:
@@ -75,13 +75,14 @@ class Connection:
         text = message.get("content") or ""
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part["type"] == "text")
-        return (text, "") if without_key(text.strip(), self.key) == text.strip() else ("", NO_CAPTION)
+        unescaped = text.replace("\\", "")
+        return (text, "") if without_key(unescaped, self.key) == unescaped else ("", NO_CAPTION)
 
     @cached_property
     def _client(self) -> "openai.OpenAI":
         import openai
 
-        hooks: dict[str, list[Any]] = {"request": [self._before_attempt], "response": [_after_attempt]}
+        hooks: dict[str, list[Any]] = {"request": [self._before_attempt], "response": [self._after_attempt]}
         # Images for a server on this machine must not travel through a proxy that the environment names.
         http = openai.DefaultHttpxClient(event_hooks=hooks, trust_env=not is_loopback(self.url))
         return openai.OpenAI(base_url=self.url, api_key="unused", max_retries=RETRIES, http_client=http)
@@ -107,20 +108,33 @@ class Connection:
         if self.key:
             request.headers["Authorization"] = f"Bearer {self.key}"
 
+    def _after_attempt(self, response: "httpx2.Response") -> None:
+        if not response.is_success:
+            _awaiting.discard(threading.current_thread())
+        if response.status_code == 500:
+            # The package would retry this, but local servers give it for requests that they will never take.
+            response.read()
+            if (failure := from_status(500, _decoded(response), self.key)).cause is not Cause.UNAVAILABLE:
+                raise failure
 
-def _after_attempt(response: "httpx2.Response") -> None:
-    if not response.is_success:
-        _awaiting.discard(threading.current_thread())
+
+def _decoded(response: "httpx2.Response") -> Any:
+    with suppress(ValueError):
+        return response.json()
+    return response.text
 
 
 @atexit.register
 def _wait_for_paid_answers() -> None:
     """Let the answers that are on their way reach the cache. A thread that only waits to retry is left behind."""
+
+    def any_awaited() -> bool:
+        return any(thread in _awaiting for thread in threading.enumerate())
+
     deadline = time.monotonic() + EXIT_SECONDS
     with suppress(KeyboardInterrupt):
-        for waited, thread in enumerate(thread for thread in threading.enumerate() if thread in _awaiting):
-            thread.join(0.5)
-            if thread.is_alive() and not waited:
-                log.warning("Waiting up to %d seconds for answers already requested (Ctrl+C skips this)", EXIT_SECONDS)
-            while thread.is_alive() and thread in _awaiting and time.monotonic() < deadline:
-                thread.join(0.1)
+        time.sleep(0.1 * any_awaited())  # A thread that has delivered its answer needs a moment to end.
+        if any_awaited():
+            log.warning("Waiting up to %d seconds for answers already requested (Ctrl+C skips this)", EXIT_SECONDS)
+        while any_awaited() and time.monotonic() < deadline:
+            time.sleep(0.05)

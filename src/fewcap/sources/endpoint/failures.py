@@ -45,7 +45,7 @@ def from_status(status: int, body: Any, key: str) -> RequestFailed:
         cause = Cause.FILTERED
     elif status in (401, 402, 403) or _KEY.search(said):
         cause, advice = Cause.SETUP, f"check the key in {KEY_VARIABLE}" if key else f"set {KEY_VARIABLE} to your key"
-    elif status in (404, 405):
+    elif status in (200, 404, 405):
         cause, advice = Cause.SETUP, "check the model's name, and the address, which usually ends in /v1"
     elif _NO_VISION.search(said):
         cause, advice = Cause.SETUP, "choose a model that takes images"

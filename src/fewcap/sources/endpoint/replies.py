@@ -22,10 +22,11 @@ _LABEL = re.compile(
     r"(caption|answer|alternative|option|writing)s?(?: caption)?(?: \d)? ?[:\uff1a]\s*(.*)",
     re.I,
 )
+_RUN_ON = re.compile(r" (?=(?:Alternative(?: \d)?|Writing): )")
 _NOTHING = re.compile(r"\W*(?:none|null|n/a|no (?:\w+ )?(?:text|writing)\b.*)?\W*", re.I)
-_QUOTED = re.compile(r'"([^"]*)"|“([^“”]*)”|„([^„“]*)“|«([^«»]*)»|\'([^\']*)\'|`([^`]*)`|\*([^*]*)\*|_([^_]*)_')
+_QUOTED = re.compile(r'"([^"]*)"\.?|“([^“”]*)”|„([^„“]*)“|«([^«»]*)»|\'([^\']*)\'|`([^`]*)`|\*([^*]*)\*|_([^_]*)_')
 _PREAMBLE = re.compile(
-    r"(?:(?:sure|certainly|of course|okay|ok|absolutely|gerne?|claro|bien sûr)[,.!]\s*)?"
+    r"(?:(?:sure|certainly|of course|okay|ok|absolutely|gerne?|claro|bien sûr)[,.!]\s*(?:i can help[^.!]*[.!]\s*)?)?"
     r"(?:(?:here(?: is|'s| are| you go)|hier ist|voici|aquí (?:está|tienes)|(?:the|a|my) (?:\w+ )?caption\b)"
     r"[^:\"]{0,100}:\s*|(?:the|a|my) (?:\w+ )?caption\b[^:\"]{0,50} (?:is|be) (?=\"))?",
     re.I,
@@ -38,7 +39,7 @@ _REFUSAL = re.compile(
     r"|\bi (?:can't|cannot|can not|won't|will not|couldn't|could not|apologi[sz]e|must decline|refuse)\b"
     r"|\bi (?:don't|do not) (?:see|have|know|feel)\b|^(?:unable to|cannot|can't) |^please (?:provide|upload|share)\b"
     r"|^(?:there is )?no (?:image|picture) (?:was |is )?(?:provided|attached)"
-    r"|\b(?:content|usage|safety) (?:polic(?:y|ies)|guidelines)\b"
+    r"|\b(?:against|violates?) (?:\S+ ){0,3}(?:polic(?:y|ies)|guidelines)\b"
     r"|\btut mir leid\b|\bich kann\b.*\b(?:nicht|keine?n?)\b|\bkann ich\b.*\b(?:nicht|keine?n?)\b"
     r"|^(?:je suis )?désolée?\b|\bje ne (?:peux|suis) pas\b|\blo siento\b|\bno puedo\b|\bmi dispiace\b"
     r"|\bn(?:on|ão) posso\b|^desculpe\b|\bsinto muito\b|\bhet spijt me\b|\bik kan\b.*\b(?:niet|geen)\b"
@@ -47,7 +48,8 @@ _REFUSAL = re.compile(
 )
 _REASONING = re.compile(
     r"^(?:hmm+|alright|wait|so)[,.]|\b(?:let me|let's) (?:think|see|look|analy[sz]e|start|describe|write)\b"
-    r"|\bthe user (?:wants|asks|asked|is asking|has)\b|\bi(?: need to| should|'ll| will) \w+"
+    r"|\bthe user (?:wants|asks|asked|is asking|has)\b"
+    r"|(?:^|[.,!] )(?:so |now )?i(?: need to| should|'ll| will) "
     r"|^(?:thinking|thought|reasoning|analysis)(?: process)?:|\b(?:the|a|example) captions? (?:should|must|for this)\b",
     re.I,
 )
@@ -78,9 +80,9 @@ def parse(reply: str) -> Answer:
         return failed(EMPTY)
     found, writing = _from_json(text) or _from_lines(text)
     captions = [_cleaned(caption) for caption in found]
-    # An alternative never stands in for a bad first caption, since it may be the rest of a refusal.
     if not captions:
         return failed(_fault(text) or NO_CAPTION)
+    # An alternative never stands in for a bad first caption, since it may be the rest of a refusal.
     if fault := _fault(captions[0]):
         return failed(fault)
     sound = dict.fromkeys(caption for caption in captions if not _fault(caption))
@@ -91,6 +93,8 @@ def _from_json(text: str) -> tuple[list[str], str] | None:
     try:
         data = json.loads(text)
     except (ValueError, RecursionError):
+        return None
+    if not isinstance(data, dict | list):
         return None
     named = {name.lower(): value for name, value in data.items()} if isinstance(data, dict) else {"caption": data}
 
@@ -105,10 +109,12 @@ def _from_json(text: str) -> tuple[list[str], str] | None:
 def _from_lines(text: str) -> tuple[list[str], str]:
     labelled: dict[str, list[str]] = {"caption": [], "alternative": [], "writing": [], "": []}
     label, all_listed = "", True
-    for line in filter(None, map(str.strip, text.splitlines())):
+    for line in filter(None, map(str.strip, _RUN_ON.sub("\n", text).splitlines())):
         if bullet := _BULLET.match(line):
             line = line[bullet.end() :]
         if match := _LABEL.fullmatch(line):
+            if re.match("final", line, re.I):  # It replaces the drafts that the model wrote on its way.
+                labelled["caption"].clear()
             label, line = match[1].lower(), match[2]
             label = {"answer": "caption", "option": "alternative"}.get(label, label)
         elif line.endswith(":") or line.startswith("#") or not _cleaned(line):
@@ -116,7 +122,8 @@ def _from_lines(text: str) -> tuple[list[str], str]:
         if line:
             labelled[label].append(line)
             all_listed &= bool(label or bullet)
-            label = "writing" if label == "writing" else ""  # Only the writing can run over several lines.
+            if label != "writing" and (match or not bullet):  # Only the writing and a list run over several lines.
+                label = ""
     # Where there are several unlabelled paragraphs, nothing tells the caption from the talk around it.
     unlabelled = labelled[""] if all_listed or len(labelled[""]) == 1 else []
     return (labelled["caption"] or unlabelled) + labelled["alternative"], " ".join(labelled["writing"])
