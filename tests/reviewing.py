@@ -24,8 +24,8 @@ def write_run(run, images, drafts, captions=None, columns=USUAL):
     return run
 
 
-def open_bench(folder, images=None, captions=None, edits=None, backbone=None):
-    return workbench.open_bench(folder, images, captions, USUAL, edits, backbone)
+def open_bench(folder, images=None, captions=None, edits=None, backbone=None, large=None):
+    return workbench.open_bench(folder, images, captions, USUAL, edits, backbone, large)
 
 
 class Client(FlaskClient):

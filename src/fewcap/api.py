@@ -11,11 +11,14 @@ from fewcap.data.authorship.edits import edits_file
 from fewcap.data.checks.problems import Kind, Problem, warn_of
 from fewcap.data.collection.deleted_images import restored
 from fewcap.data.collection.in_memory import store_images
+from fewcap.data.collection.items import Item
 from fewcap.data.collection.reading import usable
 from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
 from fewcap.data.images.bands import checked_bands
 from fewcap.data.images.digests import excusing
+from fewcap.languages.table import detect_language
+from fewcap.model.asking import Asker, announce
 from fewcap.model.model import Model
 from fewcap.model.parts import ModelParts
 from fewcap.report.run_page import run_page
@@ -24,16 +27,21 @@ from fewcap.runs.draft_store import source_of
 from fewcap.runs.inputs import RunOptions
 from fewcap.runs.reuse_trial import check_finished
 from fewcap.runs.run import train_into
+from fewcap.runs.updating import RunCollection
 from fewcap.runtime import processes
 from fewcap.runtime.config import flatten
 from fewcap.runtime.errors import FewcapError, choose
 from fewcap.runtime.progress import log
 from fewcap.selection.checks.checker import Policy
 from fewcap.settings.request import Request
+from fewcap.settings.run_settings import AUTO
+from fewcap.sources.endpoint.prompts import Question, Style
+from fewcap.sources.large_model import LargeModel, open_large_model, tell_names
 from fewcap.training.curves import check_tracker
 from fewcap.vision.suggestions import suggest_images
 
 PathLike = str | os.PathLike[str]
+LANGUAGE_SAMPLE = 8  # images
 
 
 def train(
@@ -66,6 +74,10 @@ def train(
     after: PathLike | None = None,
     teacher: PathLike | None = None,
     track: str | None = None,
+    endpoint: str | LargeModel | None = None,
+    endpoint_model: str | None = None,
+    drafts: PathLike | None = None,
+    requests: int | None = None,
 ) -> Model:
     """Learn to caption the folder `images` from the file `captions`, and write the run into the folder `out`.
 
@@ -80,7 +92,9 @@ def train(
     check_tracker(track)
     if after is not None and not (out / run.METRICS).exists():
         check_finished(Path(after))
+    large = open_large_model(endpoint, endpoint_model, _path(drafts), requests)
     flags = {
+        "large_model": large and large.model,
         "preset": preset,
         "backbone": backbone and os.fspath(backbone),
         "method": method,
@@ -116,7 +130,9 @@ def train(
                 stored, None, Columns(context=context, exclude=columns.exclude, bands=columns.bands), _path(edits)
             )
             source = replace(source, edits=edits_file(out, _path(edits)))
-        extras = RunOptions(source, (), track, list(flatten(request.asked)), run_page, _path(after), _path(teacher))
+        extras = RunOptions(
+            source, (), track, list(flatten(request.asked)), run_page, _path(after), _path(teacher), large
+        )
         for earlier in filter(None, (extras.after, extras.teacher)):
             processes.on_first(_put_on_record, earlier, source)
         while not _attempt(out, source, request, extras):
@@ -132,11 +148,17 @@ def _put_on_record(earlier: Path, source: Source) -> None:
 
 def _attempt(out: Path, source: Source, request: Request, extras: RunOptions) -> bool:
     """Begin or resume the run. False if it stopped for want of an undescribed image, which it can do without."""
-    found = processes.on_first(lambda: usable(source.read(keep=True), source.folder, source.captions))
+    large, found = extras.large_model, processes.on_first(source.read, True)
+    if large:
+        warn_of(found.problems)
+        tell_names(large, {item.name: source.folder / item.name for item in found.items})
+    else:
+        processes.on_first(usable, found, source.folder, source.captions)
+    if large and not (out / run.RUN).exists() and not any(item.captions for item in found.items):
+        request = processes.on_first(_in_the_answers_language, request, large, source, found.items)
     settings = processes.on_first(run.settings_for, out, request, found.items)
-    items, deleted = restored(
-        processes.on_first(run.manifest_in, out), source.folder, found.items, settings.split(found.items)
-    )
+    split, manifest = settings.split(found.items), processes.on_first(run.manifest_in, out)
+    items, deleted = restored(manifest, source.folder, found.items, split) if split.held_out else (found.items, {})
     problems = [Problem(Kind.BAD_IMAGE, str(path.relative_to(source.folder)), "it was deleted") for path in deleted]
     warn_of(problems)
     extras = replace(extras, problems=found.problems + problems)
@@ -144,12 +166,25 @@ def _attempt(out: Path, source: Source, request: Request, extras: RunOptions) ->
         with excusing(deleted):
             if not train_into(out, source.folder, items, settings, extras):
                 log.info("The run in %s has already finished", out)
+                if large and settings.write_captions and not processes.rank:
+                    with processes.alone():
+                        RunCollection(out, source, large=large).update()  # which asks again where it failed
     except FewcapError:
         gone = [item for item in found.items if not (source.folder / item.name).exists()]
         if processes.count > 1 or not gone or any(item.captions for item in gone):
             raise
         return False
     return True
+
+
+def _in_the_answers_language(request: Request, large: LargeModel, source: Source, items: list[Item]) -> Request:
+    """With no caption to tell the language by, the first few answers tell it. They are cached for the run."""
+    if (settings := request.resolve()).language != AUTO:
+        return request
+    questions = [Question(source.folder / item.name, item.context) for item in items[:LANGUAGE_SAMPLE]]
+    announce(large, len(questions))
+    answers = large.ask(Style(settings.instruction, [], settings.bands), questions)
+    return Request({**request.asked, "language": detect_language([t for _, one in answers for t in one.captions]).name})
 
 
 def load(
@@ -162,6 +197,10 @@ def load(
     names: str | None = None,
     forbid: Iterable[str] | None = None,
     warm_up: bool = False,
+    endpoint: str | LargeModel | None = None,
+    endpoint_model: str | None = None,
+    drafts: PathLike | None = None,
+    requests: int | None = None,
 ) -> Model:
     """The model in a run's folder or on the Hugging Face Hub.
 
@@ -170,7 +209,9 @@ def load(
     `bands` is for rasters whose bands are in another order than those that it was trained on.
     `names` replaces the choice that it was trained with, and `forbid` adds to the words that it may not use.
     `warm_up` loads and compiles now all that the first caption would.
+    With `endpoint` and `endpoint_model`, or with `drafts`, it asks a large model too, in at most `requests` requests.
     """
+    large = open_large_model(endpoint, endpoint_model, _path(drafts), requests)
     places = (None if place is None else os.fspath(place) for place in (backbone, regions))
     parts = ModelParts.load(os.fspath(model), os.fspath(base) if base else None)
     if bands:
@@ -180,6 +221,9 @@ def load(
         raise FewcapError(f"{model}: this model has learned nothing of names, so it can only guess; train it again")
     checker = replace(parts.checker, policy=policy, forbidden=[*parts.checker.forbidden, *_phrases(forbid)])
     loaded = Model(replace(parts, checker=checker), *places)
+    if large:
+        trained_on = source_of(Path(model))
+        loaded._asker = Asker(large, loaded._parts, trained_on.folder if trained_on else None)
     if warm_up:
         loaded.warm_up()
     return loaded

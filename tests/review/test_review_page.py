@@ -351,7 +351,7 @@ def test_a_rejected_draft_leaves_the_field_and_a_new_one_joins_the_choices(tab, 
     card["rejected"], state["version"] = "A dog running in snow.", 100
     for arrive in (lambda: poll(tab), tab.reload):
         arrive()
-        says(tab, "Rejected in the audit: A dog running in snow.", "#doubts")
+        says(tab, "Rejected: A dog running in snow.", "#doubts")
         at(tab, "a.jpg", ready=True)
         assert tab.input_value("#caption") == ""
         tab.keyboard.press("Enter")

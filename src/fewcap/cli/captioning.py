@@ -38,6 +38,8 @@ class Captioning:
 
     def finish(self, authors: Authors) -> None:
         """Every process must call this, and the first writes."""
+        if asker := self.model._asker:
+            asker.expect(len(self._wanted(list(self.images))))
         with progress("Captioning", len(self.images)) as advance:
             if self.output.work or processes.rank:
                 if self.output.work and self.output.work.is_dir():
@@ -51,6 +53,8 @@ class Captioning:
                 self.output.write(self._drafts, authors)
             shutil.rmtree(work, ignore_errors=True)
         warn_of(self.problems)
+        if asker:
+            log.info("%s", asker.large.usage())
 
     def _drafts(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[tuple[str, Draft]]:
         """In order. In each round every process takes a block, unless that was kept."""
@@ -101,7 +105,8 @@ class Captioning:
         parts = self.model._parts
         images = [(name, _stamp(self.images[name]), self.context.get(name)) for name in self._wanted(block)]
         rejected = [(name, texts) for name in self._wanted(block) if (texts := self.records.rejected(name))]
-        facts = parts.digest, parts.checker.policy, parts.checker.forbidden, self.model.bands, images, *rejected
+        large = [self.model._asker.large.model] if self.model._asker else []
+        facts = parts.digest, parts.checker.policy, parts.checker.forbidden, self.model.bands, images, *rejected, *large
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
     def _wanted(self, block: Sequence[str]) -> list[str]:

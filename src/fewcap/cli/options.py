@@ -67,6 +67,18 @@ MovedBase = Annotated[str | None, Option(help="Where the pretrained captioner's 
 Edits = Annotated[
     Path | None, Option(metavar="FILE", help="What review saves. By default, fewcap-edits.jsonl in the image folder.")
 ]
+Endpoint = Annotated[
+    str | None,
+    Option(
+        metavar="URL",
+        help="A large model's OpenAI-compatible address. Images are sent there. Its key is in FEWCAP_API_KEY.",
+    ),
+]
+EndpointModel = Annotated[str | None, Option(metavar="NAME", help="The model to ask at that address.")]
+Drafts = Annotated[
+    Path | None, Option(metavar="FILE", help="Another model's captions, best first, in place of an endpoint.")
+]
+Requests = Annotated[int | None, Option(metavar="N", min=0, help="The most requests that this command may send.")]
 
 
 def count_or_share(text: str) -> int | float:

@@ -21,6 +21,7 @@ from fewcap.data.images.decoding import BadImage, ImageSource
 from fewcap.data.images.inputs import AnyImage, checked_sources, fault_of, sources_of
 from fewcap.graphs.comparison import compare
 from fewcap.graphs.judgement import Judgement, judgements
+from fewcap.model.asking import Asker
 from fewcap.model.parts import ModelParts
 from fewcap.model.publishing import Publishable
 from fewcap.model.reward import GraphReward
@@ -62,6 +63,7 @@ class Model(Publishable):
             raise FewcapError("this model reads the backbone's grid, and no regions")
         self._parts, self._backbone_name, self._regions_name = parts, backbone, regions
         self._hub, self._caches = hub, dict[Path, FeatureCache]()
+        self._asker: Asker | None = None  # only `load` sets it, so a saved model never holds an address
 
     @property
     def context_columns(self) -> tuple[str, ...]:
@@ -103,7 +105,7 @@ class Model(Publishable):
             originals = [Original(source, fields, bands=self.bands) for source, fields, fault in each if not fault]
             for batch in self._embed([original.source for original in originals], "Captioning"):
                 features = self._features(batch, originals[len(drafts) : len(drafts) + len(batch)])
-                drafts += self._parts.draft(features, self._cache.texts)
+                drafts += (self._asker or self._parts).draft(features, self._cache.texts)
         written = iter(drafts)
         return [fault or next(written) for fault in faults]
 
@@ -112,7 +114,8 @@ class Model(Publishable):
         with TURN:
             list(self._backbone.embed_each_text(["a photo"]))
             if not (self._regions and self._regions.by_name):
-                self.draft([Image.radial_gradient("L")])
+                [batch] = self._embed([image := Image.radial_gradient("L")], "Captioning")
+                self._parts.draft(self._features(batch, [Original(image, bands=self.bands)]), self._cache.texts)
 
     def explain(self, image: AnyImage, caption: str | None = None, context: Record | None = None) -> Explanation:
         """How a caption, by default the model's own, compares with the image."""

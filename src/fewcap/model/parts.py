@@ -1,7 +1,7 @@
 """The parts of a trained model, and the files that they are saved in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
@@ -21,10 +21,13 @@ from fewcap.model.sources import Trained, source_list
 from fewcap.runtime.errors import FewcapError, choose
 from fewcap.runtime.hub import find_folder
 from fewcap.runtime.storage import parse_versioned, prefixed, section, write_atomically, write_json
+from fewcap.selection.answers import answers_drafter
 from fewcap.selection.checks.checker import Checker
+from fewcap.selection.confidence import confidence_of_best
 from fewcap.selection.drafter import Drafter
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.weights import selector_for
+from fewcap.sources.endpoint.client import NO_REQUESTS_LEFT, Answer
 from fewcap.sources.images import ImageBatch, Images
 from fewcap.vision.backbone import BackboneId
 from fewcap.vision.cache import Features
@@ -38,6 +41,10 @@ DESCRIPTION, CAPTIONER_WEIGHTS, GRAPH_WEIGHTS = FILES = ["model.json", "model.sa
 class ModelParts:
     captioners: Sequence[Trained]
     weights: Mapping[str, float] | None = None  # of the signals. A single captioner has those of its settings
+    answer_weights: Mapping[str, float] = field(
+        default_factory=dict
+    )  # any that were fitted for a large model's answers
+    instruction: str = ""
     checker: Checker
     graph_weight: float
     backbone: BackboneId
@@ -67,8 +74,29 @@ class ModelParts:
     def images(self, features: Features) -> ImageBatch:
         return Images(features, self.reranking.image_parser).batch(range(len(features)))
 
-    def draft(self, features: Features, embed: EmbedTexts) -> list[Draft]:
-        return self.drafter.draft(self.images(features), embed)
+    def answers_drafter(self, answers: Sequence[Answer]) -> Drafter:
+        """For images that a large model has answered. The slow sources are left out."""
+        quick = source_list([one for one in self.captioners if not one.is_slow], self.reranking, self.graph_weight)
+        return answers_drafter(answers, quick, self.checker, self.answer_weights)
+
+    def draft(self, features: Features, embed: EmbedTexts, answers: Sequence[Answer] = ()) -> list[Draft]:
+        """`answers` has a large model's for each image, if one was asked. Where it gave none, the draft is local."""
+        if not answers:
+            return self.drafter.draft(self.images(features), embed)
+        drafts: dict[int, Draft] = {}
+        if rows := [n for n, answer in enumerate(answers) if answer.captions]:
+            drafter = self.answers_drafter([answers[n] for n in rows])
+            drafts.update(zip(rows, drafter.draft(self.images(features.select(rows)), embed), strict=True))
+        if rows := [n for n in range(len(answers)) if n not in drafts]:
+            for n, draft in zip(rows, self.draft(features.select(rows), embed), strict=True):
+                drafts[n] = replace(draft, unanswered=answers[n].failure != NO_REQUESTS_LEFT)
+        return [drafts[n] for n in range(len(answers))]
+
+    def quick_confidence(self, images: ImageBatch) -> list[float]:
+        """That of the drafts of its quickest captioner."""
+        writer = self.reranking.writer(min(self.captioners, key=lambda one: one.is_slow).captioner, self.graph_weight)
+        ranked = writer.selector.rerank(images, writer.gather(images))
+        return confidence_of_best(images, ranked, self.reranking.retrieval)
 
     @property
     def matcher(self) -> GraphMatcher:
@@ -99,6 +127,8 @@ class ModelParts:
             "context": self.context,
             "sources": sources,
             "weights": self.weights,
+            "answer_weights": self.answer_weights,
+            "instruction": self.instruction,
             "checks": checks,
             "sha256": {name: content_digest(folder / name) for name in (CAPTIONER_WEIGHTS, GRAPH_WEIGHTS)},
         }
@@ -122,6 +152,8 @@ class ModelParts:
                     for one in saved["sources"]
                 ],
                 weights=saved["weights"],
+                answer_weights=saved["answer_weights"],
+                instruction=saved["instruction"],
                 checker=Checker.restore(saved["checks"], graphs, reranking, language),
                 graph_weight=saved["graph_weight"],
                 backbone=BackboneId(**saved["backbone"]),

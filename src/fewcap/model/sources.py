@@ -28,6 +28,10 @@ class Trained(NamedTuple):
     def name(self) -> str:
         return "pretrained" if is_pretrained(self.kind) else self.kind
 
+    @property
+    def is_slow(self) -> bool:
+        return is_pretrained(self.kind)
+
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         saved, tensors = self.captioner.export()
         kind = PRETRAINED if is_pretrained(self.kind) else self.kind

@@ -94,6 +94,7 @@ class Row:
             "drafts": [text for text in offered if text and wording(text) not in self.rejected],
             "rejected": self._rejected_draft() if self.source == "none" else None,
             "unsure": draft.unsure_words if draft else [],
+            "written_by": draft and draft.written_by,
             "copied_from": draft and draft.copied_from,
             "earlier": self.earlier,
         }

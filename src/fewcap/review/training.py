@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,19 +20,49 @@ from fewcap.review.runs import is_finished
 from fewcap.runtime.config import merge
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import EVERY_SECOND
+from fewcap.sources.large_model import open_large_model
 
-Kind = Literal["quick", "thorough", "same"]
+Kind = Literal["quick", "thorough", "same", "large"]
 
 STEP = re.compile(r"(.+): (\d+) of (\d+), (?:(\d+) days?, )?(\d+):(\d\d):(\d\d) left")
 PART = re.compile(r"Part \d+ of \d+: .+")
+SENT = re.compile(r"Sent ([\d,]+) requests? ")
 SECONDS = 86_400, 3600, 60, 1
+
+
+@dataclass
+class LargeModelOffer:
+    """The large model that `review` was given. The page sends nothing to it until a person chooses it."""
+
+    endpoint: str
+    model: str
+    host: str
+    requests: int | None  # how many may still be sent
+    instruction: str | None
+
+    @classmethod
+    def of(
+        cls, endpoint: str | None, model: str | None, requests: int | None, instruction: str | None
+    ) -> "LargeModelOffer | None":
+        if not (large := open_large_model(endpoint, model, None, requests)):
+            if instruction:
+                raise FewcapError("here --instruction is for a large model, so give --endpoint too")
+            return None
+        return cls(str(endpoint), large.model, large.host, requests, instruction)
+
+    def arguments(self) -> list[str]:
+        flags = {"endpoint": self.endpoint, "endpoint-model": self.model, "requests": self.requests}
+        return [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
 
 
 def settings_for(kind: Kind, asked: Mapping[str, Any]) -> dict[str, Any]:
     """By flat names. `described` is for experiments, and would hide what the person has just written."""
-    left_out = {"quick": ("instruction", "pool.", "pretrained."), "thorough": ("captioner",), "same": ()}[kind]
-    kept = {name: value for name, value in asked.items() if name != "described" and not name.startswith(left_out)}
-    return kept | ({"captioner": "guided"} if kind == "quick" else {})
+    pool = "pool.", "pretrained."
+    left_out = {"quick": ("instruction", *pool), "thorough": ("captioner",), "same": (), "large": pool}[kind]
+    kept = {
+        name: value for name, value in asked.items() if not name.startswith(("described", "large_model", *left_out))
+    }
+    return kept | ({"captioner": "guided"} if kind in ("quick", "large") else {})
 
 
 def inputs_digest(source: Source, settings: Mapping[str, Any]) -> str:
@@ -41,7 +72,13 @@ def inputs_digest(source: Source, settings: Mapping[str, Any]) -> str:
 
 class Training:
     def __init__(
-        self, source: Source, out: Path, after: Path | None, settings: Mapping[str, Any], then: Callable[[Path], None]
+        self,
+        source: Source,
+        out: Path,
+        after: Path | None,
+        settings: Mapping[str, Any],
+        then: Callable[[Path], None],
+        large: LargeModelOffer | None = None,
     ) -> None:
         """It starts at once, and calls `then` with the finished run."""
         self.out, self.status, self._then = out, "running", then
@@ -51,6 +88,10 @@ class Training:
         self._work = TemporaryDirectory()
         (config := Path(self._work.name) / "settings.json").write_text(json.dumps(_nested(settings)))
         places = [f"--out={out}", f"--config={config}", *[f"--after={after}"] * bool(after and is_finished(after))]
+        self.large, self._allowed = large, large.requests if large else None
+        places += large.arguments() if large else []
+        if large and large.requests is not None:
+            large.requests = 0  # until the run says how many it sent, since a killed one may have sent them all
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "fewcap", "train", *places, *_arguments(source)],
             stdin=subprocess.DEVNULL,
@@ -98,6 +139,8 @@ class Training:
             left = sum(int(count or 0) * size for count, size in zip(step.groups()[3:], SECONDS, strict=True))
             self._step = {"label": step[1], "done": int(step[2]), "total": int(step[3]), "left": left}
             return
+        if self.large and self._allowed is not None and (sent := SENT.match(line)):
+            self.large.requests = max(self._allowed - int(sent[1].replace(",", "")), 0)
         self._step = None
         self._lines.append(line)
 

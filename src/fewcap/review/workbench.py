@@ -24,7 +24,7 @@ from fewcap.review.likeness import Likeness
 from fewcap.review.queries import Finder
 from fewcap.review.rows import WAITING, Row
 from fewcap.review.runs import Runs, record_of
-from fewcap.review.training import Kind, Training, inputs_digest, settings_for
+from fewcap.review.training import Kind, LargeModelOffer, Training, inputs_digest, settings_for
 from fewcap.runs.auditing.audit import Audit
 from fewcap.runs.draft_store import find_source
 from fewcap.runs.updating import RunCollection
@@ -38,7 +38,13 @@ SUGGESTIONS = 200
 
 
 def open_bench(
-    folder: Path, images: Path | None, captions: Path | None, columns: Columns, edits: Path | None, backbone: str | None
+    folder: Path,
+    images: Path | None,
+    captions: Path | None,
+    columns: Columns,
+    edits: Path | None,
+    backbone: str | None,
+    large: LargeModelOffer | None = None,
 ) -> "Workbench":
     """A run or a folder of images opens with the latest run that the page trained from it, and that run's files."""
     source, asked = (
@@ -49,16 +55,18 @@ def open_bench(
         raise FewcapError(f"{home}: cannot save edits here; give --edits FILE, and the same to train")
     run = Runs(source).latest_after(asked) if asked else Runs(source).latest()
     if not run or run == asked:
-        return Workbench(source, run, backbone)
-    bench = Workbench(find_source(run, source.folder, captions, columns, source.edits), run, backbone)
+        return Workbench(source, run, backbone, large)
+    bench = Workbench(find_source(run, source.folder, captions, columns, source.edits), run, backbone, large)
     since = f" after {asked.resolve().name}" if asked else ""
     bench.notices["run"] = f"These are the drafts of {run.name}, the last model trained on this page{since}."
     return bench
 
 
 class Workbench:
-    def __init__(self, source: Source, run: Path | None, backbone: str | None) -> None:
-        self.source, self.backbone, self.runs = source, backbone, Runs(source)
+    def __init__(
+        self, source: Source, run: Path | None, backbone: str | None, large: LargeModelOffer | None = None
+    ) -> None:
+        self.source, self.backbone, self.runs, self._large = source, backbone, Runs(source), large
         self._lock, self._model_lock = threading.RLock(), threading.Lock()
         self.training: Training | None = None
         self.notices: dict[str, str] = {}  # for the page, by subject
@@ -74,7 +82,10 @@ class Workbench:
     def editing(self) -> Iterator[EditSession]:
         """With whatever other programs have changed in the edits, the caption file, the drafts and the audit."""
         with self._lock:
-            if self._file_stamps(self.run) != self._stamps:
+            asking = self.training.out if self.training and self.training.large else None
+            if asking and asking != self.run and (asking / CAPTIONS).exists():
+                self._adopt(asking)  # a large model's drafts are shown as they arrive
+            elif self._file_stamps(self.run) != self._stamps:
                 self._reload()
             elif (marks := stamp_of(self.run / MARKS) if self.run else None) != self._marks:
                 self._marks = marks
@@ -113,6 +124,8 @@ class Workbench:
                 "total": len(session.rows),
                 "counts": dict(session.counts),
                 "note": self._note,
+                "large": self._large
+                and {"model": self._large.model, "host": self._large.host, "requests": self._large.requests},
                 "notices": list(self.notices.values()),
                 "undo": last and {"id": last.id, "label": last.label},
                 "run": self._summary,
@@ -135,6 +148,10 @@ class Workbench:
     def train(self, kind: Kind) -> None:
         asked = self.runs.asked(self.run)
         asked = asked | ({"backbone": self.backbone} if self.backbone else {})
+        if kind == "large" and not self._large:
+            raise FewcapError("this page was started with no large model")
+        large = self._large if kind == "large" else None
+        asked |= {"instruction": large.instruction} if large and large.instruction else {}
         with self._lock:
             if self.training and self.training.status == "running":
                 raise FewcapError("a model is being trained already")
@@ -143,9 +160,14 @@ class Workbench:
                 with suppress(OSError):  # only if that run wrote nothing
                     self.training.out.rmdir()
             self.source.edits.open("ab").close()  # train takes only a file that is there, and records which
-            out = self.runs.begin(self.run, asked, inputs_digest(self.source, settings), resume=not failed)
+            out = self.runs.begin(
+                self.run,
+                asked,
+                inputs_digest(self.source, settings | ({"large": large.model} if large else {})),
+                resume=not failed,
+            )
             log.info("Training into %s", out)
-            self.training = Training(self.source, out, self.run, settings, self._adopt)
+            self.training = Training(self.source, out, self.run, settings, self._adopt, large)
 
     def suggest(self) -> None:
         """Put first the images that are most worth describing. It takes long, so it has a thread of its own."""

@@ -10,16 +10,26 @@ from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.edits import NAME as EDITS
 from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
+from fewcap.runs.auditing.audit import Audit
 from fewcap.runs.pictures import Pictures
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.storage import parse_versioned, write_atomically
 
 HELD_OUT_CAPTIONS, TEST_CAPTIONS = "held_out_captions.jsonl", "test_captions.jsonl"
+FIRST_DRAFTS = ".first-drafts"  # an empty file, which is there while the captions are only those
 REVIEW, FORMAT_VERSION = "review.json", 2
 
 
-def hand_out(out: Path, source: Source | None, drafts: Mapping[str, Draft]) -> None:
-    """Write a run's captions, without any that a person has rejected, and put them on the collection's record."""
+def hand_out(out: Path, source: Source | None, drafts: Mapping[str, Draft], is_first: bool = False) -> None:
+    """Write a run's captions, without any that a person has rejected, and put them on the collection's record.
+
+    First drafts are a large model's answers, which the run replaces once it has a model of its own to check them with.
+    """
+    if is_first:
+        (out / FIRST_DRAFTS).touch()
+    if (out / CAPTIONS).exists():
+        earlier = read_drafts(out / CAPTIONS)
+        Audit(out).retire([n for n, draft in earlier.items() if n not in drafts or drafts[n].caption != draft.caption])
     if source:
         record, pictures = source.open_record(), Pictures(out, source.folder)
         drafts = {name: record.allowed(name, draft) for name, draft in drafts.items()}
@@ -29,6 +39,8 @@ def hand_out(out: Path, source: Source | None, drafts: Mapping[str, Draft]) -> N
         pictures.save()
         write_for_review(out, source, drafts)
     write_drafts(out / CAPTIONS, drafts)
+    if not is_first:
+        (out / FIRST_DRAFTS).unlink(missing_ok=True)
 
 
 def write_for_review(out: Path, source: Source, drafts: Mapping[str, Draft]) -> None:

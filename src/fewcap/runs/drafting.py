@@ -1,6 +1,8 @@
 """Writing a run's captions, with all its processes, and scoring them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from torch import Tensor
@@ -15,6 +17,8 @@ from fewcap.runs.quality import caption_quality
 from fewcap.runtime import processes
 from fewcap.runtime.batching import by_chunks
 from fewcap.runtime.progress import progress
+from fewcap.sources.endpoint.client import NO_REQUESTS_LEFT, Answer
+from fewcap.sources.protocol import CHUNK
 from fewcap.training.evaluation import SCORE
 
 
@@ -28,12 +32,28 @@ class Scored(NamedTuple):
     quality: dict[str, float]
 
 
-def write(run: RunInputs, model: ModelParts, items: list[Item], with_guesses: bool = False) -> Written:
-    def embed(texts: Sequence[str]) -> Tensor:
-        with processes.alone():  # no other process has met these words
-            return run.cache.texts(texts)
+def write_answered(
+    run: RunInputs, model: ModelParts, items: list[Item], answers: Mapping[str, Answer], local: Mapping[str, Draft]
+) -> dict[str, Draft]:
+    """From a large model's answers. `local` has the draft of each image that has no answer."""
+    answered = [item for item in items if item.name in answers and answers[item.name].captions]
+    features, embed = run.features(answered), partial(_embed, run)
+    with progress("Checking the answers", len(processes.share(answered))) as advance:
 
-    features, drafter = run.features(items), model.drafter
+        def work(rows: Sequence[int]) -> list[Draft]:
+            advance(len(rows))
+            return model.draft(features.select(rows), embed, [answers[answered[row].name] for row in rows])
+
+        drafts = processes.divide(by_chunks(work, CHUNK), range(len(answered))) if answered else []
+    failed = {name for name, answer in answers.items() if answer.failure not in ("", NO_REQUESTS_LEFT)}
+    found = {item.name: draft for item, draft in zip(answered, drafts, strict=True)}
+    return {i.name: found.get(i.name) or replace(local[i.name], unanswered=i.name in failed) for i in items}
+
+
+def write(run: RunInputs, model: ModelParts, items: list[Item], with_guesses: bool = False) -> Written:
+    if not items:
+        return Written({}, [])
+    features, drafter, embed = run.features(items), model.drafter, partial(_embed, run)
     drafter.prefetch(model.images(features))
     with progress("Captioning", len(processes.share(items))) as advance:
 
@@ -58,3 +78,8 @@ def scores(drafts: Mapping[str, Draft], items: Sequence[Item], language: Languag
 
 def cider(texts: Sequence[str], items: Sequence[Item]) -> float:
     return measure(dict(enumerate(texts)), dict(enumerate(item.captions for item in items)))[SCORE].score
+
+
+def _embed(run: RunInputs, texts: Sequence[str]) -> Tensor:
+    with processes.alone():  # no other process has met these words
+        return run.cache.texts(texts)

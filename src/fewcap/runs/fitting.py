@@ -21,6 +21,7 @@ from fewcap.selection.selector import Selector
 from fewcap.selection.writer import Writer
 from fewcap.settings.registry import find_captioner
 from fewcap.settings.run_settings import Settings
+from fewcap.sources.pretrained.captioner import PretrainedCaptioner
 from fewcap.sources.protocol import Captioner
 from fewcap.training import history
 from fewcap.training.evaluation import GRAPH_WEIGHT, SCORE
@@ -62,6 +63,7 @@ def model_of(
         regions=run.cache.source.id if run.cache.source else None,
         region_count=settings.model.regions,
         context=settings.context,
+        instruction=settings.instruction,
     )
 
 
@@ -71,6 +73,9 @@ def train_pretrained(run: RunInputs, job: Job, name: str, is_kept: bool = True, 
     One that is not kept serves only for cross-validation. A warm one may go on from an earlier run's adapter.
     """
     settings, checkpoint = pretrained_settings(run.settings), folder.work_folder(run.out) / f"{name}.safetensors"
+    if not run.settings.pool.passes:
+        prompted = PretrainedCaptioner.prompted(recipe_for(settings, job.reranking), job.trainer.method.context)
+        return Trained(settings.captioner, prompted, settings.decoding.candidates, reranked=False)
     if not is_kept and len(job.trainer.method.context.described) >= AMPLE:
         settings = override(settings, {"schedule": {"warm_up_passes": 1}})
     captioner, earlier = build_pretrained(job, settings), WarmStart.load(run.out) if is_warm else None
@@ -90,7 +95,7 @@ def pretrained_settings(settings: Settings) -> Settings:
     pool, kind = settings.pool, find_captioner(settings.pool.captioner)
     plain = {"captioner": pool.captioner, "schedule": asdict(Schedule()), "decoding": {"max_length": 0}}
     asked = {
-        "schedule": {"warm_up_passes": pool.passes, "rate": pool.rate},
+        "schedule": {"warm_up_passes": max(pool.passes, 1), "rate": pool.rate},
         "decoding": {"candidates": pool.candidates},
     }
     return override(settings, plain, kind.defaults(), kind.preset(settings.preset), asked)

@@ -16,12 +16,13 @@ from fewcap.runtime import processes
 from fewcap.runtime.progress import log
 from fewcap.settings.registry import open_regions
 from fewcap.settings.run_settings import Settings
+from fewcap.sources.large_model import LargeModel
 from fewcap.vision.cache import FeatureCache, Features
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """Options for logging and reporting. Only `after` and `teacher` can change the model."""
+    """Options for logging and reporting. Only the last three can change the model."""
 
     source: Source | None = None
     problems: Sequence[Problem] = ()
@@ -30,6 +31,7 @@ class RunOptions:
     report: Callable[[RunSummary], str] | None = None  # gives report.html
     after: Path | None = None  # a run whose validation may be reused
     teacher: Path | None = None  # a run whose drafts the final fit learns from too
+    large_model: LargeModel | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,12 @@ class RunInputs:
     data: str  # a digest of the images and captions
     options: RunOptions
     taught: Mapping[str, str]  # the teacher's drafts, by image
+    uncaptioned: list[Item] | None = None  # the images to caption, where answers stand in for captions in the split
+
+    @cached_property
+    def to_caption(self) -> list[Item]:
+        items = self.split.undescribed + self.split.unseen if self.uncaptioned is None else self.uncaptioned
+        return sorted((item for item in items if (self.images / item.name).exists()), key=lambda item: item.name)
 
     @cached_property
     def final(self) -> Split:
@@ -50,7 +58,7 @@ class RunInputs:
     @property
     def refits(self) -> bool:
         """Whether the saved model learns from more than the one that is validated."""
-        return bool(self.taught) or len(self.final.described) > len(self.split.described)
+        return bool(self.taught or self.settings.large_model) or len(self.final.described) > len(self.split.described)
 
     @cached_property
     def cache(self) -> FeatureCache:

@@ -31,7 +31,7 @@ def announce_start(run: RunInputs) -> None:
         )
     if settings.language == GENERIC.name:
         log.info("The captions are not English, so their graphs are of words alone")
-    for notice in warnings(run):
+    for notice in warnings(run) if split.held_out else ():
         log.warning("%s", notice)
 
 
@@ -52,6 +52,12 @@ def after_training(run: RunInputs, found: Validation) -> list[str]:
     return [*notices, NAMES[found.names]] if found.names else notices
 
 
+def of_answers(run: RunInputs, model: str, answered: int) -> str:
+    basis = "against its answers, since too few captions are yours" if run.split.taught else "without those answers"
+    counts = f"{answered} of {len(run.to_caption)} images"
+    return f"{model} captioned {counts}. The held-out score is the local model's, {basis}."
+
+
 def _sources(settings: Settings) -> str:
     names = [
         f"a fine-tuned pretrained model{'' if name == PRETRAINED else f' ({name})'}"
@@ -60,4 +66,5 @@ def _sources(settings: Settings) -> str:
         for name in filter(None, (settings.pool.captioner, settings.captioner))
     ]
     *others, last = names + ["the captions of similar described images"] * bool(settings.decoding.precedent)
+    others = [settings.large_model, *others] if settings.large_model else others
     return f"{', '.join(others)} and {last}" if others else last

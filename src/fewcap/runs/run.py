@@ -1,9 +1,10 @@
-"""A whole run: validate, fit, draft, test and report. A step is skipped if its file is there."""
+"""A whole run: ask, validate, fit, draft, test and report. A step is skipped if its file exists."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -12,7 +13,8 @@ from fewcap.data.collection.items import Item
 from fewcap.model import parts
 from fewcap.model.parts import ModelParts
 from fewcap.report.summary import RunSummary
-from fewcap.runs import distillation, draft_store, drafting, fitting, folder, notices
+from fewcap.runs import consulting, distillation, draft_store, drafting, fitting, folder, notices
+from fewcap.runs.asking import Answers, first_drafts
 from fewcap.runs.inputs import RunInputs, RunOptions
 from fewcap.runs.job import Job
 from fewcap.runs.results import Validation, kept_rounds
@@ -25,6 +27,8 @@ from fewcap.runtime.storage import write_atomically, write_json
 from fewcap.settings.run_settings import Settings, read_corpus
 from fewcap.training import curves, history
 from fewcap.training.evaluation import SCORE
+
+T = TypeVar("T")
 
 
 def train_into(
@@ -47,22 +51,41 @@ def train_into(
 
 
 def _finish(run: RunInputs) -> None:
-    out = run.out
+    out, large, answers = run.out, run.options.large_model, None
+    if run.settings.large_model and not large:
+        raise FewcapError(f"{out}: this run asks {run.settings.large_model}; give the same --endpoint or --drafts")
     notices.announce_start(run)
+    if large:
+        answers = processes.on_first(_alone, consulting.ask_first, run, large)
+        run = run if run.split.held_out else consulting.with_answers_as_examples(run, answers or {})
     if not (out / folder.TRIAL).exists():
         processes.on_first(write_json, out / folder.TRIAL, _versioned(_validate(run).record()))
     found = Validation.restore(folder.read_metrics(out, folder.TRIAL), run.settings.captioner)
+    if large and answers is None:
+        answers = processes.on_first(
+            _alone, consulting.ask_where_unsure, run, large, consulting.trial_model(run, found)
+        )
     if not (out / parts.DESCRIPTION).exists():
-        _fit(run, found)
+        _fit(run, found, answers or {})
     model, metrics = ModelParts.load(str(out)), _versioned(found.record())
-    if run.settings.write_captions and not (out / CAPTIONS).exists():
-        _draft(run, model, found)
+    if run.settings.write_captions and (not (out / CAPTIONS).exists() or (out / draft_store.FIRST_DRAFTS).exists()):
+        _draft(run, model, found, answers or {})
     if run.split.test:
-        metrics |= _test(run, model, found)
+        metrics |= _test(run, model, found, answers or {})
     if teacher := run.options.teacher:
         metrics["teacher"] = {"run": teacher.resolve().name, "drafts": len(run.taught)}
+    if large:
+        answered = sum(bool(answers[item.name].captions) for item in run.to_caption if answers and item.name in answers)
+        metrics["large_model"] = {"name": large.model, "answered": answered}
+        metrics["notes"] = [*metrics.get("notes", ()), notices.of_answers(run, large.model, answered)]
     processes.on_first(_report, run, found, metrics)
     processes.on_first(write_json, out / folder.METRICS, metrics)
+
+
+def _alone(step: Callable[..., T], *arguments: Any) -> T:
+    """Only the first process asks, so it reads the images' features without the others."""
+    with processes.alone():
+        return step(*arguments)
 
 
 def _validate(run: RunInputs) -> Validation:
@@ -72,38 +95,57 @@ def _validate(run: RunInputs) -> Validation:
         return reused
     found, job = validate(run)
     if not run.refits:
-        _save(run, job, found, "0")
+        _save(run, job, found, "0", {})
     return found
 
 
-def _fit(run: RunInputs, found: Validation) -> None:
+def _fit(run: RunInputs, found: Validation, answers: Answers) -> None:
+    """The model learns from a teacher's drafts or a large model's answers too, and by WGM from the images left over."""
     run.announce("final", bool(found.after))
-    split, rounds = run.final, kept_rounds(found.history, found.fell_back)
-    if run.taught:
-        split, rounds = split.with_drafts(run.taught), history.warm_up(rounds)
-    _save(run, fitting.repeat(run, split, rounds, run.out / folder.FINAL_CHECKPOINT), found, "final")
+    weights, rounds = {}, kept_rounds(found.history, found.fell_back)
+    if judged := consulting.judged_items(run, answers):
+        model = consulting.trial_model(run, found)
+        weights = processes.on_first(_alone, consulting.fit_weights, run, model, judged, answers)
+    drafts = first_drafts(run, run.final.undescribed, answers)
+    if drafts and run.options.source:
+        record = run.options.source.open_record()
+        drafts = {name: draft for name, draft in drafts.items() if not record.is_rejected(name, draft.caption)}
+    split = run.final.with_drafts({**run.taught, **{name: draft.caption for name, draft in drafts.items()}})
+    rounds = history.warm_up(rounds) if run.taught or (drafts and not split.undescribed) else rounds
+    _save(run, fitting.repeat(run, split, rounds, run.out / folder.FINAL_CHECKPOINT), found, "final", weights)
 
 
-def _save(run: RunInputs, job: Job, found: Validation, checkpoint: str) -> None:
+def _save(run: RunInputs, job: Job, found: Validation, checkpoint: str, answer_weights: dict[str, float]) -> None:
     """`checkpoint` names that of any pretrained captioner that joins the job's own."""
-    pretrained = fitting.train_pretrained(run, job, checkpoint, is_warm=bool(found.carried)) if found.weights else None
+    is_warm = bool(found.carried) and not run.settings.large_model
+    pretrained = fitting.train_pretrained(run, job, checkpoint, is_warm=is_warm) if found.weights else None
     held_out = {SCORE: found.held_out[SCORE], "images": found.images["held_out"]}
-    processes.on_first(replace(fitting.model_of(run, job, pretrained, found.weights), held_out=held_out).save, run.out)
+    model = replace(
+        fitting.model_of(run, job, pretrained, found.weights), held_out=held_out, answer_weights=answer_weights
+    )
+    processes.on_first(model.save, run.out)
 
 
-def _draft(run: RunInputs, model: ModelParts, found: Validation) -> None:
+def _draft(run: RunInputs, model: ModelParts, found: Validation, answers: Answers) -> None:
     run.announce("captions", bool(found.after))
-    left = [item for item in run.split.undescribed + run.split.unseen if (run.images / item.name).exists()]
-    drafts = drafting.write(run, model, sorted(left, key=lambda item: item.name)).drafts
+    items = [item for item in run.to_caption if (run.images / item.name).exists()]
+    local = drafting.write(
+        run, model, [i for i in items if i.name not in answers or not answers[i.name].captions]
+    ).drafts
+    drafts = drafting.write_answered(run, model, items, answers, local) if answers else local
     processes.on_first(draft_store.hand_out, run.out, run.options.source, drafts)
 
 
-def _test(run: RunInputs, model: ModelParts, found: Validation) -> dict[str, Any]:
+def _test(run: RunInputs, model: ModelParts, found: Validation, answers: Answers) -> dict[str, Any]:
     run.announce("test", bool(found.after))
     drafts, guesses = drafting.write(run, model, items := run.split.test, with_guesses=True)
+    others = {"test_guessing": {SCORE: drafting.cider(guesses, items)}}
+    if answers:
+        others["test_alone"] = {SCORE: drafting.cider([draft.caption for draft in drafts.values()], items)}
+        drafts = drafting.write_answered(run, model, items, answers, drafts)
     processes.on_first(write_drafts, run.out / draft_store.TEST_CAPTIONS, drafts)
     scores, quality = drafting.scores(drafts, items, model.language)
-    return {"test": scores, "test_quality": quality, "test_guessing": {SCORE: drafting.cider(guesses, items)}}
+    return {"test": scores, "test_quality": quality, **others}
 
 
 def _report(run: RunInputs, found: Validation, metrics: dict[str, Any]) -> None:

@@ -22,6 +22,7 @@ from fewcap.runs.draft_store import find_source, read_for_review, write_for_revi
 from fewcap.runs.pictures import Pictures
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import counted, log, progress, some, watching
+from fewcap.sources.large_model import LargeModel, open_large_model, tell_names
 
 BLOCK = 512  # images between saves, which is the most that a kill costs
 SAME_CONFIDENCE = 0.01  # a changed file whose draft comes out the same, to within this, shows the same picture
@@ -38,9 +39,17 @@ class Update:
 
 
 class RunCollection:
-    def __init__(self, run: Path, source: Source, backbone: str | None = None, base: str | None = None) -> None:
+    def __init__(
+        self,
+        run: Path,
+        source: Source,
+        backbone: str | None = None,
+        base: str | None = None,
+        large: LargeModel | None = None,
+    ) -> None:
         """It tells the collection's record of the run, and keeps there what people have changed in their files."""
         self.run, self.source, self._places = run, source, {"backbone": backbone, "base": base}
+        self._large = large
         self._read()
         (record := source.open_record()).add_drafts(self.drafts, run)
         # An untouched image holds no description that is new: the run read it, or only an export's could count.
@@ -50,12 +59,19 @@ class RunCollection:
         self.catalogue = Catalogue(source, record, unopened)
 
     def outdated(self) -> list[str]:
-        """The images that need a draft: those with no caption at all, and those whose file has changed."""
+        """The images that need a draft: those with no caption at all, those whose file has changed, and
+        any that the large model failed on, if there is one to ask.
+        """
         authors = {name: caption.author for name, caption in self.catalogue.captions.items()}
         names = (name for name in self.catalogue.images if authors.get(name) != Author.WRITTEN)
         found = [n for n in names if (self.pictures.has_changed(n) if n in self.drafts else n not in authors)]
         self.pictures.save()
-        return found
+        waiting = (
+            n
+            for n, draft in self.drafts.items()
+            if draft.unanswered and n in self.catalogue.images and n not in authors
+        )
+        return list(dict.fromkeys([*found, *waiting])) if self._large else found
 
     def update(self) -> Update:
         """Caption the outdated images, and keep their drafts in the run. The model is loaded only if there are any."""
@@ -68,7 +84,10 @@ class RunCollection:
             warn_of(problems)
             if sound:
                 log.info("Captioning %s that the run has no draft for", counted(len(sound), "new or changed image"))
-            model = fewcap.load(self.run, **self._places) if sound else None  # type: ignore[arg-type]
+            tell_names(self._large, self.catalogue.images)
+            model = fewcap.load(self.run, **self._places, endpoint=self._large) if sound else None  # type: ignore[arg-type]
+            if model and model._asker:
+                model._asker.expect(len(sound))
             context = {item.name: item.context for item in self.catalogue.listed.items}
             with progress("Captioning", len(names)) as advance:
                 for block in (names[start : start + BLOCK] for start in range(0, len(names), BLOCK)):
@@ -81,6 +100,8 @@ class RunCollection:
                         self.pictures.set(name, files[name])
                     advance(len(block))
             self.pictures.save()
+        if self._large and sound:
+            log.info("%s", self._large.usage())
         return done
 
     def whole(self) -> Catalogue:
@@ -149,7 +170,9 @@ class RunCollection:
 
 
 def _is_same(old: Draft, new: Draft) -> bool:
-    return old.caption == new.caption and abs(old.confidence - new.confidence) <= SAME_CONFIDENCE
+    return (old.caption, old.unanswered) == (new.caption, new.unanswered) and abs(
+        old.confidence - new.confidence
+    ) <= SAME_CONFIDENCE
 
 
 def open_run(
@@ -160,13 +183,14 @@ def open_run(
     edits: Path | None,
     backbone: str | None = None,
     base: str | None = None,
+    large: LargeModel | None = None,
 ) -> RunCollection:
     """From a command's arguments, which change what the run knows of its collection."""
     if not (run / "run.json").is_file():
         raise FewcapError(f"{run}: is not a run's folder, as `fewcap train --out` makes")
     if edits and not edits.is_file():
         raise FewcapError(f"{edits}: no such file")
-    return RunCollection(run, find_source(run, images, captions, columns, edits), backbone, base)
+    return RunCollection(run, find_source(run, images, captions, columns, edits), backbone, base, large)
 
 
 def update(
@@ -177,11 +201,17 @@ def update(
     edits: PathLike | None = None,
     backbone: PathLike | None = None,
     base: PathLike | None = None,
+    endpoint: str | None = None,
+    endpoint_model: str | None = None,
+    drafts: PathLike | None = None,
+    requests: int | None = None,
 ) -> Update:
     """Caption the new and replaced images of a run's collection, and keep those drafts in the run.
 
-    The other arguments say where something has moved since the run was trained.
+    The last four arguments are those of `train`. The others say where something has moved since it was trained.
     """
     folder, file, saved = (None if path is None else Path(path) for path in (images, captions, edits))
     places = (None if place is None else os.fspath(place) for place in (backbone, base))
-    return open_run(Path(run), folder, file, Columns(), saved, *places).update()
+    large = open_large_model(endpoint, endpoint_model, None if drafts is None else Path(drafts), requests)
+    moved_backbone, moved_base = places
+    return open_run(Path(run), folder, file, Columns(), saved, moved_backbone, moved_base, large).update()

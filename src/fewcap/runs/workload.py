@@ -1,4 +1,4 @@
-"""What a run has to read, and the disk that this will take. Its time is not foretold: each step measures its own."""
+"""How many images a run must read, and how much disk space their features will take."""
 
 import shutil
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from fewcap.vision.cache import FeatureCache, Original
 
 @dataclass(frozen=True)
 class Workload:
-    """Of what the cache lacks."""
+    """It counts only what the cache does not hold yet."""
 
     views: int
     regions: int  # images whose regions are to be found
@@ -48,12 +48,12 @@ def workload(images: Path, final: Split, settings: Settings, cache: FeatureCache
     regions = len(cache.missing_regions([path for group, _, _ in paths for path in group]))
     disk, unread = cache.disk_bytes(views, cache.missing_texts(prompts(list(general_nodes(settings)))), regions), 0
     if is_pretrained(name := settings.pool.captioner or settings.captioner):
-        items = (
-            final.described + final.held_out + final.test + settings.write_captions * (final.undescribed + final.unseen)
-        )
-        tower = Tower(Base(name))
-        unread = tower.missing([(Original(images / item.name, bands=settings.bands), 0) for item in items])
-        disk += unread * tower.store.row_bytes
+        _ = (base := Base(name)).processor  # if it cannot be loaded, say so before any training
+        if base.family.proven and (settings.pool.passes or not settings.pool.captioner):  # no other is cached
+            drafted = settings.write_captions * (final.undescribed + final.unseen)
+            items, tower = final.described + final.held_out + final.test + drafted, Tower(base)
+            unread = tower.missing([(Original(images / item.name, bands=settings.bands), 0) for item in items])
+            disk += unread * tower.store.row_bytes
     return Workload(views, regions, unread, disk)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fewcap.runtime.config import Config, Count, Rate, Switch, Weight
+from fewcap.runtime.config import Config, Count, Natural, Rate, Switch, Weight
 from fewcap.sources.config import SearchConfig
 
 
@@ -22,5 +22,5 @@ class PoolConfig(Config):
     optional: Switch = True  # whether it is left out where cross-validation shows no gain
     judged: Count = 120  # described images that cross-validation holds out, in all
     candidates: Count = 5  # of its own, for each image
-    passes: Count = 2
+    passes: Natural = 2  # of fine-tuning; at 0 it is prompted with a few described images instead
     rate: Rate = 1.5e-3

@@ -10,7 +10,7 @@ from fewcap.graphs.nodes import EmbedTexts
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.checks.checker import EMPTIED, Checker
 from fewcap.selection.checks.names import Known
-from fewcap.selection.confidence import confidence
+from fewcap.selection.confidence import confidence_of_best
 from fewcap.selection.proposals import NamedSource, propose, scorer_of
 from fewcap.selection.selector import EDITS, Selector
 from fewcap.selection.writer import distinct_texts
@@ -43,7 +43,9 @@ class Drafter:
     def edited_candidates(self, images: ImageBatch) -> tuple[Candidates, list[Known]]:
         """Every candidate as the user would get it, and what could support a name in each image."""
         proposed = propose(self.sources, images)
-        firsts = proposed.take(proposed.is_first_of(scorer_of(self.sources).name).int().argmax(1, keepdim=True))
+        firsts = proposed.take(
+            proposed.is_first_of((scorer_of(self.sources) or self.sources[0]).name).int().argmax(1, keepdim=True)
+        )
         known = self._known(images, firsts.texts)
         return self.checker.edit(images, proposed, known), known
 
@@ -52,10 +54,7 @@ class Drafter:
     ) -> list[Draft]:
         """From each image's scored candidates, best first."""
         checker, best = self.checker, ranked.take(torch.zeros(len(images), 1, dtype=torch.long))
-        distance, retrieval = best.costs.get("graph", torch.zeros_like(best.mean_nll)), checker.reranking.retrieval
-        sure = confidence(
-            distance[:, 0], best.mean_nll[:, 0], retrieval.support(images, best.texts) if retrieval else 1.0
-        )
+        sure = confidence_of_best(images, ranked, checker.reranking.retrieval)
         offered = distinct_texts(replace(ranked, finished=ranked.finished & (ranked.costs[EDITS] < EMPTIED)))
         doubts = checker.doubts(images, best.texts, known, embed)
         return [
@@ -66,9 +65,10 @@ class Drafter:
                 facts.is_unfamiliar,
                 checker.copied_from(texts[0]) or checker.copied_from(original),
                 tuple(words),
+                source,
             )
-            for texts, original, value, facts, words in zip(
-                offered, best.originals, sure.tolist(), known, doubts, strict=True
+            for texts, original, source, value, facts, words in zip(
+                offered, best.originals, best.sources, sure, known, doubts, strict=True
             )
         ]
 

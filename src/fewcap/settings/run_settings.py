@@ -9,7 +9,7 @@ from pydantic import Field, PlainValidator
 
 from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.data.collection.reading import Item, has_words
-from fewcap.data.collection.splits import Split, make_split
+from fewcap.data.collection.splits import Split, TooFewDescribed, make_split
 from fewcap.data.formats.text import load_json, read_text
 from fewcap.data.images.bands import band_numbers
 from fewcap.graphs.distance import GraphConfig
@@ -49,7 +49,10 @@ class Settings(Config):
     words: str = ""  # the user's own, which the captioner may say though no caption does
     context: tuple[str, ...] = ()  # the columns of what the user's records already say
     bands: str = ""  # those of a raster that are shown, as "4,3,2"
-    instruction: str = ""  # a house style, for a pretrained captioner's prompt
+    instruction: str = ""  # a house style, for the prompt of a pretrained captioner or a large model
+    large_model: str = (
+        ""  # the name of the one that is asked, which --endpoint-model or --drafts sets. Never an address
+    )
     names: Policy = "supported"  # whether a draft may state a name that nothing supports
     forbid: tuple[str, ...] = ()  # words and phrases that no draft may have
     corpus: str = ""  # a file of sentences, for the methods that learn from text with no image
@@ -100,15 +103,26 @@ class Settings(Config):
             raise FewcapError(f"pool.captioner cannot join {self.captioner}; it joins a word-level captioner of pairs")
         if is_pretrained(self.captioner) and (self.schedule.rl_rounds or method.is_comparison):
             raise FewcapError("a pretrained captioner trains neither by RL nor by the paper's other methods")
-        if self.instruction and not (self.pool.captioner or is_pretrained(self.captioner) or self.preset == "debug"):
+        is_prompted = self.pool.captioner or is_pretrained(self.captioner) or self.large_model
+        if self.instruction and not (is_prompted or self.preset == "debug"):
             raise FewcapError(f"only a pretrained captioner reads --instruction, and this run's is {self.captioner}")
+        if self.large_model and self.method not in ("wgm", "supervised"):
+            raise FewcapError("a large model's answers are learned from only under the method wgm or supervised")
         if self.context and not method.paired:
             raise FewcapError(f"the method {self.method} sees no pairs, so it cannot learn to use --context-column")
         if not method.paired and (self.decoding.candidates > 1 or self.decoding.precedent):
             raise FewcapError(f"the method {self.method} sees no pairs, so it can neither rerank nor retrieve captions")
 
     def split(self, items: list[Item]) -> Split:
-        split = make_split(items, self.described, self.validation == "split", self.seed)
+        try:
+            split = make_split(items, self.described, self.validation == "split", self.seed)
+        except TooFewDescribed:
+            if not self.large_model:
+                raise
+            # Its answers will stand in for captions, so nothing is held out yet.
+            return Split(
+                [i for i in items if i.captions], [i.undescribed() for i in items if not i.captions], [], [], []
+            )
         split = split.thinned(self.captions_per_image, self.undescribed, self.seed)
         return split if METHODS[self.method].paired else split.unpaired()
 

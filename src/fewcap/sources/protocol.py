@@ -103,7 +103,7 @@ class Source(ABC):
 
     @abstractmethod
     def propose(self, images: ImageBatch, count: int) -> list[list[Candidate]]:
-        """Up to `count` captions for each image, best first."""
+        """From one to `count` captions for each image, best first."""
 
     def prefetch(self, images: ImageBatch) -> None:  # noqa: B027
         """Do now whatever slow reading of these images it would do later. Every process must call it."""

@@ -17,8 +17,11 @@ from fewcap.cli.options import (
     CaptionColumns,
     CaptionFile,
     ContextColumns,
+    Drafts,
     Edits,
     Encoding,
+    Endpoint,
+    EndpointModel,
     Exclude,
     ImageColumn,
     ImageFolder,
@@ -26,6 +29,7 @@ from fewcap.cli.options import (
     MovedBackbone,
     MovedBase,
     MovedImages,
+    Requests,
     SplitColumn,
     share,
 )
@@ -33,6 +37,7 @@ from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
 from fewcap.runtime.errors import CannotKeep, FewcapError
 from fewcap.runtime.progress import counted
+from fewcap.sources.large_model import open_large_model
 
 
 def inspect(
@@ -97,14 +102,22 @@ def review(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8765,
     browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
     backbone: Backbone = None,
+    endpoint: Endpoint = None,
+    endpoint_model: EndpointModel = None,
+    requests: Requests = None,
+    instruction: Annotated[
+        str | None, Option(metavar="TEXT", help="A house style, for the large model's prompt.")
+    ] = None,
 ) -> None:
     """Browse, write, correct, train, audit and export on a local page. Train reads what you save."""
     from fewcap.review.server import serve
+    from fewcap.review.training import LargeModelOffer
     from fewcap.review.workbench import open_bench
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
     columns = replace(columns, context=tuple(context_column or ()))
-    serve(partial(open_bench, folder, images, captions, columns, edits, backbone), port, browser)
+    offer = LargeModelOffer.of(endpoint, endpoint_model, requests, instruction)
+    serve(partial(open_bench, folder, images, captions, columns, edits, backbone, offer), port, browser)
 
 
 def export(
@@ -156,10 +169,15 @@ def update(
     edits: Edits = None,
     backbone: MovedBackbone = None,
     base: MovedBase = None,
+    endpoint: Endpoint = None,
+    endpoint_model: EndpointModel = None,
+    drafts: Drafts = None,
+    requests: Requests = None,
 ) -> None:
     """Caption the collection's new and replaced images, and keep those drafts in the run."""
     from fewcap.runs.updating import open_run
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
-    done = open_run(run, images, captions, columns, edits, backbone, base).update()
+    large = open_large_model(endpoint, endpoint_model, drafts, requests)
+    done = open_run(run, images, captions, columns, edits, backbone, base, large).update()
     print(f"Captioned {counted(len(done.new), 'new image')} and {counted(len(done.replaced), 'replaced image')}")

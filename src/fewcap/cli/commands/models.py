@@ -12,7 +12,10 @@ from fewcap.cli.human_captions import human_captions
 from fewcap.cli.options import (
     Bands,
     CaptionColumns,
+    Drafts,
     Encoding,
+    Endpoint,
+    EndpointModel,
     Exclude,
     Forbid,
     ImageColumn,
@@ -21,13 +24,17 @@ from fewcap.cli.options import (
     MovedBackbone,
     MovedBase,
     Names,
+    Requests,
 )
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.records import Records
 from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.text import read_text
 from fewcap.data.outputs.caption_output import open_output
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import log
 from fewcap.runtime.storage import json_line, write_atomically
+from fewcap.sources.large_model import open_large_model, tell_names
 
 
 def caption(
@@ -58,21 +65,36 @@ def caption(
         Path | None,
         Option(metavar="FILE", help="What review saved. People's captions are then given in place of the model's."),
     ] = None,
+    endpoint: Endpoint = None,
+    endpoint_model: EndpointModel = None,
+    drafts: Drafts = None,
+    requests: Requests = None,
 ) -> None:
     """Caption images with a trained model, a JSON line for each."""
     from fewcap.cli.captioning import Captioning
     from fewcap.runtime import processes
 
     columns = Columns.of(image_column, caption_column, None, encoding, exclude, bands)
+    large = open_large_model(endpoint, endpoint_model, drafts, requests)
     with processes.together():
+        if large and requests is not None and processes.count > 1:
+            raise FewcapError("several processes cannot share one limit on requests; use one process")
         images, folders = processes.on_first(files.named_images, paths, columns)
         known = Records(images, folders, edits)
         writer = processes.on_first(open_output, out, images, known, ids)
         peoples = human_captions(Path(model), folders, images, captions, columns, edits) if edits else {}
         banned = read_text(forbid, encoding) if forbid else None
         loaded = fewcap.load(
-            model, backbone=backbone, base=base, regions=regions, bands=bands, names=names, forbid=banned
+            model,
+            backbone=backbone,
+            base=base,
+            regions=regions,
+            bands=bands,
+            names=names,
+            forbid=banned,
+            endpoint=large,
         )
+        tell_names(large, images)
         records = None if edits and not loaded.context_columns else captions
         context = files.known_fields(records, image_column, loaded.context_columns, images, encoding)
         given = {name: Draft(found.texts[0], 1.0) for name, found in peoples.items()}
@@ -93,12 +115,19 @@ def serve(
     forbid: Forbid = None,
     backbone: MovedBackbone = None,
     base: MovedBase = None,
+    endpoint: Endpoint = None,
+    endpoint_model: EndpointModel = None,
+    requests: Requests = None,
 ) -> None:
     """Caption the images that are uploaded to POST /caption."""
     from fewcap.service import server
 
     banned = read_text(forbid) if forbid else None
-    load = partial(fewcap.load, model, backbone=backbone, base=base, bands=bands, names=names, forbid=banned)
+    if large := open_large_model(endpoint, endpoint_model, None, requests):
+        log.info("Each uploaded image is sent to %s", large.host)
+    load = partial(
+        fewcap.load, model, backbone=backbone, base=base, bands=bands, names=names, forbid=banned, endpoint=large
+    )
     server.serve(load, host, port, max_megabytes * 1_000_000)
 
 

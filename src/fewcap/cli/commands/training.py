@@ -1,6 +1,7 @@
 """The commands that train."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -17,8 +18,11 @@ from fewcap.cli.options import (
     ContextColumns,
     Corpus,
     Described,
+    Drafts,
     Edits,
     Encoding,
+    Endpoint,
+    EndpointModel,
     Exclude,
     Forbid,
     ImageColumn,
@@ -26,6 +30,7 @@ from fewcap.cli.options import (
     Names,
     Preset,
     Regions,
+    Requests,
     SplitColumn,
     count_or_share,
 )
@@ -56,7 +61,7 @@ def train(
     exclude: Exclude = None,
     bands: Bands = None,
     instruction: Annotated[
-        str | None, Option(metavar="TEXT", help="A house style, for the pretrained captioner's prompt.")
+        str | None, Option(metavar="TEXT", help="A house style, for the prompt of a pretrained or large model.")
     ] = None,
     names: Names = None,
     forbid: Forbid = None,
@@ -91,20 +96,27 @@ def train(
     edits: Edits = None,
     after: Annotated[
         Path | None,
-        Option(metavar="RUN", help="The run before a few edits. Its trial stands, which saves most of the time."),
+        Option(
+            metavar="RUN", help="The run before a few edits. Its validation is reused, which saves most of the time."
+        ),
     ] = None,
     teacher: Annotated[
         Path | None,
         Option(metavar="RUN", help="A run on these images. The quick guided captioner learns from its drafts too."),
     ] = None,
     track: Annotated[str | None, Option(help="Send the curves to tensorboard or wandb.")] = None,
+    endpoint: Endpoint = None,
+    endpoint_model: EndpointModel = None,
+    drafts: Drafts = None,
+    requests: Requests = None,
+    show_request: Annotated[bool, Option("--show-request", help="Print the first request, and send nothing.")] = False,
 ) -> None:
     """Learn from the described images, and caption the rest. Run it again to resume."""
     count = None if described is None else count_or_share(described)
-    fewcap.train(
+    start = partial(
+        fewcap.train,
         images,
         captions,
-        out,
         image_column=image_column,
         caption_column=caption_column or (),
         split_column=split_column,
@@ -131,6 +143,11 @@ def train(
         teacher=teacher,
         track=track,
     )
+    if show_request:
+        from fewcap.cli.preview import first_request
+
+        return print(first_request(start, endpoint, endpoint_model))
+    start(out, endpoint=endpoint, endpoint_model=endpoint_model, drafts=drafts, requests=requests)
     if os.environ.get("RANK", "0") == "0":  # of a launcher's processes
         output.print_run(out)
 

@@ -13,11 +13,13 @@ class Draft:
     unfamiliar: bool = False  # whether the image is unlike the collection's
     copied_from: str | None = None  # the described image whose caption it repeats
     unsure_words: tuple[str, ...] = ()  # its names, objects and attributes that nothing supports
+    written_by: str = ""  # the source that proposed it
+    unanswered: bool = False  # whether the large model was asked and gave no caption
 
     @property
     def flags(self) -> list[str]:
         raised = {"unfamiliar": self.unfamiliar, "copied": self.copied_from is not None, "unsure": self.unsure_words}
-        return [name for name, value in raised.items() if value]
+        return [name for name, value in (raised | {"unanswered": self.unanswered}).items() if value]
 
     def flag_notes(self) -> list[str]:
         """The flags with their details, for a person or a table's cell."""
@@ -36,7 +38,11 @@ class Draft:
 
     def record(self) -> dict[str, Any]:
         """What a line of output says of it."""
-        details = {"copied_from": self.copied_from, "unsure_words": list(self.unsure_words)}
+        details = {
+            "copied_from": self.copied_from,
+            "unsure_words": list(self.unsure_words),
+            "written_by": self.written_by,
+        }
         record = {"caption": self.caption, "confidence": self.confidence, "flags": self.flags}
         return record | {name: value for name, value in details.items() if value}
 
@@ -48,4 +54,6 @@ class Draft:
             unfamiliar="unfamiliar" in record.get("flags", ()),
             copied_from=record.get("copied_from"),
             unsure_words=tuple(record.get("unsure_words", ())),
+            written_by=str(record.get("written_by", "")),
+            unanswered="unanswered" in record.get("flags", ()),
         )

@@ -1,4 +1,4 @@
-"""Which images a run learns from, which judge it, and which captions it may see."""
+"""Splitting a collection into described, undescribed, held-out and test images."""
 
 import random
 from collections.abc import Mapping
@@ -11,16 +11,20 @@ HELD_OUT_SHARE = 0.2
 MIN_HELD_OUT, MAX_HELD_OUT = 2, 500  # CIDEr-D needs two images
 
 
+class TooFewDescribed(FewcapError):
+    """There are too few captions to hold any out."""
+
+
 @dataclass(frozen=True)
 class Split:
-    """A hidden caption is in none of these, so nothing that trains can reach it."""
+    """A caption that `--described` hides is in none of these lists, so training cannot reach it."""
 
     described: list[Item]
     undescribed: list[Item]
-    held_out: list[Item]  # choose the best model
+    held_out: list[Item]  # scored during training, to choose the best model
     test: list[Item]  # scored once, at the end
     unseen: list[Item]  # images with no caption that training leaves alone: they are only captioned
-    taught: frozenset[str] = frozenset()  # the described images whose caption no person has seen
+    taught: frozenset[str] = frozenset()  # described images whose caption is a teacher model's draft
 
     @property
     def counts(self) -> dict[str, int]:
@@ -32,18 +36,23 @@ class Split:
         return replace(self, described=sorted(self.described + returned, key=lambda item: item.name), held_out=[])
 
     def with_drafts(self, drafts: Mapping[str, str]) -> "Split":
-        """With another model's captions for some undescribed images."""
+        """A split in which these undescribed images are described by another model's drafts."""
         taught = [replace(item, captions=[drafts[item.name]]) for item in self.undescribed if item.name in drafts]
         rest = [item for item in self.undescribed if item.name not in drafts]
-        return replace(self, described=self.described + taught, undescribed=rest, taught=frozenset(drafts))
+        return replace(
+            self,
+            described=self.described + taught,
+            undescribed=rest,
+            taught=self.taught | {item.name for item in taught},
+        )
 
     def unpaired(self) -> "Split":
-        """With the described images' captions hidden too."""
+        """A split in which every training image is undescribed."""
         images = sorted((item.undescribed() for item in self.described + self.undescribed), key=lambda item: item.name)
         return replace(self, described=[], undescribed=images)
 
     def thinned(self, captions: int | None, undescribed: int | float | None, seed: int) -> "Split":
-        """For an experiment: at most so many captions for each training image, and so many undescribed images."""
+        """For experiments: keep at most `captions` captions of each training image, and `undescribed` such images."""
 
         def fewer(item: Item) -> Item:
             if captions is None or item.split != "train" or len(item.captions) <= captions:
@@ -80,18 +89,20 @@ def make_split(items: list[Item], described: int | float | None, use_validation:
     if len(held_out) == 1:
         raise FewcapError("the validation split has one image, and CIDEr-D needs two; try --validation described")
     test = [item for item in items if item.split == "test" and item.captions]
-    judged = {item.picture for item in held_out + test}  # no copy of these may train
+    judged = {item.picture for item in held_out + test}  # copies of these are kept out of training
     captioned = [item for item in captioned if item.picture not in judged]
     written = [item for item in captioned if not item.accepted]
     count = 0 if held_out else min(max(round(HELD_OUT_SHARE * len(written)), MIN_HELD_OUT), MAX_HELD_OUT)
     if len(written) < count <= len(captioned):
-        raise FewcapError(f"the score needs {count} captions that a person wrote; accepted drafts cannot judge a model")
+        raise TooFewDescribed(
+            f"the score needs {count} captions that a person wrote; accepted drafts cannot judge a model"
+        )
     judged |= {item.picture for item in written[:count]}
     captioned.sort(key=lambda item: item.name)
     if not (learned := [item for item in captioned if item.picture not in judged]):
         distinct = len({item.picture for item in captioned})
         advice = "`fewcap review` on the image folder gives a page to describe some"
-        raise FewcapError(f"training needs at least {count + 1} described images, and has {distinct}; {advice}")
+        raise TooFewDescribed(f"training needs at least {count + 1} described images, and has {distinct}; {advice}")
     rest = [item for item in training if item.name not in shown]
     return Split(
         described=learned,

@@ -35,8 +35,8 @@ class Sheet:
 
     layout: Layout  # as the user has it
     names: list[str]  # of the columns, with any that are added
-    images: int  # the column that names them
-    captions: int  # and that which is filled
+    images: int  # the column that names the images
+    captions: int  # the column that is filled
     read: list[int] = field(default_factory=list)  # the columns that fewcap reads
     changes: dict[int, dict[int, Value]] = field(default_factory=lambda: defaultdict(dict))  # by row, then column
     path: Path | None = None
@@ -53,7 +53,7 @@ class Sheet:
 
 
 def filled_sheets(catalogue: Catalogue) -> list[Sheet]:
-    """One for each of the caption file's tables. What they lack is added below the last. With no table, a plain one."""
+    """Fill each of the caption file's tables, and add missing images to the last. With no table, make a plain one."""
     tables, folder = catalogue.listed.captions.tables, catalogue.source.folder
     if len({table.path for table in tables}) != 1 or not all(map(_is_flat, tables)):
         return [_plain_sheet(catalogue)]
@@ -129,7 +129,7 @@ class _Filler:
                 self._others.append((row, entry))
 
     def fill_others(self) -> None:
-        """Each gets a caption that no row has yet, or the image's first. With neither, it is left blank."""
+        """Give each other row a caption that no row has yet, or else the image's first, or else leave it blank."""
         for row, entry in self._others:
             name = self._images[entry.image]
             rows, held = self._catalogue.rows(name), self._held[name]
@@ -157,7 +157,7 @@ class _Filler:
             self._mark(row, Author.WRITTEN.value)
 
     def _clean(self, row: int, name: str, record: Mapping[str, Any]) -> list[str]:
-        """Correct the row's captions, and take out all that are not a person's present ones. Give those that stay."""
+        """Apply corrections to the row, and remove all but people's current captions. Return those that stay."""
         found, corrections = self._catalogue.captions.get(name), self._catalogue.corrections.get(name, {})
         peoples, kept = found.texts if found and found.author == Author.WRITTEN else [], list[str]()
         for column in self._captions:
@@ -190,7 +190,7 @@ def _is_caption(text: str) -> bool:
 
 
 def _mark_columns(table: Table, names: list[str]) -> list[int]:
-    """An earlier export's are used again. Otherwise they join `names`, and leave any of the user's own alone."""
+    """The columns for source, confidence and flags: an earlier export's, or new ones that are added to `names`."""
     spelt = {plain(name): name for name in table.names}
     values = {str(record.get(spelt[SOURCE]) or "").strip().lower() for record in table.records if SOURCE in spelt}
     is_export = any(map(author_of, table.records)) and values <= {"", *Author}
@@ -202,7 +202,7 @@ def _mark_columns(table: Table, names: list[str]) -> list[int]:
 
 
 def _is_flat(table: Table) -> bool:
-    """Whether each value fits a cell, as a chat does not."""
+    """Whether every value fits in a cell. A chat, for example, does not."""
     values = (value for record in table.records for value in record.values())
     nested = (part for value in values for part in (value if isinstance(value, list) else [value]))
     return bool(table.layout) or not any(isinstance(part, Mapping | list) for part in nested)
@@ -223,7 +223,7 @@ def _cell(value: Any) -> Any:
 
 
 def _plain_sheet(catalogue: Catalogue) -> Sheet:
-    details = "copied_from", "unsure_words"
+    details = "copied_from", "unsure_words", "written_by"
     records = [
         {key: value for key, value in record.items() if key not in details} | {FLAGS: catalogue.flags(record["image"])}
         for record in catalogue.records()

@@ -2,7 +2,7 @@
 import { make } from "./dom.js";
 
 export const SOURCES = { none: "No caption", draft: "Draft", accepted: "Accepted", written: "Written", corrected: "Corrected", own: "From your file" };
-const FLAGS = { unsure: "Words in doubt", copied: "Copied", unfamiliar: "Unfamiliar", wrong: "Marked wrong" };
+const FLAGS = { unsure: "Words in doubt", copied: "Copied", unfamiliar: "Unfamiliar", unanswered: "No answer from the large model", wrong: "Marked wrong" };
 
 export function badges(card, unsaved) {
   const badge = (className, text, title = "") => make("span", { className, title }, text, " ");

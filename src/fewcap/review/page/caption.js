@@ -76,10 +76,12 @@ function describe() {
   fill("facts", badges(card));
   fill("context", knownFields(card.context));
   fill("doubts",
-    card.rejected && make("span", {}, "Rejected in the audit: ", make("del", {}, isolated(card.rejected))),
+    card.rejected && make("span", {}, "Rejected: ", make("del", {}, isolated(card.rejected))),
     note("unsure", "Nothing supports: ", isolated(card.unsure.join(", "))),
     note("copied", "Word for word the caption of ", isolated(card.copied_from)),
     note("unfamiliar", "This image is unlike the rest of the collection."),
+    note("unanswered", "The large model gave no caption, so this is a local draft."),
+    card.source === "draft" && card.written_by === "large model" && make("span", {}, "By the large model."),
     card.earlier && card.source === "draft" && make("span", {}, "Before the last training: ", isolated(card.earlier)));
   fill("note", `${query === QUEUE ? state.note : `Image ${place + 1} of those that you listed`}.`);
   fill("removing", card.saved && !isWaiting(card) && `Save it empty to ${card.own.length ? "go back to your file's caption" : "remove it"}.`);

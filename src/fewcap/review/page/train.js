@@ -12,13 +12,16 @@ function duration(seconds) {
   return seconds < 5400 ? counted(Math.round(seconds / 60), "minute") : `${(seconds / 3600).toFixed(1)} hours`;
 }
 
-function showOffer({ counts, run }, running) {
+function showOffer({ counts, run, large }, running) {
   const written = (counts.own ?? 0) + (counts.corrected ?? 0) + (counts.written ?? 0);
   const described = written + (counts.accepted ?? 0);
-  const isEnough = described >= FEWEST && written >= FEWEST - 1;
+  const isEnough = kinds.value === "large" || (described >= FEWEST && written >= FEWEST - 1);
   fill("learns", `You have described ${counted(written, "image")} and accepted ${counted(counts.accepted ?? 0, "draft")}. `,
     isEnough ? `A model learns from them, and drafts captions for ${counted(state.total - described, "other image")}.` : `Training needs at least ${FEWEST} images that you described.`,
-    described < ADVISED && ` Describe about ${ADVISED} for drafts that are worth correcting.`);
+    kinds.value !== "large" && described < ADVISED && ` Describe about ${ADVISED} for drafts that are worth correcting.`);
+  $("large").hidden = !large;
+  if (large) fill("large-text", "Sends your images to ", isolated(large.host), " for ", isolated(large.model), ", with your captions as examples. It needs none to begin, and its drafts appear as they arrive.",
+    large.requests !== null && ` At most ${counted(large.requests, "request")} may still be sent.`);
   $("same").hidden = !run || run.captioner === "guided";
   fill("same-text", `With the captioner ${run?.captioner}.`);
   $("train-form").hidden = running;
@@ -49,6 +52,7 @@ watch((earlier) => {
   const status = training?.status;
   const running = status === "running";
   if (!earlier.collection && run) kinds.value = run.captioner !== "guided" ? "same" : run.pooled ? "thorough" : "quick";
+  if (!earlier.collection && state.large) kinds.value = "large";
   showOffer(state, running);
   $("train-link").classList.toggle("busy", running);
   $("running").hidden = !running;
@@ -72,4 +76,5 @@ export const enter = () => $("train-screen").querySelector("h2[tabindex]").focus
 
 $("start").onclick = () => step(() => ask("POST", "train", { kind: kinds.value }).then(refresh), "Training did not start: ");
 $("cancel").onclick = () => step(() => ask("DELETE", "train").then(refresh));
+$("train-form").onchange = () => showOffer(state, state.training?.status === "running");
 $("train-form").onsubmit = (event) => event.preventDefault();

@@ -62,6 +62,11 @@ class Checker:
             costs.append([edits[text][1] for text in group])
         return replace(candidates, texts=texts, costs={EDITS: torch.tensor(costs)})
 
+    def allowed(self, texts: Sequence[str], known: Known) -> list[str]:
+        """One image's candidates as they may be said, with the least damaged first."""
+        edits = sorted((self._edit(text, known) for text in texts), key=lambda edit: edit[1])
+        return list(dict.fromkeys(text for text, _ in edits if text))
+
     def copied_from(self, text: str) -> str | None:
         """The described image that has this caption."""
         return self.written.get(digest(text))

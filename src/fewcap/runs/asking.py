@@ -1,0 +1,139 @@
+"""A run's questions to a large model, and the first drafts that its answers give before any local training."""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from fewcap.data.authorship.drafts import Draft
+from fewcap.data.collection.items import Item
+from fewcap.model.asking import announce
+from fewcap.runs import folder
+from fewcap.runs.inputs import RunInputs
+from fewcap.runtime.batching import chunks
+from fewcap.runtime.progress import counted, log, progress, some
+from fewcap.runtime.storage import write_json
+from fewcap.selection.checks.checker import Checker
+from fewcap.selection.checks.names import Known, Names
+from fewcap.selection.reranking import Reranking
+from fewcap.sources.endpoint.client import NO_REQUESTS_LEFT, Answer
+from fewcap.sources.endpoint.prompts import Example, Question, Style
+from fewcap.sources.large_model import EXAMPLES, LARGE, SIMILAR, LargeModel
+from fewcap.vision.suggestions import SAMPLE, cover, similarity
+
+FIRST_CONFIDENCE = 0.5  # of every first draft, since nothing has been fitted that could rank them
+SECONDS_BETWEEN_DRAFTS = 3
+AT_ONCE = 1024  # images whose nearest captions are found together
+
+Answers = dict[str, Answer]
+
+
+class Questions:
+    """The prompts hold only captions that the trial model may see, so answers for the held-out images can be scored."""
+
+    def __init__(self, run: RunInputs, large: LargeModel) -> None:
+        self.large, self._run, self._described = large, run, run.split.described[:SAMPLE]
+
+    @cached_property
+    def style(self) -> Style:
+        """With the described images that best stand for the others. Any that people wrote come first."""
+        run, items = self._run, [item for item in self._described if not item.accepted] or self._described
+        if len(items) > EXAMPLES:
+            alike = similarity(run.features(items).summaries(range(len(items))))
+            items = [items[n] for n in sorted(cover(alike, len(items), EXAMPLES))]
+        examples = [Example(run.images / item.name, item.captions[0], item.context) for item in items]
+        return Style(run.settings.instruction, examples, run.settings.bands)
+
+    def about(self, items: Sequence[Item]) -> list[Question]:
+        nearest: list[list[int]] = [[] for _ in items]
+        if items and len(self._described) > EXAMPLES:
+            known, features = self._run.features(self._described), self._run.features(list(items))
+            centre = (unit := F.normalize(known.summaries(range(len(known))), dim=2)).mean(0)
+            examples = F.normalize((unit - centre).flatten(1), dim=1)
+            blocks = (
+                F.normalize(features.summaries(rows), dim=2) - centre for rows in chunks(range(len(items)), AT_ONCE)
+            )
+            nearest = torch.cat([(block.flatten(1) @ examples.T).topk(SIMILAR).indices for block in blocks]).tolist()
+        return [
+            Question(self._run.images / item.name, item.context, [self._described[n].captions[0] for n in near])
+            for item, near in zip(items, nearest, strict=True)
+        ]
+
+    def free(self, items: Sequence[Item]) -> Answers:
+        """The answers that cost no request."""
+        found = (self.large.cached(self.style, question) for question in self.about(items))
+        return {item.name: answer for item, answer in zip(items, found, strict=True) if answer}
+
+    def ask(self, items: Sequence[Item], so_far: Callable[[Answers], None] = lambda _: None) -> Answers:
+        """`so_far` is given the answers every few seconds, as they arrive."""
+        answers, said = Answers(), time.monotonic()
+        announce(self.large, len(items) - len(self.free(items)))
+        with progress("Asking the large model", len(items)) as advance:
+            for number, answer in self.large.ask(self.style, self.about(items)):
+                answers[items[number].name] = answer
+                advance(1)
+                if time.monotonic() > said:
+                    began = time.monotonic()
+                    so_far(answers)
+                    said = time.monotonic() + max(SECONDS_BETWEEN_DRAFTS, 10 * (time.monotonic() - began))
+        return {item.name: answers[item.name] for item in items}
+
+
+def first_drafts(run: RunInputs, items: Sequence[Item], answers: Mapping[str, Answer]) -> dict[str, Draft]:
+    """Each answer without forbidden words, and without names that neither the record nor the picture has."""
+    settings, described = (
+        run.settings,
+        [item.captions for item in run.split.described if item.name not in run.split.taught],
+    )
+    answered = [item for item in items if item.name in answers and answers[item.name].captions]
+    if not answered:
+        return {}
+    texts = (
+        described[:SAMPLE]
+        if len(described) >= EXAMPLES
+        else described + [[answers[i.name].captions[0]] for i in answered[:100]]
+    )
+    language, drafted = settings.recipe.language, range(len(described), len(texts))
+    names = Names.fit(language, texts, torch.zeros(len(texts), len(texts)), drafted)
+    reranking, drafts = Reranking(settings.decoding, None), {}
+    checker = Checker(
+        language=language,
+        reranking=reranking,
+        policy=settings.names,
+        forbidden=settings.forbid,
+        names=names,
+        written={},
+    )
+    for item in answered:
+        known = Known(np.zeros(len(texts)), item.context, answers[item.name].writing)
+        if options := checker.allowed(answers[item.name].captions, known):
+            drafts[item.name] = Draft(options[0], FIRST_CONFIDENCE, tuple(options[1:]), written_by=LARGE)
+    return drafts
+
+
+def save_answers(run: RunInputs, answers: Mapping[str, Answer]) -> None:
+    """A run that resumes must learn from the same answers as its checkpoints did."""
+    write_json(folder.work_folder(run.out) / "answers.json", {name: asdict(one) for name, one in answers.items()})
+
+
+def saved_answers(run: RunInputs) -> Answers | None:
+    if not (file := folder.work_folder(run.out) / "answers.json").exists():
+        return None
+    saved = json.loads(file.read_bytes())
+    return {name: Answer(tuple(one["captions"]), one["writing"], one["failure"]) for name, one in saved.items()}
+
+
+def report_failures(large: LargeModel, answers: Mapping[str, Answer]) -> None:
+    log.info("%s", large.usage())
+    if failed := [
+        f"{name} ({one.failure})" for name, one in answers.items() if one.failure not in ("", NO_REQUESTS_LEFT)
+    ]:
+        advice = "Each gets a local draft and a flag, and the same command asks again"
+        log.warning(
+            "The large model gave no caption for %s: %s. %s", counted(len(failed), "image"), some(failed), advice
+        )
