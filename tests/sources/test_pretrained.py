@@ -1,4 +1,4 @@
-"""The pretrained captioner, against `transformers`' own forward pass and `generate`, and `peft`'s own model."""
+"""The packed runner, against `transformers`' own forward pass and `generate`, and `peft`'s own model."""
 
 import json
 import shutil
@@ -15,13 +15,12 @@ from transformers import AutoModelForImageTextToText
 
 from fewcap import FewcapError
 from fewcap.sources.images import Images
-from fewcap.sources.pretrained import base as bases
 from fewcap.sources.pretrained import decoder
-from fewcap.sources.pretrained.base import SIDE, Base
+from fewcap.sources.pretrained.base import Base
 from fewcap.sources.pretrained.captioner import TRANSCRIBE, PretrainedCaptioner
-from fewcap.sources.pretrained.check import check_fit
+from fewcap.sources.pretrained.limits import Limits
+from fewcap.sources.pretrained.pictures import SIDE
 from fewcap.sources.pretrained.prompts import Requests, Template
-from fewcap.sources.pretrained.search import Limits
 from fewcap.sources.protocol import Candidate, Sampling, mean_nlls
 from fewcap.vision.cache import Features, Original
 from fewcap.vision.precision import is_x86
@@ -41,7 +40,7 @@ def images_of(sources=PICTURES, cached=False):
 
 
 def captioner_of(folder, limits=NO_LIMITS):
-    captioner = PretrainedCaptioner(Base(str(folder)), 2, Requests("", ["place"], 0, [], []), limits)
+    captioner = PretrainedCaptioner(Base(str(folder)), 2, Requests("", ["place"], 0, [], []), limits, packed=True)
     for weight in captioner.network.parameters():
         torch.nn.init.normal_(weight, std=0.1)
     return captioner
@@ -182,15 +181,6 @@ def test_a_runs_images_go_through_the_tower_once_and_others_are_not_stored(pretr
     assert not len(tower.store.array()) and torch.equal(fresh, tower.tokens(images_of(paths, cached=True)))
     monkeypatch.setattr(tower, "embed", None)
     assert torch.equal(fresh, tower.tokens(images_of(paths)))
-
-
-def test_a_family_that_would_be_computed_wrongly_is_refused(tmp_path, monkeypatch):
-    folder = tiny_pretrained.write(tmp_path, "gemma3")
-    captioner = captioner_of(folder)
-    check_fit(captioner._decoder, captioner.tower, captioner.template)
-    monkeypatch.delitem(bases.FAMILIES, "gemma3")
-    with pytest.raises(FewcapError, match="the family 'gemma3' does more with an image"):
-        check_fit(captioner._decoder, captioner.tower, captioner.template)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""A pretrained image-text-to-text model, fine-tuned with LoRA."""
+"""A pretrained image-text-to-text model (the "base"), fine-tuned with LoRA or prompted with examples."""

@@ -1,8 +1,8 @@
-"""The decoder's attention. A batch's tokens stand in one row with no padding, and each image's attend only to its own.
+"""Attention for the packed runner. A batch is one unpadded sequence, in which each image attends only to itself.
 
-So no image's arithmetic depends on its batch, which in bfloat16 would be enough to change captions.
+So an image's results do not depend on the rest of its batch. In bfloat16, that rounding alone would change captions.
 
-Axes: T new tokens of an image, S those that it has kept, H heads, D their width.
+Axes: T an image's new tokens, S its cached tokens, H heads, D their width.
 """
 
 from collections.abc import Sequence
@@ -13,17 +13,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 BY_IMAGES = "fewcap_by_images"
-FEW = 32  # tokens; with more, plain products in bfloat16 are twice as quick on a CPU as its fused attention
+FEW = 32  # tokens; above this, matrix products in bfloat16 are twice as quick on a CPU as fused attention
 
 
 class Memory:
-    """An image's keys and values in each layer, with room for so many tokens. With no room, none is kept."""
+    """An image's cache of keys and values, with `room` for that many tokens in each layer. At 0 it keeps none."""
 
     def __init__(self, room: int = 0) -> None:
         self._room, self._layers = room, dict[nn.Module, Tensor]()
 
     def add(self, layer: nn.Module, keys: Tensor, values: Tensor, end: int) -> tuple[Tensor, Tensor]:
-        """Write [1, H, T, D] of each so that they stop at `end`, and give all up to there."""
+        """Store [1, H, T, D] new keys and values just before position `end`, and return all up to `end`."""
         if not self._room:
             return keys, values
         if (kept := self._layers.get(layer)) is None:
@@ -37,7 +37,7 @@ class Part:
     """An image's tokens in one pass."""
 
     def __init__(self, visible: Tensor, memory: Memory, like: Tensor) -> None:
-        """`visible` [T, S + T] says what each may attend to."""
+        """`visible` [T, S + T] is True where a new token may attend to another token."""
         self.memory = memory
         self.mask = torch.zeros(visible.shape, dtype=_dtype(like)).masked_fill(~visible, -torch.inf).to(like.device)
 
@@ -45,7 +45,7 @@ class Part:
 def attend(
     layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, _: Any, *, parts: Sequence[Part], **options: Any
 ) -> tuple[Tensor, None]:
-    """For `transformers`' `AttentionInterface`."""
+    """The function that is registered with `transformers`' `AttentionInterface`."""
     sizes, found = [len(part.mask) for part in parts], []
     scale, halved = options.get("scaling") or query.shape[3] ** -0.5, query.dtype != _dtype(query)
     each = zip(parts, *(whole.to(_dtype(query)).split(sizes, 2) for whole in (query, key, value)), strict=True)
@@ -61,7 +61,7 @@ def attend(
 
 
 def _by_products(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
-    """Heads that share their keys go through one product."""
+    """Attention by plain matrix products, with one product for all the heads that share their keys."""
     scores = queries.reshape(keys.shape[1], -1, keys.shape[3]) @ keys[0].mT
     weights = (scores.view(-1, *mask.shape) + mask).softmax(2).view_as(scores)
     return (weights @ values[0]).view(*queries.shape[:3], -1)

@@ -2,7 +2,8 @@
 
 import gc
 import hashlib
-from collections.abc import Callable, Mapping
+import io
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,12 +15,14 @@ from fewcap.data.images.decoding import content_digest
 from fewcap.runtime.devices import best_device
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.hub import find_folder, load_pretrained, quietly
+from fewcap.sources.pretrained.pictures import SIDE
 from fewcap.vision.precision import choose_precision
 
 USUAL, USUAL_BASE = "vlm", "HuggingFaceTB/SmolVLM-256M-Instruct"
 KIND = "pretrained captioner"
 FILES = ["*.json", "*.jinja", "*.safetensors", "*.model", "merges.txt"]
-SIDE = 512  # every image is made a square of this size, so that all give as many tokens
+TEXT_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids"}  # those with a value per token
+NEEDS_TORCHVISION = 'its processor needs torchvision; install it with `pip install ".[vision]"` in a checkout of fewcap'
 
 
 def _one_tile(images: Any) -> None:
@@ -27,19 +30,33 @@ def _one_tile(images: Any) -> None:
 
 
 class Family(NamedTuple):
-    """What one needs beyond its own processor and template. A family that needs nothing has no entry."""
+    """What a family of models needs beyond its own processor and chat template. Most need nothing."""
 
     prepare: Callable[[Any], None] = lambda _: None  # changes its image processor
-    measured: bool = False  # whether its tower is known to do well in int8, and our passes to agree with its own
+    proven: bool = False  # whether our own attention, search and quick tower are known to match `transformers` on it
     processor: str = "AutoProcessor"  # the `transformers` class
-    mutual: bool = False  # whether image tokens attend to later ones too
+    options: Mapping[str, Any] = {}  # for its processor, where an image keeps its own shape
+    bidirectional: bool = False  # whether an image's tokens attend to its later ones too
 
 
 FAMILIES = {
-    "idefics3": Family(_one_tile, measured=True),
-    "smolvlm": Family(_one_tile, True, "Idefics3Processor"),  # its own adds only video, for which it needs torchvision
-    "gemma3": Family(mutual=True),
+    "idefics3": Family(_one_tile, proven=True),
+    "smolvlm": Family(_one_tile, True, "Idefics3Processor"),  # SmolVLM's own only adds video, and needs torchvision
+    "gemma3": Family(bidirectional=True),
+    "internvl": Family(options={"max_patches": 4}),  # it would cut even a small 4:3 image into 12 tiles
 }
+
+
+class Shot(NamedTuple):
+    """An example in a prompt: a described image, the request about it, and its caption."""
+
+    jpeg: bytes
+    request: str
+    caption: str
+
+    @property
+    def picture(self) -> Image.Image:
+        return Image.open(io.BytesIO(self.jpeg))
 
 
 @dataclass(frozen=True)
@@ -49,7 +66,7 @@ class BaseId:
     name: str
     revision: str | None  # the Hub commit; None for a folder
     fingerprint: str  # of the weights, the configuration and the tokeniser
-    precision: str  # of the tower
+    precision: str  # that it was run in
 
 
 class Base:
@@ -69,20 +86,19 @@ class Base:
         except (OSError, ValueError) as error:
             raise FewcapError(f"{name}: cannot load this {KIND} ({str(error).splitlines()[0]})") from None
         if getattr(self.config, "image_token_id", None) is None:
-            raise FewcapError(
-                f"{name}: a {KIND} must take images among its text, and {self.config.model_type!r} does not"
-            )
+            found = f"a {self.config.model_type!r} model does not"
+            raise FewcapError(f"{name}: a {KIND} must take images in its prompt, and {found}")
         files = sorted({path for pattern in FILES for path in self._folder.glob(pattern)})
         self.id = BaseId(
             name if revision else str(self._folder.resolve()),
             revision,
             hashlib.sha256("".join(map(content_digest, files)).encode()).hexdigest()[:24],
-            choose_precision(precision, self.device, "siglip" if self.family.measured else "other"),
+            choose_precision(precision, self.device, "siglip" if self.family.proven else "other"),
         )
 
     @classmethod
     def from_id(cls, wanted: BaseId, name: str | None = None, hub: Mapping[str, Any] | None = None) -> "Base":
-        """The base that a model was trained on, from where it was then or from `name`."""
+        """The base that a model was trained on, from its recorded location, or from `name` if it has moved."""
         base = cls(name or wanted.name, None if name else wanted.revision, wanted.precision, hub)
         if base.id.fingerprint != wanted.fingerprint:
             raise FewcapError(f"{base.id.name} is not the {KIND} that this model was trained on")
@@ -93,22 +109,30 @@ class Base:
         return FAMILIES.get(self.config.model_type, Family())
 
     @property
+    def has_only_attention(self) -> bool:
+        """False if it has convolution or linear-attention layers, which bypass our own attention's mask and cache."""
+        kinds = getattr(self.config.get_text_config(), "layer_types", None) or []
+        return set(kinds) <= {"full_attention", "sliding_attention", "chunked_attention"}
+
+    @property
     def dtype(self) -> torch.dtype:
-        """Int8 is only for the tower's products, since the decoder is trained through."""
+        """Int8 applies only to the image tower, since gradients must pass through the language model."""
         return torch.bfloat16 if self.id.precision == "bfloat16" else torch.float32
 
     @property
     def writing_dtype(self) -> torch.dtype:
-        """Beams nearly tie so often that, in bfloat16, rounding chooses one caption in twelve."""
-        return torch.float32 if self.family.measured and self.device.type == "cpu" else self.dtype
+        """Float32 on a CPU: beams are often so close that bfloat16's rounding changes one caption in twelve."""
+        return torch.float32 if self.family.proven and self.device.type == "cpu" else self.dtype
 
     @cached_property
     def model(self) -> Any:
-        gc.collect()  # any earlier fold's, which only its own cycles hold
+        from transformers import GenerationConfig
+
+        gc.collect()  # free an earlier fold's model, which only reference cycles keep alive
         options = {"dtype": self.dtype, "attn_implementation": "sdpa", "trust_remote_code": False}
-        return load_pretrained("AutoModelForImageTextToText", self._folder, self.id.name, KIND, **options).to(
-            self.device
-        )
+        model = load_pretrained("AutoModelForImageTextToText", self._folder, self.id.name, KIND, **options)
+        model.generation_config = GenerationConfig()  # its maker's sampling and penalties are meant for chat
+        return model.to(self.device)
 
     @cached_property
     def processor(self) -> Any:
@@ -120,25 +144,36 @@ class Base:
                     self._folder, trust_remote_code=False
                 )
         except (OSError, ValueError, ImportError) as error:
-            said = " ".join(str(error).split())[:200]
-            raise FewcapError(f"{self.id.name}: cannot load this {KIND}'s processor ({said})") from None
+            said = " ".join(str(error).split())
+            if "torchvision" in said.lower():
+                raise FewcapError(f"{self.id.name}: {NEEDS_TORCHVISION}") from None
+            raise FewcapError(f"{self.id.name}: cannot load this {KIND}'s processor ({said[:200]})") from None
         if not (hasattr(processor, "image_processor") and processor.chat_template):
             raise FewcapError(f"{self.id.name}: a {KIND} needs an image processor and a chat template")
         self.family.prepare(processor.image_processor)
         return processor
 
-    def chat(self, request: str, answer: str | None = None) -> str:
-        """A request about one image, in the model's own template."""
-        turns = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": request}]}]
-        turns += [{"role": "assistant", "content": [{"type": "text", "text": answer}]}] if answer else []
-        return str(self.processor.apply_chat_template(turns, add_generation_prompt=not answer, tokenize=False))
+    def chat(self, *texts: str) -> str:
+        """A conversation in the chat template. The texts alternate: a request about an image, then its answer."""
+        turns = [
+            {"role": "assistant", "content": [{"type": "text", "text": text}]}
+            if number % 2
+            else {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
+            for number, text in enumerate(texts)
+        ]
+        options = {"add_generation_prompt": len(texts) % 2 == 1, "tokenize": False}
+        if "enable_thinking" in self.processor.chat_template:  # `transformers` warns of a variable that is not used
+            options["enable_thinking"] = False
+        return str(self.processor.apply_chat_template(turns, **options))
 
-    def inputs(self, request: str, image: Image.Image | None = None) -> Any:
-        """What the model's own forward pass takes. The image must be `SIDE` square, and is blank by default."""
-        text, start = self.chat(request), self.processor.tokenizer.bos_token
+    def inputs(self, request: str, image: Image.Image | None = None, shots: Sequence[Shot] = (), **options: Any) -> Any:
+        """The arguments of the model's `forward`, for a request about an image. The default image is a blank square."""
+        text = self.chat(*(part for shot in shots for part in (shot.request, shot.caption)), request)
+        start = self.processor.tokenizer.bos_token
         return self.processor(
             text=[text],
-            images=[[image or Image.new("RGB", (SIDE, SIDE))]],
+            images=[[*(shot.picture for shot in shots), image or Image.new("RGB", (SIDE, SIDE))]],
             add_special_tokens=not (start and text.startswith(start)),
             return_tensors="pt",
+            **options,
         )

@@ -1,6 +1,6 @@
-"""The base's language model. All of an image's captions share one pass over its prompt.
+"""The base's language model, for the packed runner. All of an image's captions share one pass over its prompt.
 
-They stand in one row after the prompt, and a mask lets each token see only the prompt and its own caption.
+The captions follow the prompt in one sequence, and a mask lets each token see only the prompt and its own caption.
 
 Axes: B images, N tokens of all of them, V the vocabulary.
 """
@@ -8,28 +8,26 @@ Axes: B images, N tokens of all of them, V the vocabulary.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
-from torch.utils.checkpoint import checkpoint
+from torch import Tensor, nn
 
-from fewcap.sources.pretrained.adapters import Adapted
+from fewcap.sources.pretrained.adapters import Lora, Place
 from fewcap.sources.pretrained.attention import BY_IMAGES, Memory, Part, attend
 from fewcap.sources.pretrained.base import Base
-from fewcap.sources.protocol import TokenValues
-from fewcap.vision.kernels import FrozenLinear
+from fewcap.sources.pretrained.limits import Ids
+from fewcap.vision.kernels import FrozenLinear, PassingLinear
+from fewcap.vision.precision import is_x86
 
-PROMPT = -1  # in place of a caption's number
+PROMPT = -1  # marks a token as the prompt's, where a caption's tokens have its number
 MOST_TOKENS = 1200  # whose activations are kept for one backward pass; about 3 GB in float32 for the usual base
-
-Ids = Sequence[int]
 
 
 class Row(NamedTuple):
     prompt: Ids
     image: Tensor  # [image tokens, width], for the prompt's placeholders
-    captions: Sequence[Ids]  # each with its end
+    captions: Sequence[Ids]  # each with its end token
 
     @property
     def size(self) -> int:
@@ -42,25 +40,39 @@ class Read(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, base: Base, rank: int) -> None:
+    def __init__(self, base: Base, lora: Lora) -> None:
         from transformers import AttentionInterface
 
         self.base, self._body, self._head = base, base.model.get_decoder(), base.model.get_output_embeddings()
-        self.adapted = Adapted(self._body, rank, base.writing_dtype)
+        self._lora, self._dtype = lora, base.dtype
+        self._merged, self._merged_from = dict[Place, FrozenLinear](), torch.empty(0)
+        for layer in lora.layers.values():
+            layer.cast_input_dtype_enabled = False  # autocast does it
+            if layer.weight.dtype == torch.bfloat16 and is_x86(layer.weight.device):
+                layer.base_layer = PassingLinear(layer.base_layer)  # in float32 its copies would take too much memory
         AttentionInterface.register(BY_IMAGES, attend)
 
+    @contextmanager
+    def merged(self) -> Iterator[None]:
+        """Run with the adapter added into a copy of the weights, which is quicker but gives no gradient."""
+        with torch.no_grad():
+            weights = nn.utils.parameters_to_vector(self._lora.adapter.parameters()).cpu()
+            if not torch.equal(weights, self._merged_from):
+                self._merged.clear()  # free the old copy first
+                self._merged = {at: _merge(layer, self.base.writing_dtype) for at, layer in self._lora.layers.items()}
+                self._merged_from = weights
+        self._dtype = self.base.writing_dtype
+        try:
+            with self._lora.replaced(self._merged):
+                yield
+        finally:
+            self._dtype = self.base.dtype
+
     def log_probs(self, rows: Sequence[Row]) -> Tensor:
-        """Of each token of each caption of each row, in turn."""
+        """The log-probability of every token of every caption, in order."""
         if len(parts := in_parts(rows)) == 1:
             return self.read(rows).log_probs
-        adapter = self.adapted.worn
-
-        def again(some: Sequence[Row]) -> Tensor:
-            assert adapter
-            self.adapted.set_adapter(adapter)
-            return self.read(some).log_probs
-
-        return torch.cat([checkpoint(again, rows[part], use_reentrant=False) for part in parts])
+        return torch.cat([self._lora.checkpointed(lambda some: self.read(some).log_probs, rows[at]) for at in parts])
 
     def read(self, rows: Sequence[Row], memories: Sequence[Memory] = ()) -> Read:
         line, masks, lasts = _Line([], [], [], []), [], []
@@ -69,7 +81,7 @@ class Decoder:
             line.add(row)
             owned, images = torch.tensor(line.owners[start:]), torch.tensor(line.ids[start:]) == self._placeholder
             visible = ((owned == PROMPT) | (owned == owned[:, None])).tril()
-            masks.append(visible | (images & images[:, None]) if self.base.family.mutual else visible)
+            masks.append(visible | (images & images[:, None]) if self.base.family.bidirectional else visible)
         tokens = self._tensor(line.ids)
         placeholders = tokens == self._placeholder
         vectors = self._embed(tokens.masked_fill(placeholders, 0))
@@ -80,7 +92,7 @@ class Decoder:
         return Read(found, states[self._tensor(lasts)])
 
     def step(self, tokens: Ids, positions: Ids, masks: Sequence[Tensor], memories: Sequence[Memory]) -> Tensor:
-        """[N, width]: the states after some more tokens of each image."""
+        """[N, width]: the hidden states after the next token of each unfinished caption."""
         return self._run(self._embed(self._tensor(tokens)), positions, masks, memories)
 
     def predict(self, states: Tensor) -> Tensor:
@@ -90,7 +102,7 @@ class Decoder:
         return logits.log_softmax(-1, dtype=torch.float32)
 
     def _embed(self, tokens: Tensor) -> Tensor:
-        return self._body.get_input_embeddings()(tokens).to(self.adapted.dtype or self.base.dtype)
+        return self._body.get_input_embeddings()(tokens).to(self._dtype)
 
     def _run(self, vectors: Tensor, positions: Ids, masks: Sequence[Tensor], memories: Sequence[Memory]) -> Tensor:
         parts = [Part(mask, memory, vectors) for mask, memory in zip(masks, memories, strict=True)]
@@ -121,12 +133,12 @@ class Decoder:
 
 
 class _Line(NamedTuple):
-    """Rows laid out, with a value for each of their tokens. No caption's end is among them."""
+    """Rows joined into one sequence, with a value for each token. End tokens are predicted, but never read."""
 
     ids: list[int]
     owners: list[int]
     positions: list[int]
-    before: list[int]  # for each token of each caption, its end too: the place that it is predicted from
+    before: list[int]  # for each caption token, including end tokens: the position that predicts it
 
     def add(self, row: Row) -> None:
         start, last = len(row.prompt), len(self.ids) + len(row.prompt) - 1
@@ -142,7 +154,7 @@ class _Line(NamedTuple):
 
 
 def in_parts(rows: Sequence[Row]) -> list[slice]:
-    """Runs of rows, each of one row or of at most `MOST_TOKENS`."""
+    """Split the rows into groups of at most `MOST_TOKENS` tokens. A longer row gets a group of its own."""
     parts, start, total = [], 0, 0
     for number, row in enumerate(rows):
         if total and total + row.size > MOST_TOKENS:
@@ -152,6 +164,6 @@ def in_parts(rows: Sequence[Row]) -> list[slice]:
     return [*parts, slice(start, len(rows))]
 
 
-def token_values(log_probs: Tensor, captions: Sequence[Ids]) -> TokenValues:
-    lengths = [len(caption) for caption in captions]
-    return TokenValues(log_probs, torch.repeat_interleave(torch.tensor(lengths)).to(log_probs.device), lengths)
+def _merge(layer: Any, dtype: torch.dtype) -> FrozenLinear:
+    plain = layer.get_base_layer()
+    return FrozenLinear((plain.weight + layer.get_delta_weight("default")).to(dtype), plain.bias)

@@ -1,4 +1,4 @@
-"""What a pretrained captioner changes in the settings."""
+"""The default settings of a pretrained captioner, where they differ from the guided captioner's."""
 
 from fewcap.runtime.config import Changes
 

@@ -1,7 +1,9 @@
-"""What the pretrained captioner is asked about each image, and how a request and a caption become its tokens."""
+"""The text of each image's prompt, and how prompts and captions become the model's tokens."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 
 import torch
@@ -10,18 +12,18 @@ from fewcap.sources.images import ImageBatch
 from fewcap.sources.pretrained.base import Base
 
 REQUEST = "Caption."
-PROBES = "Zebra", "a mill!"  # two texts that begin and end unalike, to find what a template puts around one
+PROBES = "Zebra", "a mill!"  # they differ at both ends, which shows what a template puts around a text
 
 
 @dataclass(frozen=True)
 class Requests:
-    """Captions of similar described images, then the image's known fields, then the instruction."""
+    """Writes each image's request: captions of similar described images, its known fields, and the instruction."""
 
     instruction: str
     columns: Sequence[str]
-    retrieved: int
-    captions: Sequence[str]  # one for each of the image parser's examples
-    context: Sequence[Mapping[str, str]]  # of each
+    retrieved: int  # how many similar captions a request has
+    captions: Sequence[str]  # one for each described image that can be retrieved
+    context: Sequence[Mapping[str, str]]  # those images' known fields
 
     def __call__(self, images: ImageBatch) -> list[str]:
         requests = []
@@ -32,7 +34,7 @@ class Requests:
         return requests
 
     def similar(self, images: ImageBatch) -> list[list[str]]:
-        """Nearest first, and never an image's own. The first shares the most known fields with it."""
+        """Each image's similar captions, never its own. First comes the one that shares the most known fields."""
         if not self.retrieved:
             return [[] for _ in images.rows]
         found = []
@@ -50,30 +52,39 @@ class Template:
     """The base's chat template, as tokens. Nothing in a user's text can become one of its special tokens."""
 
     def __init__(self, base: Base) -> None:
-        self._tokenizer = tokenizer = base.processor.tokenizer
-        first, second = (base.inputs(probe)["input_ids"][0].tolist() for probe in PROBES)
-        self._before = _common_start(first, second)
-        self._after = _common_start(first[::-1], second[::-1])[::-1]
+        self._base, self._tokenizer = base, (tokenizer := base.processor.tokenizer)
         lead, _, rest = base.chat(REQUEST, PROBES[0]).rpartition(PROBES[0])
         self._lead = " " * (lead.endswith(" ") and not base.chat(REQUEST).endswith(" "))
         special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
         closing = (token for token in tokenizer.encode(rest, add_special_tokens=False) if token in special)
-        self.end: int = next(closing, tokenizer.eos_token_id)
+        self.end: int = next(closing, tokenizer.eos_token_id)  # the token that ends an answer
         unused = range(len(tokenizer), base.config.get_text_config().vocab_size)
-        self.never = sorted({*special, *unused, base.config.image_token_id} - {self.end})
+        self.never = sorted({*special, *unused, base.config.image_token_id} - {self.end})  # tokens it must not write
+        self._special = re.compile("|".join(map(re.escape, tokenizer.convert_ids_to_tokens(sorted(special)))))
 
     def prompt(self, request: str) -> list[int]:
-        return [*self._before, *self._plain(request), *self._after]
+        """The tokens of a request about a square image."""
+        before, after = self._around
+        return [*before, *self._plain(request), *after]
+
+    def escape(self, text: str) -> str:
+        """Put a space inside any special token's name, so that the processor reads it as ordinary text."""
+        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
     def encode(self, caption: str) -> list[int]:
         return [*self._plain(self._lead + caption), self.end]
 
     def decode(self, tokens: Sequence[int]) -> tuple[str, bool]:
-        """The caption, and whether it is whole: one that has ended, with no part of a character."""
+        """The caption, and whether it is complete: it has ended, is not empty, and has no broken character."""
         text = self._tokenizer.decode([t for t in tokens if t != self.end], clean_up_tokenization_spaces=False)
         return text.replace("\ufffd", "").strip(), tokens[-1] == self.end and "\ufffd" not in text and bool(
             text.strip()
         )
+
+    @cached_property
+    def _around(self) -> tuple[list[int], list[int]]:
+        first, second = (self._base.inputs(probe)["input_ids"][0].tolist() for probe in PROBES)
+        return _common_start(first, second), _common_start(first[::-1], second[::-1])[::-1]
 
     def _plain(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True))

@@ -1,9 +1,8 @@
-"""Writing captions, by beam search or by sampling. An image's captions share one cache of its prompt.
+"""Beam search and sampling, for the packed runner. An image's captions share one cache of its prompt.
 
-Axes: w captions of an image that are still being written, S tokens that it has kept.
+Axes: w an image's unfinished captions, S the tokens in its cache.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,49 +12,21 @@ import torch
 from torch import Tensor
 
 from fewcap.sources.pretrained.attention import Memory
-from fewcap.sources.pretrained.decoder import Decoder, Ids, Row, in_parts
+from fewcap.sources.pretrained.decoder import Decoder, Row, in_parts
+from fewcap.sources.pretrained.limits import Ids, Limits
+from fewcap.sources.pretrained.runner import Hypothesis
 
-SPARE = 8  # choices beyond those wanted, since some may be refused as loops
-
-
-class Hypothesis(NamedTuple):
-    tokens: tuple[int, ...]
-    log_prob: float
-
-    @property
-    def mean_nll(self) -> float:
-        return -self.log_prob / len(self.tokens)
+SPARE = 8  # extra next tokens to consider, since some may be refused as repetition
 
 
 class Choice(NamedTuple):
-    parent: int
+    parent: int  # the number of the caption that it continues
     token: int
     log_prob: float  # of the token
 
 
-# From the choices of each of an image's open captions, those captions, and how many more are wanted.
+# Picks the next tokens. It is given each unfinished caption's options, those captions, and how many to pick.
 Strategy = Callable[[list[list[Choice]], list[Hypothesis], int], list[Choice]]
-
-
-@dataclass(frozen=True)
-class Limits:
-    """What the described captions show a caption to be like."""
-
-    length: int  # in tokens, counting the end
-    loop: int  # no run of this many tokens comes twice
-    lines: int = 1
-
-    @classmethod
-    def of(cls, texts: Sequence[str], encode: Callable[[str], Ids]) -> "Limits":
-        captions = list(map(encode, texts))
-        repeats = sorted(map(_longest_repeat, captions))
-        length, loop = math.ceil(1.25 * max(map(len, captions))) + 2, max(3, repeats[int(0.95 * len(repeats))] + 1)
-        return cls(length, loop, max(len(text.splitlines()) for text in texts))
-
-    def looping(self, tokens: Ids) -> set[int]:
-        """The next tokens that would make a loop."""
-        size = self.loop - 1
-        return {tokens[n + size] for n in range(len(tokens) - size) if tokens[n : n + size] == tokens[-size:]}
 
 
 def beams(choices: list[list[Choice]], captions: list[Hypothesis], wanted: int) -> list[Choice]:
@@ -95,7 +66,7 @@ def search(
 ) -> tuple[list[list[Hypothesis]], Tensor]:
     """`count` captions for each row, and the log-probabilities of any captions that the rows came with.
 
-    The decoder must be merged, or bare.
+    Call it under `Decoder.merged` or `Lora.disabled`. `k` is how many next tokens each caption considers.
     """
     memories = [Memory(max(row.size, len(row.prompt) + count * limits.length)) for row in rows]
     active = images = [
@@ -126,10 +97,3 @@ def _choices(number: int, caption: Hypothesis, tokens: list[int], values: list[f
     looping = limits.looping(caption.tokens)
     every = [Choice(number, token, value) for token, value in zip(tokens, values, strict=True)]
     return [choice for choice in every if choice.token not in looping] or every
-
-
-def _longest_repeat(tokens: Ids) -> int:
-    size = 1
-    while len(runs := [tuple(tokens[n : n + size]) for n in range(len(tokens) - size + 1)]) > len(set(runs)):
-        size += 1
-    return size - 1

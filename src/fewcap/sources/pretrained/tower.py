@@ -1,4 +1,4 @@
-"""The base's frozen tower and connector, whose image tokens go in the feature cache."""
+"""The base's frozen image tower, for the packed runner. It turns images into tokens, which are cached."""
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -11,29 +11,25 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from fewcap.data.images.decoding import open_image
 from fewcap.runtime.cache_root import cache_root
 from fewcap.sources.images import ImageBatch
-from fewcap.sources.pretrained.base import SIDE, Base
+from fewcap.sources.pretrained.base import TEXT_INPUTS, Base
+from fewcap.sources.pretrained.pictures import View, square
 from fewcap.vision.cache import FORMAT_VERSION, Original, fill, image_keys
 from fewcap.vision.kernels import quicken
 from fewcap.vision.pipeline import in_full_batches, run_through
 from fewcap.vision.store import ArrayStore
-from fewcap.vision.views import strong_view, weak_view
 
 STORED_AT_ONCE = 8
-TEXT_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "mm_token_type_ids"}
-
-View = tuple[Original, int]
 
 
 class Tower:
     def __init__(self, base: Base) -> None:
         self.base = base
-        self._latest: list[tuple[View, Tensor]] = []  # of the last batch that was not stored, to be transcribed
+        self._latest: list[tuple[View, Tensor]] = []  # the last uncached images, which `transcribe` may need next
 
     def tokens(self, images: ImageBatch) -> Tensor:
-        """[B, image tokens, width] in float16. A run's own images are stored, and others only looked for."""
+        """[B, image tokens, width] in float16. Any image is looked up in the cache, but only a run's are added."""
         views = list(zip(images.originals, images.views, strict=True))
         keys = [_key(*view) for view in views]
         rows = self.store.find(keys)
@@ -48,7 +44,7 @@ class Tower:
         return torch.stack([made[n] if row < 0 else torch.tensor(stored[row]) for n, row in enumerate(rows)])
 
     def prefetch(self, views: Sequence[View]) -> None:
-        """Store their tokens now, with all the threads and processes sharing the work."""
+        """Cache these images' tokens now, sharing the work among all threads and processes."""
         keys, label = [_key(*view) for view in views], "Reading images for the pretrained captioner"
         fill(self.store, keys, lambda some: self._compute([views[n] for n in some]), label, STORED_AT_ONCE)
 
@@ -64,7 +60,7 @@ class Tower:
 
     @torch.no_grad()
     def embed(self, image: Image.Image) -> Tensor:
-        """Of one that is `SIDE` square."""
+        """The tokens of an image that `square` has prepared."""
         inputs = self.base.inputs("Caption.", image).to(self.base.device, dtype=self.base.dtype)
         pixels = {name: value for name, value in inputs.items() if name not in TEXT_INPUTS}
         parts = self._model.get_image_features(**pixels, return_dict=True).pooler_output
@@ -82,13 +78,13 @@ class Tower:
 
         _ = self._model, self.base.processor  # load them before any thread needs them
         if self.base.device.type == "cpu":
-            return run_through(network, _square, views, self.base.device)
-        return in_full_batches(network, _square, views, 1)
+            return run_through(network, square, views, self.base.device)
+        return in_full_batches(network, square, views, 1)
 
     @cached_property
     def _model(self) -> Any:
         model = self.base.model
-        if self.base.family.measured:
+        if self.base.family.proven:
             quicken(model.get_encoder("image").encoder, self.base.id.precision)
         return model
 
@@ -97,14 +93,8 @@ def _same(first: View, second: View) -> bool:
     return first[0] is second[0] and first[1] == second[1]
 
 
-def _square(view: View) -> Image.Image:
-    original, number = view
-    image = open_image(original.source, 2 * SIDE, original.bands).resize((SIDE, SIDE), Image.Resampling.LANCZOS)
-    return Image.fromarray((strong_view if original.strong else weak_view)(np.asarray(image), number))
-
-
 def _key(original: Original, view: int) -> str:
-    """An image that is in no file has none."""
+    """The cache key, or "" for an image that does not come from a file."""
     return (
         image_keys([original.source], view + 1, original.strong, original.bands)[view]
         if isinstance(original.source, Path)
