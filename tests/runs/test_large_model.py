@@ -65,9 +65,6 @@ def test_a_run_asks_once_keeps_no_address_and_asks_again_where_it_failed(job, cl
             == {*job.others} - {failed}
         )
         assert "sorry" not in drafts[failed].caption and len(server.requests) == 10
-        held_out = read_drafts(job.out / "held_out_captions.jsonl")
-        hidden = {json.loads(line)["caption"] for line in job.captions.open() if json.loads(line)["image"] in held_out}
-        assert not any(text in text_of(body) for text in hidden for body in server.requests)
 
         refuses = False
         assert cli(*command).code == 0 and len(server.requests) == 11

@@ -1,7 +1,7 @@
 """The parts of a trained model, and the files that they are saved in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
@@ -41,9 +41,6 @@ DESCRIPTION, CAPTIONER_WEIGHTS, GRAPH_WEIGHTS = FILES = ["model.json", "model.sa
 class ModelParts:
     captioners: Sequence[Trained]
     weights: Mapping[str, float] | None = None  # of the signals. A single captioner has those of its settings
-    answer_weights: Mapping[str, float] = field(
-        default_factory=dict
-    )  # any that were fitted for a large model's answers
     instruction: str = ""
     checker: Checker
     graph_weight: float
@@ -74,18 +71,13 @@ class ModelParts:
     def images(self, features: Features) -> ImageBatch:
         return Images(features, self.reranking.image_parser).batch(range(len(features)))
 
-    def answers_drafter(self, answers: Sequence[Answer]) -> Drafter:
-        """For images that a large model has answered. The slow sources are left out."""
-        quick = source_list([one for one in self.captioners if not one.is_slow], self.reranking, self.graph_weight)
-        return answers_drafter(answers, quick, self.checker, self.answer_weights)
-
     def draft(self, features: Features, embed: EmbedTexts, answers: Sequence[Answer] = ()) -> list[Draft]:
         """`answers` has a large model's for each image, if one was asked. Where it gave none, the draft is local."""
         if not answers:
             return self.drafter.draft(self.images(features), embed)
         drafts: dict[int, Draft] = {}
         if rows := [n for n, answer in enumerate(answers) if answer.captions]:
-            drafter = self.answers_drafter([answers[n] for n in rows])
+            drafter = answers_drafter([answers[n] for n in rows], self.checker)
             drafts.update(zip(rows, drafter.draft(self.images(features.select(rows)), embed), strict=True))
         if rows := [n for n in range(len(answers)) if n not in drafts]:
             for n, draft in zip(rows, self.draft(features.select(rows), embed), strict=True):
@@ -127,7 +119,6 @@ class ModelParts:
             "context": self.context,
             "sources": sources,
             "weights": self.weights,
-            "answer_weights": self.answer_weights,
             "instruction": self.instruction,
             "checks": checks,
             "sha256": {name: content_digest(folder / name) for name in (CAPTIONER_WEIGHTS, GRAPH_WEIGHTS)},
@@ -152,7 +143,6 @@ class ModelParts:
                     for one in saved["sources"]
                 ],
                 weights=saved["weights"],
-                answer_weights=saved["answer_weights"],
                 instruction=saved["instruction"],
                 checker=Checker.restore(saved["checks"], graphs, reranking, language),
                 graph_weight=saved["graph_weight"],

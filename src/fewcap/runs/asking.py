@@ -27,6 +27,7 @@ from fewcap.sources.large_model import EXAMPLES, LARGE, SIMILAR, LargeModel
 from fewcap.vision.suggestions import SAMPLE, cover, similarity
 
 FIRST_CONFIDENCE = 0.5  # of every first draft, since nothing has been fitted that could rank them
+NAMES_SAMPLE = 200  # images from which names are told
 SECONDS_BETWEEN_DRAFTS = 3
 AT_ONCE = 1024  # images whose nearest captions are found together
 
@@ -34,10 +35,8 @@ Answers = dict[str, Answer]
 
 
 class Questions:
-    """The prompts hold only captions that the trial model may see, so answers for the held-out images can be scored."""
-
     def __init__(self, run: RunInputs, large: LargeModel) -> None:
-        self.large, self._run, self._described = large, run, run.split.described[:SAMPLE]
+        self.large, self._run, self._described = large, run, run.final.described[:SAMPLE]
 
     @cached_property
     def style(self) -> Style:
@@ -93,12 +92,10 @@ def first_drafts(run: RunInputs, items: Sequence[Item], answers: Mapping[str, An
     answered = [item for item in items if item.name in answers and answers[item.name].captions]
     if not answered:
         return {}
-    texts = (
-        described[:SAMPLE]
-        if len(described) >= EXAMPLES
-        else described + [[answers[i.name].captions[0]] for i in answered[:100]]
-    )
-    language, drafted = settings.recipe.language, range(len(described), len(texts))
+    # Where few images are described, the answers show how names are written. They support no name themselves.
+    examples = [[answers[item.name].captions[0]] for item in answered[: max(NAMES_SAMPLE - len(described), 0)]]
+    texts = described[:NAMES_SAMPLE] + examples
+    language, drafted = settings.recipe.language, range(len(texts) - len(examples), len(texts))
     names = Names.fit(language, texts, torch.zeros(len(texts), len(texts)), drafted)
     reranking, drafts = Reranking(settings.decoding, None), {}
     checker = Checker(
@@ -108,6 +105,7 @@ def first_drafts(run: RunInputs, items: Sequence[Item], answers: Mapping[str, An
         forbidden=settings.forbid,
         names=names,
         written={},
+        keeps_product_words=True,
     )
     for item in answered:
         known = Known(np.zeros(len(texts)), item.context, answers[item.name].writing)

@@ -1,28 +1,19 @@
-"""The steps of a run that use a large model: asking before or after validation, and fitting how to choose."""
+"""The steps of a run that use a large model, which is asked before validation or, to save requests, after it."""
 
 import random
 from dataclasses import replace
 
-import torch
-
-from fewcap.data.collection.items import Item
 from fewcap.data.collection.splits import make_split
 from fewcap.model.parts import ModelParts
 from fewcap.runs import draft_store, fitting, folder
 from fewcap.runs.asking import Answers, Questions, first_drafts, report_failures, save_answers, saved_answers
-from fewcap.runs.cross_validation import candidate_scores
 from fewcap.runs.inputs import RunInputs
 from fewcap.runs.results import Validation, kept_rounds
 from fewcap.runtime.batching import chunks
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log, progress
-from fewcap.selection import answers as choosing
-from fewcap.selection.candidates import Candidates
-from fewcap.selection.weights import WeightFitter
-from fewcap.sources.large_model import LARGE, LargeModel
+from fewcap.sources.large_model import LargeModel
 from fewcap.sources.protocol import CHUNK
-
-MOST_HELD_OUT, FEWEST_HELD_OUT = 60, 20  # images that are asked about only to fit the weights
 
 
 def ask_first(run: RunInputs, large: LargeModel) -> Answers | None:
@@ -43,9 +34,6 @@ def ask_first(run: RunInputs, large: LargeModel) -> Answers | None:
     hand_out(answers := questions.ask(wanted, hand_out))
     if (run.out / draft_store.FIRST_DRAFTS).exists():
         log.info("First drafts are in %s. A local model now learns from them", run.out / draft_store.CAPTIONS)
-    held_out = run.split.held_out[:MOST_HELD_OUT]
-    if len(held_out) >= FEWEST_HELD_OUT and (large.remaining is None or large.remaining >= len(held_out)):
-        answers |= questions.ask(held_out)
     return _kept(run, large, answers)
 
 
@@ -68,29 +56,6 @@ def trial_model(run: RunInputs, found: Validation) -> ModelParts:
     return fitting.model_of(
         run, fitting.repeat(run, run.split, kept_rounds(found.history, found.fell_back), checkpoint)
     )
-
-
-def judged_items(run: RunInputs, answers: Answers) -> list[Item]:
-    """The held-out images that can show how to choose among the answers. There are none if they are too few."""
-    items = [
-        i
-        for i in run.split.held_out
-        if i.name in answers and answers[i.name].captions and i.name not in run.split.taught
-    ]
-    return items if len(items) >= FEWEST_HELD_OUT else []
-
-
-def fit_weights(run: RunInputs, model: ModelParts, items: list[Item], answers: Answers) -> dict[str, float]:
-    """They are kept only if they beat the first answer on images that they were not fitted to."""
-    images, drafter = model.images(run.features(items)), model.answers_drafter([answers[item.name] for item in items])
-    candidates: Candidates = drafter.selector.score(images, drafter.edited_candidates(images)[0])
-    scores = candidate_scores(candidates, items, run.final.described)
-    fitter = WeightFitter(candidates, scores, LARGE, choosing.PRIOR, choosing.FIXED)
-    fitted, usual = (
-        scores.gather(1, best).mean()
-        for best in (fitter.order()[:, :1], drafter.selector.total(candidates).argmin(1, keepdim=True))
-    )
-    return fitter.weights() if torch.gt(fitted, usual) else {}
 
 
 def with_answers_as_examples(run: RunInputs, answers: Answers) -> RunInputs:

@@ -95,34 +95,29 @@ def _validate(run: RunInputs) -> Validation:
         return reused
     found, job = validate(run)
     if not run.refits:
-        _save(run, job, found, "0", {})
+        _save(run, job, found, "0")
     return found
 
 
 def _fit(run: RunInputs, found: Validation, answers: Answers) -> None:
     """The model learns from a teacher's drafts or a large model's answers too, and by WGM from the images left over."""
     run.announce("final", bool(found.after))
-    weights, rounds = {}, kept_rounds(found.history, found.fell_back)
-    if judged := consulting.judged_items(run, answers):
-        model = consulting.trial_model(run, found)
-        weights = processes.on_first(_alone, consulting.fit_weights, run, model, judged, answers)
+    rounds = kept_rounds(found.history, found.fell_back)
     drafts = first_drafts(run, run.final.undescribed, answers)
     if drafts and run.options.source:
         record = run.options.source.open_record()
         drafts = {name: draft for name, draft in drafts.items() if not record.is_rejected(name, draft.caption)}
     split = run.final.with_drafts({**run.taught, **{name: draft.caption for name, draft in drafts.items()}})
     rounds = history.warm_up(rounds) if run.taught or (drafts and not split.undescribed) else rounds
-    _save(run, fitting.repeat(run, split, rounds, run.out / folder.FINAL_CHECKPOINT), found, "final", weights)
+    _save(run, fitting.repeat(run, split, rounds, run.out / folder.FINAL_CHECKPOINT), found, "final")
 
 
-def _save(run: RunInputs, job: Job, found: Validation, checkpoint: str, answer_weights: dict[str, float]) -> None:
+def _save(run: RunInputs, job: Job, found: Validation, checkpoint: str) -> None:
     """`checkpoint` names that of any pretrained captioner that joins the job's own."""
     is_warm = bool(found.carried) and not run.settings.large_model
     pretrained = fitting.train_pretrained(run, job, checkpoint, is_warm=is_warm) if found.weights else None
     held_out = {SCORE: found.held_out[SCORE], "images": found.images["held_out"]}
-    model = replace(
-        fitting.model_of(run, job, pretrained, found.weights), held_out=held_out, answer_weights=answer_weights
-    )
+    model = replace(fitting.model_of(run, job, pretrained, found.weights), held_out=held_out)
     processes.on_first(model.save, run.out)
 
 

@@ -7,7 +7,7 @@ Axes: N held-out images, n candidates of each.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -43,8 +43,6 @@ class WeightFitter:
     candidates: Candidates  # with every signal's costs
     scores: Tensor  # [N, n], the CIDEr-D of each
     scorer: str  # the source that gave the likelihoods
-    prior: Mapping[str, float] = field(default_factory=lambda: PRIOR)
-    fixed: Mapping[str, float] = field(default_factory=lambda: FIXED)  # the weights that are not fitted
 
     def score_of(self, source: str, images: Tensor | slice = slice(None)) -> float:
         """The mean score of a source's first choices."""
@@ -52,16 +50,14 @@ class WeightFitter:
 
     def weights(self, images: Tensor | slice = slice(None)) -> dict[str, float]:
         """A ridge regression of the differences among an image's candidates in score on those in their costs."""
-        costs, names = self.candidates.costs, [name for name in self.candidates.costs if name not in self.fixed]
+        costs, names = self.candidates.costs, [name for name in self.candidates.costs if name not in FIXED]
         x = torch.stack([costs[name] for name in names], dim=2)[images].double()
         y = -(self.scores[images] / self.scores[images].mean().clamp_min(1e-6)).double()
         x, y = (x - x.mean(1, keepdim=True)).flatten(0, 1), (y - y.mean(1, keepdim=True)).flatten()
-        prior = torch.tensor([self.prior.get(name, 0.0) for name in names], dtype=torch.double)
+        prior = torch.tensor([PRIOR.get(name, 0.0) for name in names], dtype=torch.double)
         pull = torch.diag(PULL * self.scores.shape[1] * x.square().mean(0) + 1e-6)
         fitted = prior + torch.linalg.solve(x.T @ x + pull, x.T @ (y - x @ prior))
-        weights = dict(zip(names, fitted.tolist(), strict=True)) | dict(self.fixed)
-        if "garbled" not in costs:
-            return weights
+        weights = dict(zip(names, fitted.tolist(), strict=True)) | FIXED
         rivals = set(self.candidates.sources) - {self.scorer, RETRIEVAL}
         # Only the better writer can say what is garbled.
         is_better = all(self.score_of(self.scorer, images) > self.score_of(rival, images) for rival in rivals)

@@ -39,6 +39,7 @@ class Checker:
     names: Names | None = None
     familiarity: Familiarity | None = None
     written: Mapping[str, str]  # a described image, by the digest of each caption
+    keeps_product_words: bool = False  # whether a title may keep unusual words after its maker, flagged, as "Slim Fit"
 
     def known(self, images: ImageBatch) -> list[Known]:
         """What could support a name in each image, before any picture is read."""
@@ -124,6 +125,9 @@ class Checker:
 
     def _unwanted(self, text: str, known: Known) -> list[range]:
         names = self._verdict(text, known).unsupported if self.policy == "supported" else []
+        if self.keeps_product_words and self.names and self.names.finder.habit == "makers":
+            words = words_of(text)
+            names = [span for span in names if span.start == 0 or any(words[n].is_code for n in span)]
         return names or self._banned(text)
 
     def _banned(self, text: str) -> list[range]:

@@ -1,7 +1,6 @@
 """Which source a candidate came from, and how far it agrees with each source's candidates."""
 
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 import torch
@@ -13,7 +12,6 @@ from fewcap.sources.examples import Examples
 from fewcap.sources.images import ImageBatch
 
 GARBLED = 1.0  # nats per token. Nearly all of the guided captioner's drafts beyond this are nonsense
-CONFIRMED = 0.75  # of a caption's content words
 
 
 @dataclass(frozen=True)
@@ -58,20 +56,3 @@ class Garbled:
         is_suspect = torch.tensor([name in self.suspects for name in candidates.sources]).view_as(candidates.finished)
         is_unlikely = is_suspect & (candidates.mean_nll - best > GARBLED)
         return is_unlikely * (1 - candidates.each(self.examples.is_written, candidates.originals))
-
-
-@dataclass(frozen=True)
-class Unconfirmed:
-    """1 for another source's caption, unless a person wrote it and this source's candidates use most of its words."""
-
-    source: str
-    examples: Examples
-
-    def __call__(self, images: ImageBatch, candidates: Candidates) -> Tensor:
-        theirs, shares = candidates.is_from(self.source), []
-        for texts, marks in zip(chunks(candidates.texts, candidates.width), theirs.tolist(), strict=True):
-            bags = [set(filter(self.examples.language.is_content, self.examples.words(text))) for text in texts]
-            said = set().union(*compress(bags, marks))
-            shares.append([len(bag & said) / max(len(bag), 1) for bag in bags])
-        is_written = candidates.each(self.examples.is_written, candidates.originals) > 0
-        return (~theirs & ~(is_written & (torch.tensor(shares) >= CONFIRMED))).float()
