@@ -15,6 +15,7 @@ from fewcap.runtime.errors import FewcapError, choose
 from fewcap.runtime.progress import log
 from fewcap.runtime.storage import write_atomically
 from fewcap.settings.request import Request
+from fewcap.studies import large_model
 from fewcap.studies.alternatives import NEAREST, PEER, PROMPTED, score_alternative
 from fewcap.studies.markdown import table
 from fewcap.studies.plan import Trial, place_trials
@@ -52,8 +53,12 @@ ROWS = {
 def run_suite(data: Path, out: Path, changes: Mapping[str, Any], only: Sequence[str], jobs: int | None) -> str:
     """Give the Markdown table. `only` may name rows and columns. The files always show what has finished."""
     for name in only:
-        choose("row or column", name, ROWS | dict.fromkeys(COLUMNS))
+        choose("row or column", name, ROWS | dict.fromkeys([*large_model.ROWS, *COLUMNS]))
     rows, columns = ([name for name in names if name in only] or names for names in (list(ROWS), COLUMNS))
+    answered = [
+        name for name in large_model.ROWS if name in only or (not only and (data / large_model.FOLDER).is_dir())
+    ]
+    rows = [name for name in rows if name in only] if only and answered else rows
     if lacking := [ROWS[name].file for name in rows if not (data / ROWS[name].file).is_file()]:
         raise FewcapError(f"{data}: the suite needs {lacking[0]} here; --only ROW leaves the other rows out")
     files = [out / f"{NAME}.md", out / f"{NAME}.csv"]
@@ -81,7 +86,11 @@ def run_suite(data: Path, out: Path, changes: Mapping[str, Any], only: Sequence[
                 )
             write_atomically(files[0], markdown(scores).encode())
             write_csv(files[1], [{"row": row, **dict.fromkeys(SHOWN), **each} for row, each in scores.items()])
-    return markdown(scores)
+    text = markdown(scores) if scores else ""
+    if answered:
+        text += "\n" * bool(text) + large_model.run_rows(answered, data, out / "runs", changes)
+        write_atomically(files[0], text.encode())
+    return text
 
 
 def runs_of(row: str, out: Path) -> Path:
