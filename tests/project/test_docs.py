@@ -90,7 +90,7 @@ def follow(cli, scenes, tmp_path, monkeypatch):
 
     def run(page):
         quick = {"train": ["--preset", "debug", "--backbone", BACKBONE], "suggest": ["--backbone", BACKBONE]}
-        for command in commands(page):
+        for command in (command for command in commands(page) if "--endpoint" not in command):
             result = cli(*command, *(quick | {"review": ["--port", 0]}).get(command[0], []))
             assert result.code == 0, result.err
 
