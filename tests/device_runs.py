@@ -21,6 +21,7 @@ devices.best_device = lambda: device.DEVICE  # before the other modules import i
 
 from conftest import quick_train  # noqa: E402
 
+from fewcap.sources.pretrained.captioner import PretrainedCaptioner  # noqa: E402
 from fewcap.sources.words import decoding  # noqa: E402
 from fewcap.training import state  # noqa: E402
 from fewcap.training.loop import Trainer  # noqa: E402
@@ -38,10 +39,10 @@ def save_and_stop(training, path, save=state.TrainingState.save):
 
 
 def find_gradients(trainer, student, stage, *batches, find=Trainer.find_gradients):
-    assert student.network.device == device.DEVICE
+    assert {weight.device for weight in student.trainable().values()} == {device.DEVICE}
     device.waits.clear()
     parts = find(trainer, student, stage, *batches)
-    counts[stage.name].append(len(device.waits))
+    counts["fine-tuning" if isinstance(student, PretrainedCaptioner) else stage.name].append(len(device.waits))
     return parts
 
 

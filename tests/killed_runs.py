@@ -48,6 +48,8 @@ def finished_work():
 
 torch.set_num_threads(1)
 assert transformers.SiglipVisionModel and transformers.AutoTokenizer and torch.optim.AdamW([torch.zeros(1)])
+assert transformers.AutoModelForImageTextToText and transformers.Idefics3ForConditionalGeneration
+assert transformers.AutoProcessor and transformers.Idefics3Processor and transformers.LlamaModel
 sinkhorn(torch.ones(1, 1, 1), torch.ones(1, 1), torch.ones(1, 1))  # compiles it, once for all attempts
 writes = 0
 while True:

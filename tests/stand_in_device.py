@@ -1,9 +1,11 @@
 """A device that computes on the CPU, but refuses what CUDA refuses: mixing its tensors with the CPU's, and NumPy.
-It has cuDNN's rules for recurrent layers too.
+It has cuDNN's rules for recurrent layers too. Like MPS, it refuses uneven adaptive pooling and use from other threads.
 
 `waits` lists the operations at which a program would wait for CUDA to finish its queue.
 Importing this registers the device for the whole process, as its accelerator, so give it a process of its own.
 """
+
+import threading
 
 import torch
 from torch import Tensor
@@ -12,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("standin")
+torch.standin.get_amp_supported_dtype = lambda: [torch.bfloat16]  # `torch.autocast` asks even when it is disabled.
 torch.autograd.set_multithreading_enabled(False)
 DEVICE, CPU = torch.device("standin:0"), torch.device("cpu")
 
@@ -76,6 +79,12 @@ class Held(Tensor):
 
 def check(operation, arguments, options):
     kind = operation.overloadpacket
+    if threading.current_thread() is not threading.main_thread():
+        raise RuntimeError(f"{operation} ran in another thread, where MPS would abort and CUDA would use device 0")
+    if kind is aten._adaptive_avg_pool2d:
+        sizes = zip(arguments[0].shape[-2:], arguments[1], strict=True)
+        if any(max(pair) % min(pair) for pair in sizes):
+            raise RuntimeError("MPS pools only where one size divides the other")
     if kind is aten.copy_:
         return
     if kind in INDEXING:

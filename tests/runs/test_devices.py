@@ -4,10 +4,13 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from paper.test_systems import SHORT, assert_it_loads
+from tiny_pool import ONE_FOLD
 
+from fewcap.demo.scenes import write_scenes
 from fewcap.settings.registry import CAPTIONERS, METHODS
 
 HERE = Path(__file__).parents[1]
@@ -23,21 +26,29 @@ def train_there(scenes, folder, runs):
 
 
 @pytest.fixture(scope="module")
-def trained(scenes, tmp_path_factory):
+def few(tmp_path_factory):
+    """A small collection, since every operation on the stand-in goes through Python."""
+    folder = tmp_path_factory.mktemp("few")
+    write_scenes(folder / "images", folder / "captions.jsonl", 10, 3, 2)
+    return SimpleNamespace(images=folder / "images", captions=folder / "captions.jsonl")
+
+
+@pytest.fixture(scope="module")
+def trained(few, tmp_path_factory):
     runs = {
-        "guided": {"config": SHORT | {"schedule": SHORT["schedule"] | {"rl_rounds": 1}}},
+        "pooled": {"config": ONE_FOLD | {"schedule": SHORT["schedule"] | {"rl_rounds": 1}}},
         "aoanet": {"captioner": "aoanet"},
         "reinforce": {"captioner": "aoanet", "config": SHORT | REINFORCE},
     }
-    return (folder := tmp_path_factory.mktemp("devices")), train_there(scenes, folder, runs)
+    return (folder := tmp_path_factory.mktemp("devices")), train_there(few, folder, runs)
 
 
-@pytest.mark.parametrize("name", ["guided", "aoanet", "reinforce"])
-def test_a_run_resumes_there_and_its_model_captions_alike_on_the_cpu(trained, scenes, name):
-    assert_it_loads(trained[0] / name, scenes)
+@pytest.mark.parametrize("name", ["pooled", "aoanet", "reinforce"])
+def test_a_run_resumes_there_and_its_model_captions_alike_on_the_cpu(trained, few, name):
+    assert_it_loads(trained[0] / name, few)
 
 
-@pytest.mark.parametrize("name", ["guided", "aoanet"])
+@pytest.mark.parametrize("name", ["pooled", "aoanet"])
 def test_xe_steps_never_wait_for_the_device_and_a_search_waits_once_for_each_word(trained, name):
     waits = trained[1][name]
     assert set(waits["warm-up"]) == set(waits["XE"]) == {0}
@@ -54,9 +65,11 @@ def test_every_other_system_runs_there(scenes, corpus, tmp_path):
         assert_it_loads(tmp_path / name, scenes)
 
 
-def test_the_stand_in_refuses_and_waits_as_cuda_does():
+def test_the_stand_in_refuses_what_cuda_or_mps_would_and_any_grid_is_pooled_there():
     script = """
 import copy, pytest, torch
+from concurrent.futures import ThreadPoolExecutor
+from fewcap.vision.backbone import pool_cells
 from stand_in_device import DEVICE, waits
 here = torch.arange(3)
 there = here.to(DEVICE, non_blocking=True)
@@ -74,5 +87,12 @@ with pytest.raises(RuntimeError, match="scattered"):
     copy.deepcopy(layer)(steps)
 with pytest.raises(RuntimeError, match="training mode"):
     layer.eval()(steps)
+with pytest.raises(RuntimeError, match="another thread"):
+    ThreadPoolExecutor().submit(here.to, DEVICE).result()
+for side in (14, 16, 24, 27):
+    features = torch.randn(2, 1 + side**2, 3)
+    torch.testing.assert_close(pool_cells(features.to(DEVICE), 7).cpu(), pool_cells(features, 7))
+with pytest.raises(RuntimeError, match="divides"):
+    torch.nn.functional.adaptive_avg_pool2d(torch.ones(1, 1, 16, 16).to(DEVICE), 7)
 """
     subprocess.run([sys.executable, "-c", script], cwd=HERE, check=True)

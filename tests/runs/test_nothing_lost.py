@@ -17,6 +17,7 @@ import pytest
 from conftest import BACKBONE
 from filelock import FileLock
 from huggingface_hub import HfApi, constants
+from tiny_pool import ONE_FOLD, POOL
 
 import fewcap
 from fewcap.data.collection.unpacking import image_folder
@@ -72,8 +73,8 @@ def stopped_before_the_refit(monkeypatch):
 
 @pytest.mark.parametrize(
     ("config", "stride"),
-    [({}, 5), pytest.param({}, 1, marks=pytest.mark.slow), pytest.param(AOANET, 1, marks=pytest.mark.slow)],
-    ids=["some writes", "every write", "every write of aoanet's"],
+    [(ONE_FOLD, 7), *(pytest.param(config, 1, marks=pytest.mark.slow) for config in (POOL, {}, AOANET))],
+    ids=["some writes", "every write", "every write of guided alone", "every write of aoanet"],
 )
 def test_a_run_killed_in_its_writes_ends_as_an_unbroken_one(job, tmp_path, config, stride):
     (tmp_path / "config.json").write_text(json.dumps(config))
@@ -86,9 +87,10 @@ def test_a_run_killed_in_its_writes_ends_as_an_unbroken_one(job, tmp_path, confi
 
     done = Counter((tmp_path / "log").read_text().split())
     rounds = 2 * len(json.loads((tmp_path / "killed/metrics.json").read_text())["history"])
-    assert (
-        done["kill"] > 15 / stride and done["round"] <= 3 * rounds
-    )  # a round is done again only if a kill cut its save
+    if "pool" in config:
+        rounds += rounds // 2 + 3  # A second fold repeats the trial's rounds, and each adapter takes one.
+    assert done["kill"] > 15 / stride
+    assert done["round"] <= 3 * rounds  # A round is done again only if a kill cut its save short.
 
 
 def test_a_finished_step_is_never_done_again(job, cli, tmp_path, monkeypatch):

@@ -2,18 +2,21 @@ import json
 import shutil
 
 import pytest
-from conftest import quick_train, resolve
+from conftest import BACKBONE, quick_train, resolve
 from PIL import Image
+from tiny_pool import BASE, POOL, SHORT_POOL
 
 import fewcap
 from fewcap import FewcapError
 from fewcap.data.collection.reading import load_collection
 from fewcap.data.collection.splits import make_split
+from fewcap.demo.scenes import write_scenes
 from fewcap.methods.self_training import SelfTraining
 from fewcap.methods.wgm import Wgm
 from fewcap.settings.request import PRESETS
 from fewcap.settings.run_settings import Settings
 from fewcap.sources.words import guided
+from fewcap.studies.plan import NAMED, read_plan
 from fewcap.training.evaluation import HeldOut
 from fewcap.training.history import path_to_best
 from fewcap.training.loop import Trainer
@@ -86,15 +89,15 @@ def test_methods_share_a_warm_up_and_then_differ(aoanet_run, scenes, tmp_path, o
     assert set(ours[3]["losses"]) == set(ours[-1]["losses"]) == terms
 
 
-def test_hidden_and_test_captions_reach_nothing(scenes, tmp_path):
-    items = load_collection(scenes.images, scenes.captions)
-    split = make_split(items, 15, True, 0)
+def test_hidden_and_test_captions_reach_nothing(tmp_path):
+    write_scenes(images := tmp_path / "images", captions := tmp_path / "captions.jsonl", 14, 1, 2)
+    split = make_split(load_collection(images, captions), 10, True, 0)
     shown = {item.name for item in split.described + split.held_out}
-    rows = [r if r["image"] in shown else {**r, "captions": ["zebras juggle lava"] * 4} for r in lines(scenes.captions)]
+    rows = [r if r["image"] in shown else {**r, "captions": ["zebras juggle lava"] * 4} for r in lines(captions)]
     (tmp_path / "nonsense.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    quick_train(scenes.images, scenes.captions, tmp_path / "a", described=15)
-    quick_train(scenes.images, tmp_path / "nonsense.jsonl", tmp_path / "b", described=15)
-    assert all(same_files(tmp_path / "a", tmp_path / "b"))
+    quick_train(images, captions, tmp_path / "a", described=10, config=SHORT_POOL)
+    quick_train(images, tmp_path / "nonsense.jsonl", tmp_path / "b", described=10, config=SHORT_POOL)
+    assert all(same_files(tmp_path / "a", tmp_path / "b")) and metrics(tmp_path / "a")["pool"]["used"]
     assert metrics(tmp_path / "a")["test"] != metrics(tmp_path / "b")["test"]
 
 
@@ -218,6 +221,49 @@ def test_captions_past_the_length_limit_get_a_warning(scenes, tmp_path, caplog):
     quick_train(scenes.images, scenes.captions, tmp_path, config=config)
     assert "24 of 72 captions have over 7 words" in caplog.text
     assert "24 of 72 captions have over 7 words" in (tmp_path / "report.html").read_text()
+
+
+def test_the_model_card_gives_the_score_of_the_drafts_with_their_names_taken_out(scenes, tmp_path):
+    places = ["Ohio", "Utah", "Iowa", "Texas", "Maine"]
+    rows = [
+        {"image": name, "caption": f"{text[:-1]} in {places[number % 5]}."}
+        for number, (name, text) in enumerate(list(scenes.truth.items())[:30])
+    ]
+    (tmp_path / "places.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    config = {"refit": False, "write_captions": False, "schedule": {"xe_rounds": 0}}
+    model = quick_train(scenes.images, tmp_path / "places.jsonl", tmp_path / "run", config=config)
+    found = metrics(tmp_path / "run")
+    edited, unedited = (f"was {scores['CIDEr-D']:.1f} on" for scores in (found["held_out"], found["history"][-1]))
+    assert edited != unedited and edited in str(model.generate_model_card())
+
+
+@pytest.mark.parametrize(
+    ("config", "sources", "cause"),
+    [
+        (POOL, f"a fine-tuned pretrained model ({BASE.resolve()}), the guided captioner and", None),
+        ({"words": "heron"}, "the guided captioner and", "words"),
+        ({"decoding": {"beams": 2}}, "the guided captioner and", "decoding.beams"),
+        ({"captioner": "guided", "words": "heron"}, "the guided captioner and", None),
+    ],
+)
+def test_train_names_its_sources_and_any_setting_that_turns_the_pretrained_one_off(
+    scenes, tmp_path, monkeypatch, caplog, config, sources, cause
+):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fewcap.runs.run._validate", stop)
+    with caplog.at_level("INFO", "fewcap"), pytest.raises(KeyboardInterrupt):
+        fewcap.train(scenes.images, scenes.captions, tmp_path, preset="cpu", backbone=BACKBONE, config=config)
+    assert f"Captions will come from {sources} the captions of similar described images" in caplog.text
+    warnings = [one.message for one in caplog.records if one.levelname == "WARNING" and "pretrained" in one.message]
+    assert [cause in text for text in warnings] == [True] * bool(cause)
+
+
+@pytest.mark.parametrize(("given", "used"), [("debug", "debug"), (None, "paper")])
+def test_the_preset_given_to_a_study_overrides_its_files(given, used):
+    [trial] = read_plan(NAMED["coco"], given, {}, [], ["SSIC-WGM"])
+    assert trial.settings.preset == used and trial.settings.model == resolve(used, None, {"captioner": "aoanet"}).model
 
 
 def test_flags_override_the_config_file_which_overrides_the_preset(tmp_path):
