@@ -1,6 +1,7 @@
 """`train`, `load` and `suggest`."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -231,7 +232,7 @@ def load(
 
 def _phrases(given: Iterable[str] | None) -> list[str]:
     lines = given.splitlines() if isinstance(given, str) else given or ()
-    return [line.strip() for line in lines if line.strip()]
+    return [phrase.strip() for line in lines for phrase in re.split(r"(?<!\d),|,(?!\d)", line) if phrase.strip()]
 
 
 def suggest(

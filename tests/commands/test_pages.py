@@ -37,7 +37,7 @@ def test_the_report_shows_the_runs_own_figures_and_captions(run):
     weakest = page.find("h3", string="The least confident").find_next("figcaption").text
     assert f"{min(draft['confidence'] for draft in drafts):.2f}" in weakest
     verdict, flagged = page.select_one(".verdict").text, sum(bool(draft["flags"]) for draft in drafts)
-    assert f"{flagged} of the {len(drafts)} new captions are flagged" in verdict and f"fewcap review {run}" in verdict
+    assert f"{flagged} of the {len(drafts)} new captions are flagged" in verdict and f"fewcap audit {run}" in verdict
     assert f"that caption scores {wanted[1]:.0f}" in verdict and "another person's" in verdict
     assert page.find("h3").text == "A random sample"
     assert len(page.select(".chart polyline")) >= 3 and "fewcap review" in page.text

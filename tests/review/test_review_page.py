@@ -510,7 +510,7 @@ def test_the_audit_is_marked_and_each_format_is_exported(tab, serve, job, tmp_pa
         return file
 
     tab.goto(serve(job.run).address + "#audit")
-    says(tab, "No sample", "#finding")
+    says(tab, "no sample", "#finding")
     tab.click("#draw")
     for number in (1, 2, 3):
         says(tab, f"{number} of 3", "#audit-place")

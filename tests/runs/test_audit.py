@@ -102,3 +102,14 @@ def test_export_leaves_blank_what_the_audit_does_not_allow(own_run, tmp_path, cl
         kept = {row["image"] for row in rows if row["caption"] and row["image"] in audit.drafts}
         assert kept == {*audit.sample()[1:], *audit.finding(float(share[:-1]) / 100).unchecked}
         assert re.search(rf" {len(audit.drafts) - len(kept)} (drafts are|draft is) left blank", said)
+
+
+def test_it_asks_for_as_many_marks_as_will_do_and_gives_the_share_that_is_right(audit):
+    count = int(re.search(r"(\d+) marks can show 10%", str(audit.finding(0.1)))[1])
+    audit.draw(count)
+    fill(audit, lambda _: "good")
+    assert len(audit.finding(0.1).unchecked) == 400 - count
+    for name in audit.sample()[:10]:
+        audit.mark(name, False)
+    audit.mark(audit.sample()[20], None)
+    assert "About 50% of the drafts are right (30 to 70%), going by 20 marks" in str(audit.finding(0.1))

@@ -224,7 +224,7 @@ def test_a_teachers_drafts_support_no_name_however_well_they_agree():
     similarity = torch.tensor((series[:, None] == series) * (1 - np.eye(60)) / 2)
     names = Names.fit(ENGLISH, captions, similarity, drafted=range(30, 60))
     written, drafted = (names.judge(captions[n][0], Known(np.eye(60)[n], {}), None) for n in (0, 59))
-    assert (written, drafted) == (([range(2, 3)], []), ([], [range(2, 3)]))
+    assert (written, drafted) == (([range(2, 3)], [], []), ([], [range(2, 3)], []))
 
 
 @pytest.fixture(scope="module")
@@ -307,3 +307,43 @@ def test_confidence_and_the_copied_flag_are_of_the_caption_that_the_user_gets():
     assert "Dayton" not in copy.caption and copy.copied_from == "0.jpg"
     second = draft_of(ENGLISH, described, "A red barn.", "A wooden barn.", forbidden=["red"])
     assert (second.caption, second.confidence) == ("A wooden barn.", round(math.exp(-0.25 * 0.1), 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "flagged"),
+    [
+        ("A 1500 ml bottle on a table.", ()),
+        ("A 1000 piece puzzle.", ()),
+        ("A 2000mAh battery.", ()),
+        ("A man watches TV on a sofa.", None),
+        ("A woman in a white T-Shirt.", None),
+        ("A black USB cable.", ("USB",)),
+        ("An MRI scan of a knee.", None),
+        ("A sheet of A4 paper.", ("A4",)),
+        ("A child in a Halloween costume.", None),
+        ("A spotted Dalmatian.", None),
+        ("<h3>The green box</h3>\n<p>Made for small hands.</p><li>Wipes&nbsp;clean</li>", ()),
+    ],
+)
+def test_a_measure_a_kind_and_markup_stay_whole(text, flagged):
+    draft = draft_of(ENGLISH, ARCHIVE, text)
+    assert draft.caption == text and flagged in (None, draft.unsure_words)
+
+
+def test_a_trigger_word_and_the_year_of_a_known_date_stay():
+    described = ["A photo of TOK with a star.", "A photo of TOK with a ring.", "A photo of a square."]
+    draft = draft_of(ENGLISH, described, text := "A photo of TOK with a circle.")
+    assert (draft.caption, draft.unsure_words) == (text, ())
+    dated = [drafted(ENGLISH, ARCHIVE, f"A red barn in {year}", record={"date": "1939-03-04"}) for year in (1939, 1940)]
+    assert dated == ["A red barn in 1939", "A red barn"]
+
+
+def test_brands_in_sentences_still_go_and_take_their_whole_phrase():
+    brands = [f"A red {brand} shirt." for brand in "Zorba Qwik Vexa Plimo Tarka Dunlo Fenix Orvel".split()]
+    assert drafted(ENGLISH, brands, "A blue Zorba shirt.") == "A blue shirt."
+    assert drafted(ENGLISH, ARCHIVE, "A man holds a baby in front of Santa Claus") == "A man holds a baby"
+
+
+def test_a_forbidden_word_is_found_inside_a_joined_one(run):
+    assert drafted(ENGLISH, ARCHIVE, "A dark-red barn", forbidden=["red"]) == "A barn"
+    assert fewcap.load(run, forbid="red, dark blue,1,000")._parts.checker.forbidden == ["red", "dark blue", "1,000"]

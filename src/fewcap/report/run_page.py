@@ -29,15 +29,16 @@ class RunPage(RunSummary):
     def html(self) -> str:
         scorer = CiderD([[tokenize(text) for text in self.references[name]] for name in self.held_out])
         scores = scorer.scores([tokenize(draft.caption) for draft in self.held_out.values()])
+        interval = intervals({"": mean_of(scores)})[""]
         return render(
             "run.html",
             run=self,
             name=self.out.resolve().name,
             metrics=self.metrics,
             trained_on_undescribed=any(record["undescribed"] for record in self.metrics["history"]),
-            interval=intervals({"": mean_of(scores)})[""],
+            interval=interval,
             galleries=self._galleries(dict(zip(self.held_out, 100 * scores, strict=True))),
-            verdict=verdict(self),
+            verdict=verdict(self, interval),
             advice=self._advice(),
             charts=self._charts(),
             problems=by_kind(self.problems),
@@ -72,7 +73,11 @@ class RunPage(RunSummary):
         if self.drafts:
             weakest = shlex.quote(str(self.images / min(self.drafts, key=lambda name: self.drafts[name].confidence)))
             advice += [
-                ("Next, correct the least confident captions:", f"fewcap review {out}"),
+                (
+                    "Next, draw 20 drafts, and mark them in audit.csv or on the review page:",
+                    f"fewcap audit {out} --count 20",
+                ),
+                ("Correct the least confident captions:", f"fewcap review {out}"),
                 ("Find out how many can be published unchecked:", f"fewcap audit {out} --count 100"),
                 ("Get the whole collection's captions:", f"fewcap export {out} --out catalogue.csv"),
                 (f"Train again with a new --out, and --after {out} to save time. It reads your corrections.", ""),

@@ -8,6 +8,10 @@ from fewcap.metrics.tokens import tokenize
 from fewcap.report.summary import RunSummary
 
 ALIKE = 0.1  # two scores that differ by less than this share are called about the same
+NOT_KNOWN = (
+    "Whether these drafts can be published is not known yet. The scores below measure wording, and not whether a "
+    "draft is true. Marking 20 random drafts takes a few minutes, and gives a first estimate."
+)
 MEANINGS = {
     "unsure": "name something that nothing in the image or its record supports",
     "copied": "repeat a described image's caption word for word",
@@ -15,8 +19,9 @@ MEANINGS = {
 }
 
 
-def verdict(run: RunSummary) -> list[str]:
-    metrics, sentences = run.metrics, []
+def verdict(run: RunSummary, interval: tuple[float, float]) -> list[str]:
+    """`interval` is that of the held-out score."""
+    metrics, sentences = run.metrics, [NOT_KNOWN] if run.drafts else []
     ours, count = metrics["held_out"]["CIDEr-D"], metrics["images"]["held_out"]
     if after := metrics.get("after"):
         sentences.append(
@@ -24,8 +29,9 @@ def verdict(run: RunSummary) -> list[str]:
             "They were not measured again."
         )
     if (nearest := metrics.get("nearest")) is not None:
+        compared = _compared(ours, ours if interval[0] <= nearest <= interval[1] else nearest)
         sentences.append(
-            f"On {count} of your images that the model had not seen, its captions are {_compared(ours, nearest)} "
+            f"On {count} of your images that the model had not seen, its captions are {compared} "
             f"the caption of the most similar described image would be. For shared wording they score {ours:.0f}, "
             f"and that caption scores {nearest:.0f}. A word-for-word match would score about 1000."
         )
@@ -41,7 +47,12 @@ def verdict(run: RunSummary) -> list[str]:
         )
         each = "; ".join(f"{counts[flag]:,} {meaning}" for flag, meaning in MEANINGS.items())
         sentences.append(f"{flagged:,} of the {len(run.drafts):,} new captions are flagged: {each}.")
-        sentences.append("A caption with no flag can still be wrong. An audit measures how often.")
+        sentences.append("A caption with no flag can still be wrong.")
+        lengths = [len(tokenize(text)) for texts in run.references.values() for text in texts]
+        if odd := sum(
+            not min(lengths) <= len(tokenize(draft.caption)) <= max(lengths) for draft in run.drafts.values()
+        ):
+            sentences.append(f"New captions that are longer or shorter than any of yours: {odd:,}.")
     return sentences
 
 

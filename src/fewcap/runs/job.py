@@ -18,6 +18,7 @@ from fewcap.runtime.fitting import reseed, some_of
 from fewcap.selection.checks.checker import Checker, digest
 from fewcap.selection.checks.familiarity import Familiarity
 from fewcap.selection.checks.names import Names
+from fewcap.selection.checks.slots import fit_slots
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.signals.fields import KnownFields
 from fewcap.settings.registry import METHODS, find_captioner, find_method
@@ -104,6 +105,7 @@ def _fit_checker(context: Context, reranking: Reranking, split: Split, settings:
         forbidden=settings.forbid,
         names=names,
         familiarity=familiarity,
+        slots=fit_slots([(item.context, item.captions) for item in written]),
         written={digest(text): item.name for item in reversed(written) for text in item.captions},
     )
 

@@ -32,7 +32,12 @@ def audit(
     is_rejected = collection.catalogue.record.is_rejected if collection else None
     found.draw(count, rates[0] if max_error else USUAL_ERROR, is_rejected)
     findings = [(collection or found).finding(rate) for rate in rates]
+    if rate := findings[0].groups[0].rate():
+        print(rate.strip())
     for finding in findings if findings[0].marked else findings[:1]:
-        print(f"At an error rate of {100 * finding.max_error:g}%: " * bool(finding.marked) + str(finding))
+        print(
+            f"At an error rate of {100 * finding.max_error:g}%: " * bool(finding.marked)
+            + str(finding).removeprefix(rate)
+        )
     if findings[0].waiting:
         print(printable(f"Write right or wrong in the mark column of {found.file}, or mark them in `fewcap review`."))

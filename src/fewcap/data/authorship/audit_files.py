@@ -19,8 +19,8 @@ from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.storage import parse_versioned, rewrite, write_json
 
 SAMPLE, MARKS, FORMAT_VERSION = "audit.json", "audit.csv", 2
-WORDS = dict.fromkeys("right r yes y true ok correct 1".split(), True) | dict.fromkeys(
-    "wrong w no n false incorrect 0".split(), False
+WORDS = dict.fromkeys("right r yes y true ok correct good 1 ✓ ✔ ✅".split(), True) | dict.fromkeys(
+    "wrong w no n false incorrect bad x 0 ✗ ✘ ❌".split(), False
 )
 
 
@@ -75,7 +75,7 @@ class AuditFiles:
         for entry, record in zip(table.entries, table.records, strict=True):
             if not entry:
                 continue
-            word, name = entry.context.get("mark", "").lower(), index.find(entry.image)
+            word, name = entry.context.get("mark", "").lower().rstrip("\ufe0f"), index.find(entry.image)
             if strict and word and word not in WORDS:
                 raise FewcapError(f"{self.table}: {entry.image} has the mark {word[:40]!r}; write right or wrong")
             if strict and word and name is None:

@@ -25,6 +25,12 @@ TITLE_CASE = 0.7  # captions are in title case if this share of longer words ins
 MAKERS = 3  # a word that follows this many different first words is not part of a brand
 LONGEST_MAKER = 5  # words
 NAMED = 0.25  # below this share of German captions with a name, bare nouns such as "in Jeans" explain them
+BRANDS = 8  # different ones, from which such a word is taken for a brand and not a kind
+YEARS = range(1600, 2100)
+UNITS = frozenset(
+    "ml cl l g kg lb lbs oz mm cm m km ft feet inch mile miles w watt v mah gb rpm piece pieces pcs".split()
+)
+BEFORE_NAMES = frozenset("in at near from by to outside vicinity".split())
 JOINERS = frozenset("of and & de la du del von van der y".split())
 ARTICLES = frozenset(
     "der die das den dem des ein eine einen einem einer eines im am zum zur vom ins beim zwei drei".split()
@@ -40,6 +46,7 @@ class NameFinder:
     ordinary: Sequence[str]  # words that the captions show to be no names
     proper: Sequence[str]  # words that they show to be names, even at the start of a sentence
     after_makers: Sequence[str] = ()  # words that follow several makers' names directly, as "Men" does
+    has_brands: bool = False  # whether many different capitalised words stand before nouns, as in "a Nike shirt"
 
     @classmethod
     def fit(cls, language: Language, texts: Sequence[str]) -> "NameFinder":
@@ -54,7 +61,10 @@ class NameFinder:
         cased = [word.is_capital for word in inner if len(word.text) > 3 and word.text.lower() != word.text.upper()]
         if sum(cased) > TITLE_CASE * len(cased):
             return cls._for_titles(language, captions)
-        return cls(language, "sentences", sorted(lower), sorted({w.key for w in inner if w.is_capital} - lower))
+        finder = cls(language, "sentences", sorted(lower), sorted({w.key for w in inner if w.is_capital} - lower))
+        pairs = ((words[span.start], span, words) for words in captions for span in finder.spans(words))
+        brands = {word.key for word, span, words in pairs if word.text.istitle() and finder.is_unclear(words, span)}
+        return replace(finder, has_brands=len(brands) >= BRANDS)
 
     @classmethod
     def _for_titles(cls, language: Language, captions: list[list[Word]]) -> "NameFinder":
@@ -80,7 +90,38 @@ class NameFinder:
                 spans[-1] = range(spans[-1].start, number + 1)
             else:
                 spans.append(range(number, number + 1))
-        return [span for span in spans if not self._is_a_kind(words, span)]
+        return [span for span in spans if not (self._is_a_kind(words, span) or self._is_a_measure(words, span))]
+
+    def is_unclear(self, words: Sequence[Word], span: range) -> bool:
+        """Whether one word may be a name or a kind of thing, as in "a USB cable" or "a Dalmatian".
+
+        It is clearly a name where a place, a date or an owner would stand.
+        """
+        word = words[span.start]
+        if self.habit != "sentences" or len(span) > 1 or word.opens or not self.language.everyday_words:
+            return False
+        if word.text.isdecimal() or len(regex.findall(r"\d", word.text)) > 1 or word.key != word.text.casefold():
+            return False
+        before, after = words[span.start - 1], next((w for w in words[span.stop :][:1] if w.gap == " "), None)
+        if word.gap != " " or (self.has_brands and word.text.istitle()):
+            return False
+        is_placed = before.key in self.language.linking_words - {"a", "an"}
+        qualifies = after is not None and after.text.islower() and self.language.may_be_noun(after.key)
+        return (
+            not is_placed
+            or (qualifies and before.key not in BEFORE_NAMES)
+            or (word.text.isupper() and before.key not in BEFORE_NAMES)
+        )
+
+    def _is_a_measure(self, words: Sequence[Word], span: range) -> bool:
+        """Whether a number counts or measures what follows it, as in "1500 ml" or "a 1000 piece puzzle"."""
+        word, after = words[span.start], words[span.stop : span.stop + 1]
+        if len(span) > 1 or not (number := regex.fullmatch(r"(\d+)(?:-?\p{L}+)?", word.text)) or self.habit == "makers":
+            return False
+        unit = word.key.removeprefix(number[1]).lstrip("-") or "".join(w.key for w in after if w.gap == " ")
+        return unit in UNITS or (
+            word.text.isdecimal() and bool(unit) and int(word.text) not in YEARS and after[0].text.islower()
+        )
 
     def _marks(self, words: Sequence[Word]) -> list[bool]:
         rule = {

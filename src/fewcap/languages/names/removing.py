@@ -10,6 +10,7 @@ from fewcap.languages.names.words import TITLES, Word, words_of
 
 GONE = "\ue000"  # a placeholder for removed words, until the punctuation around it is tidied
 SHORT = 4  # in an unknown language, a word this short before a name is taken to be a preposition
+POSITIONS = {("in", "front"), ("on", "top"), ("in", "back")}  # which make no sense without their "of"
 _TIDYING = [
     (rf"{GONE}\.(?=[,)\]]| \p{{Ll}}| [(\[])", GONE),  # the name's own full stop
     (rf"{GONE}(?:\s*(?:[?+]|[(\[][^()\[\]]*[)\]]))+", GONE),  # a doubt of it, or a gloss on it
@@ -103,6 +104,8 @@ def _extent(words: Sequence[Word], span: range, language: Language) -> tuple[int
         start -= 1  # an adjective, as in "the upper Delaware"
     while start and words[start].gap in (" ", "", " [") and _leads_to_name(words[start - 1], language):
         start -= 1
+    if start > 1 and words[start].key == "of" and (words[start - 2].key, words[start - 1].key) in POSITIONS:
+        start -= 2
     if start > 1 and words[start].key in ("by", "to") and _is_participle(words[start - 2], words[start - 1], language):
         start -= 1  # as in "a tower manned by"
     if (

@@ -12,8 +12,9 @@ _WORD = regex.compile(
     rf"{_LETTER}(?:{_LETTER}|[-/.&'\u2019_:](?={_LETTER})|\[\p{{Ll}}+[\])])*{_OWNS}?|&|{CHARACTER.pattern}",
     regex.V1,
 )
+_MARKUP = regex.compile(r"</?[A-Za-z][^<>]*>|&#?\w+;")  # tags and entities, as a shop's descriptions have
 _CODE = regex.compile(r"\d{4}|\d[-/.:]\d+[-/.:]\d|\p{Lu}[-_]?\d|\p{L}[-_]?\d\d|\d\p{Lu}{2}")
-_SENTENCE_END = regex.compile(r"[.!?\u3002][\"')\]]*\s|\n")
+_SENTENCE_END = regex.compile(r"[.!?\u3002][\"')\]]*(?:\s|[<&])|\n|</?(?:p|li|h\d|div|br|td|dd|dt)\b")
 TITLES = frozenset("mr mrs ms dr st ft mt lt gen capt col rev prof sgt hr fr mme mlle sr sra i.e e.g".split())
 
 
@@ -40,7 +41,7 @@ class Word(NamedTuple):
 
 def words_of(text: str) -> list[Word]:
     words: list[Word] = []
-    for found in _WORD.finditer(text):
+    for found in _WORD.finditer(_MARKUP.sub(lambda markup: " " * len(markup[0]), text)):
         gap = text[words[-1].end if words else 0 : found.start()]
         shortened = (
             words
@@ -58,6 +59,11 @@ def _opening_initials(word: Word) -> bool:
 
 def keys_of(text: str) -> tuple[str, ...]:
     return tuple(word.key for word in words_of(text))
+
+
+def parts_of(key: str) -> tuple[str, ...]:
+    """The parts of a joined word, as in "dark-red" or "1939-03-04"."""
+    return tuple(regex.split(r"[-/.:_]", key))
 
 
 def find_run(run: tuple[str, ...], keys: tuple[str, ...]) -> int | None:

@@ -3,6 +3,7 @@ import { ask, load } from "./api.js";
 import { knownFields } from "./badges.js";
 import { $, counted, fill, Glance, inDialog, isPlain, make } from "./dom.js";
 import { oneAtATime, say, state, watch } from "./state.js";
+import { setTabValue, tabValue } from "./storage.js";
 import { zoom } from "./zoom.js";
 
 const step = oneAtATime((busy) => ($("audit-screen").ariaBusy = String(busy)));
@@ -21,7 +22,7 @@ const draftsOf = (answer) => JSON.stringify([answer.drafts, answer.sample.map(({
 async function send(change) {
   const answer = await request(change);
   [sample, drafted] = [answer.sample, draftsOf(answer)];
-  fill("finding", sample.length ? answer.finding : `No sample has been drawn from the ${counted(answer.drafts, "draft")} yet. With no wrong mark, about 50 marks show 10%.`);
+  fill("finding", answer.finding);
   $("draw").textContent = sample.length ? "Draw more" : "Draw a sample";
   $("draw").disabled = sample.length >= answer.drafts;
   if (answer.more) $("draw-count").value = answer.more;
@@ -30,6 +31,7 @@ async function send(change) {
 export const enter = () =>
   step.later(async () => {
     [run, sample] = [state.run?.name, []];
+    $("max-error").value = tabValue("max-error") ?? $("max-error").value;
     $("audit-untrained").hidden = !!run;
     $("audit-controls").hidden = !run;
     await show(0);
@@ -97,7 +99,10 @@ $("audit-back").onclick = () => step(back);
 $("audit-result").onclick = () => step(() => show(sample.length));
 $("go-on").onclick = () => step(() => show(unmarked()));
 $("audit-zoom").onclick = () => zoom(sample[place]);
-$("max-error").onchange = () => step.later(send);
+$("max-error").onchange = () => {
+  setTabValue("max-error", $("max-error").value);
+  step.later(send);
+};
 $("draw-form").onsubmit = (event) => {
   event.preventDefault();
   step.later(() => send({ draw: sample.length + Math.round($("draw-count").value) }).then(() => show(unmarked())));

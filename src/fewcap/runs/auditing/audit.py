@@ -3,18 +3,19 @@
 import random
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain, takewhile
 from pathlib import Path
 
 from filelock import FileLock
 
 from fewcap.data.authorship.audit_files import AuditFiles, Group, sample_of
 from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
-from fewcap.runs.auditing.bound import Cut, cuts, marks_needed
+from fewcap.runs.auditing.bound import Cut, cuts, first_count, marks_needed, share_right
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import counted
 
 USUAL_COUNT, USUAL_ERROR = 100, 0.1
+FEWEST_FOR_A_RATE = 10
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,15 @@ class GroupFinding:
     waiting: int  # drawn, and not yet marked
     cut: Cut | None  # the largest that passes
     more: int | None  # if none does: about how many more marks might let one
+    in_order: tuple[bool, ...]  # the marks up to the first gap in the sample, which are themselves a random sample
+
+    def rate(self) -> str:
+        if len(self.in_order) < FEWEST_FOR_A_RATE:
+            return ""
+        right, marked = sum(self.in_order), len(self.in_order)
+        low, high = share_right(right, marked)
+        estimate = f"About {right / marked:.0%} of the drafts are right ({100 * low:.0f} to {high:.0%})"
+        return f"{estimate}, going by {marked} marks. "
 
     def describe(self, max_error: float) -> str:
         rate = f"{100 * max_error:g}%"
@@ -33,7 +43,10 @@ class GroupFinding:
             f"{counted(self.waiting, 'draft')} of the sample {'is' if self.waiting == 1 else 'are'} still to be marked"
         )
         if not self.marked:
-            return f"More marks are needed: {waiting if self.waiting else 'no sample has been drawn'}."
+            if self.waiting:
+                return f"More marks are needed: {waiting}."
+            count = counted(first_count(self.drafts, max_error), "mark")
+            return f"More marks are needed: no sample has been drawn. If none is wrong, {count} can show {rate}."
         later = f" {waiting}, and a draw counts only once all of it is." if self.waiting else ""
         if cut := self.cut:
             return (
@@ -74,8 +87,8 @@ class Finding:
 
     def __str__(self) -> str:
         first, *later = self.groups
-        lines = [f"For {counted(g.drafts, 'later draft')}: {g.describe(self.max_error)}" for g in later]
-        return " ".join([first.describe(self.max_error), *lines])
+        lines = [f"For {counted(g.drafts, 'later draft')}: {g.rate()}{g.describe(self.max_error)}" for g in later]
+        return " ".join([first.rate() + first.describe(self.max_error), *lines])
 
 
 class Audit:
@@ -176,4 +189,5 @@ def _finding(group: Group, marks: dict[str, bool], settled: set[str], max_error:
     passing = next((cut for cut in found if cut.unchecked and cut.bound <= max_error), None)
     more = (marks_needed(cut, len(ranked), len(right), max_error, whole) for cut in found if not passing)
     waiting = sum(name not in marks for draw in group.draws for name in draw)
-    return GroupFinding(len(ranked), len(right), waiting, passing, min(filter(None, more), default=None))
+    in_order = tuple(marks[name] for name in takewhile(marks.__contains__, chain(*group.draws)))
+    return GroupFinding(len(ranked), len(right), waiting, passing, min(filter(None, more), default=None), in_order)

@@ -65,3 +65,17 @@ def marks_needed(cut: Cut, drafts: int, marked: int, max_error: float, look: int
         if seen < size and most_wrong(size, seen, wrong, risk(look + 1)) - wrong <= max_error * (size - seen):
             return total - marked
     return None
+
+
+def first_count(drafts: int, max_error: float) -> int:
+    """The fewest marks of a first draw that let all the other drafts pass, if none of the marks is wrong."""
+    passing = (n for n in range(1, drafts) if most_wrong(drafts, n, 0, risk(1)) <= max_error * (drafts - n))
+    return next(passing, drafts)
+
+
+def share_right(right: int, marked: int) -> tuple[float, float]:
+    """A 95% Wilson interval for the share of all the drafts that is right."""
+    from scipy.stats import binomtest
+
+    interval = binomtest(right, marked).proportion_ci(method="wilson")
+    return interval.low, interval.high

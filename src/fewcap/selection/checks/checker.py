@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import torch
@@ -14,11 +14,12 @@ from fewcap.graphs.nodes import EmbedTexts
 from fewcap.languages.generic import Language
 from fewcap.languages.graph import Kind
 from fewcap.languages.names.removing import loose_ends, without, without_trimmings
-from fewcap.languages.names.words import keys_of, words_of
+from fewcap.languages.names.words import find_run, keys_of, parts_of, words_of
 from fewcap.runtime.batching import chunks
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.checks.familiarity import Familiarity
 from fewcap.selection.checks.names import Known, Names, Verdict
+from fewcap.selection.checks.slots import Slot, swapped
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.selector import EDITS
 from fewcap.sources.images import ImageBatch
@@ -39,6 +40,7 @@ class Checker:
     names: Names | None = None
     familiarity: Familiarity | None = None
     written: Mapping[str, str]  # a described image, by the digest of each caption
+    slots: Mapping[str, Slot] = field(default_factory=dict)  # by column
     keeps_product_words: bool = False  # whether a title may keep unusual words after its maker, flagged, as "Slim Fit"
 
     def known(self, images: ImageBatch) -> list[Known]:
@@ -51,7 +53,7 @@ class Checker:
 
     def lacks_support(self, text: str, known: Known) -> bool:
         """Whether writing in the picture could help it. An unfamiliar image is not read."""
-        return not known.is_unfamiliar and bool(self._verdict(text, known).unsupported)
+        return not known.is_unfamiliar and any(self._verdict(text, known)[1:])
 
     def edit(self, images: ImageBatch, candidates: Candidates, known: Sequence[Known]) -> Candidates:
         """Without unsupported names and forbidden words, and with the cost of each edit."""
@@ -74,7 +76,13 @@ class Checker:
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         names = self.names and self.names.export()
-        saved = {"policy": self.policy, "forbidden": self.forbidden, "names": names, "written": self.written}
+        saved: dict[str, Any] = {
+            "policy": self.policy,
+            "forbidden": self.forbidden,
+            "names": names,
+            "written": self.written,
+        }
+        saved["slots"] = {column: asdict(slot) for column, slot in self.slots.items()}
         return saved, {MEMBERS: self.familiarity.members} if self.familiarity else {}
 
     @classmethod
@@ -89,12 +97,25 @@ class Checker:
             names=saved["names"] and Names.restore(saved["names"], language),
             familiarity=Familiarity(tensors[MEMBERS]) if reranking.matcher else None,
             written=saved["written"],
+            slots={column: Slot(**slot) for column, slot in saved["slots"].items()},
         )
 
     def _verdict(self, text: str, known: Known) -> Verdict:
-        return self.names.judge(text, known, self.reranking.fields) if self.names else Verdict([], [])
+        return self.names.judge(text, known, self.reranking.fields) if self.names else Verdict([], [], [])
 
     def _edit(self, text: str, known: Known) -> tuple[str, float]:
+        """With what may not be said taken out, and then with the known fields that captions usually state put in."""
+        slots = [(self.slots[name], name, value) for name, value in known.record.items() if name in self.slots]
+        slots, fields = [one for one in slots if not self._banned(one[2])], self.reranking.fields
+        for slot, name, value in slots:
+            if fields and (self.policy == "guess" or slot == Slot()):
+                text = swapped(text, value, fields.values.get(name, ()))
+        text, cost = self._cut(text, known)
+        for slot, _, value in slots:
+            text = slot.filled(text, value)
+        return text, cost
+
+    def _cut(self, text: str, known: Known) -> tuple[str, float]:
         """A caption that is whole without an edit comes before one with a gap where a forbidden word was.
 
         It also comes before one that lost a name, where names are rare. There they are mostly kinds, such as breeds.
@@ -102,7 +123,10 @@ class Checker:
         if not (edited := self._edited(text, known)):
             return "", EMPTIED
         if edited == text:
-            return text, 0.0
+            is_doubted = (
+                self.policy == "supported" and self.names and self.names.rare and self._verdict(text, known).unclear
+            )
+            return text, AVOIDABLE * bool(is_doubted)
         is_avoidable = bool(self._banned(text)) or bool(self.names and self.names.rare)
         return edited, ROUGH * self._is_rough(edited, text, known.record) + AVOIDABLE * is_avoidable
 
@@ -135,6 +159,7 @@ class Checker:
         phrases = sorted(filter(None, map(keys_of, self.forbidden)), key=len, reverse=True)
         for start in range(len(keys)):
             size = next((len(one) for one in phrases if keys[start : start + len(one)] == one), 0)
+            size = size or any(find_run(one, parts_of(keys[start])) is not None for one in phrases)  # as in "dark-red"
             if size and not (spans and start < spans[-1].stop):
                 spans.append(range(start, start + size))
         return spans
@@ -159,14 +184,15 @@ class Checker:
         found = []
         for text, facts, unseen in zip(texts, known, nodes, strict=True):
             words, verdict = words_of(text), self._verdict(text, facts)
-            named = (words[n].text for span in verdict.supported + verdict.unsupported for n in span)
+            doubted = verdict.unsupported + verdict.unclear
+            named = (words[n].text for span in verdict.supported + doubted for n in span)
             parts = {
                 part
                 for word in named
                 for one in self.language.words(word)
                 for part in (one, *self.language.node_names(one))
             }
-            names = [text[words[span.start].start : words[span[-1]].end] for span in verdict.unsupported]
+            names = [text[words[span.start].start : words[span[-1]].end] for span in doubted]
             found.append([*names, *(node for node in unseen if node not in parts)])
         return found
 

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from fewcap.languages.generic import Language
 from fewcap.languages.names.finding import NameFinder
-from fewcap.languages.names.words import find_run, keys_of, words_of
+from fewcap.languages.names.words import find_run, keys_of, parts_of, words_of
 from fewcap.selection.signals.fields import KnownFields
 
 NEARLY_ALWAYS = 0.85  # of names that are just as sure must have been right
@@ -42,6 +42,7 @@ class Verdict(NamedTuple):
 
     supported: list[range]
     unsupported: list[range]
+    unclear: list[range]  # unsupported, but perhaps no names at all. They stay, with a flag
 
 
 @dataclass(frozen=True)
@@ -85,18 +86,23 @@ class Names:
 
     def judge(self, text: str, known: Known, fields: KnownFields | None) -> Verdict:
         weights, record, writing, _ = known
-        words, values, verdict = words_of(text), [keys_of(value) for value in record.values()], Verdict([], [])
+        words, values, verdict = words_of(text), [keys_of(value) for value in record.values()], Verdict([], [], [])
         keys = tuple(word.key for word in words)
         given = {n for value in values if (at := find_run(value, keys)) is not None for n in range(at, at + len(value))}
         verdict.supported.extend(range(n, n + 1) for n in sorted(given))
         for span in self.finder.spans(words):
             key, written = keys[span.start : span.stop], text[words[span.start].start : words[span[-1]].end]
-            in_record = any(find_run(key, value) is not None for value in values)
+            parts = (tuple(part for one in value for part in parts_of(one)) for value in values)  # a date has a year
+            in_record = any(find_run(key, value) is not None for value in (*values, *parts))
             contradicts = fields and any(
                 fields.read(written, *field)[1] for field in record.items() if field[0] in fields.values
             )
-            if in_record or (not contradicts and (_is_in(writing, key) or self._is_sure(key, weights))):
+            is_unclear = not contradicts and self.finder.is_unclear(words, span)
+            is_sure = _is_in(writing, key) or self._is_sure(key, weights) or (is_unclear and self._is_usual(key))
+            if in_record or (is_sure and not contradicts):
                 verdict.supported.append(span)
+            elif is_unclear:
+                verdict.unclear.append(span)
             else:
                 verdict.unsupported.extend(_runs([n for n in span if n not in given]))
         return verdict
@@ -115,7 +121,9 @@ class Names:
         return word in self._by_word
 
     def export(self) -> dict[str, Any]:
-        finder = {name: getattr(self.finder, name) for name in ("habit", "ordinary", "proper", "after_makers")}
+        finder = {
+            name: getattr(self.finder, name) for name in ("habit", "ordinary", "proper", "after_makers", "has_brands")
+        }
         return {
             "finder": finder,
             "examples": self.examples,
@@ -133,6 +141,10 @@ class Names:
         near = (other for other in np.argsort(-weights)[:TRIED] if other != own)
         keys = {tuple(name) for other in near for name in self.examples[other]}
         return sorted((self.sureness(key, weights, own), key) for key in keys)[-1:]
+
+    def _is_usual(self, key: Key) -> bool:
+        """Whether most examples have it, as they have a training set's trigger word."""
+        return 2 * len({example for name, example in self._by_word.get(key[0], ()) if name == key}) > len(self.examples)
 
     def _is_sure(self, key: Key, weights: np.ndarray | None) -> bool:
         if weights is None:
