@@ -3,7 +3,7 @@
     python benchmarks/endpoint.py PHOTOS [--concurrency 4 16] [--side 4000]
 
 The server is the tests' stand-in, which takes a second over each answer. The time includes the first request, which
-goes alone, and the encoding of every image.
+goes alone, and the encoding of every image, but not the import of `openai`.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import openai  # noqa: F401
 from PIL import Image, ImageOps
 
 from fewcap.sources.endpoint.client import Endpoint

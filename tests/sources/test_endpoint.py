@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -312,9 +313,13 @@ def test_a_server_that_only_fails_stops_the_run():
     assert len(server.requests) == 9
 
 
-def test_a_server_that_hangs_up_at_once_stops_the_run():
-    with stand_in(lambda body: Reply(status=0)) as server, pytest.raises(FewcapError, match="cannot be reached"):
-        answers(Endpoint(server.url, "m"), 9)
+def test_a_server_that_is_not_running_stops_the_run_and_costs_nothing():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        endpoint = Endpoint(f"http://127.0.0.1:{closed.getsockname()[1]}/v1", "m", most_requests=2)
+        with pytest.raises(FewcapError, match="cannot be reached"):
+            answers(endpoint, 9)
+    assert endpoint.remaining == 2
 
 
 def test_images_that_always_fail_do_not_stop_a_second_run():

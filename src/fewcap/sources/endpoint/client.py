@@ -43,7 +43,7 @@ class Endpoint:
 
     @property
     def sent(self) -> int:
-        """The number of HTTP requests so far, with retries and those that failed."""
+        """The number of HTTP requests that have reached the server, with retries and those that failed."""
         return self._connection.sent
 
     @property

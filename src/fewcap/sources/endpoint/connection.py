@@ -100,6 +100,7 @@ class Connection:
                 raise RequestFailed(Cause.UNSENT, NO_REQUESTS_LEFT)
             self.sent += 1
             _awaiting.add(threading.current_thread())
+        request.extensions["trace"] = self._refund_if_unsent
         # The package fills headers from OPENAI_* variables, which are meant for another host.
         length = request.headers.get("Content-Length", "0")
         request.headers.clear()
@@ -107,6 +108,12 @@ class Connection:
         request.headers.update({"Content-Type": "application/json", "Content-Length": length})
         if self.key:
             request.headers["Authorization"] = f"Bearer {self.key}"
+
+    def _refund_if_unsent(self, event: str, _: object) -> None:
+        if event.endswith(("connect_tcp.failed", "start_tls.failed")):
+            with self._lock:
+                self.sent -= 1
+                _awaiting.discard(threading.current_thread())
 
     def _after_attempt(self, response: "httpx2.Response") -> None:
         if not response.is_success:

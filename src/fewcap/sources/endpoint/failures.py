@@ -12,6 +12,7 @@ LONGEST_MESSAGE = 300
 _FILTERED = re.compile(r"content.?(?:policy|filter|management)|safety|moderation|inappropriate|flagged", re.I)
 _KEY = re.compile(r"api.?key|authenticat|authoriz", re.I)
 _NO_VISION = re.compile(r"mmproj|not a multimodal|support (?:multimodal|vision|image input)", re.I)
+_UNKNOWN = re.compile(r"not found|not exist|invalid|unknown|to load", re.I)
 _TOO_MUCH = re.compile(
     r"\b(?:one|single|multi\w*|many|most|than|max\w*|number of|\d+)\W+(?:\w+\W+)?images?\b"
     r"|context (?:size|length|window)|too (?:large|long)",
@@ -51,7 +52,7 @@ def from_status(status: int, body: Any, key: str) -> RequestFailed:
         cause, advice = Cause.SETUP, "choose a model that takes images"
     elif status == 413 or _TOO_MUCH.search(said):
         cause = Cause.TOO_MUCH
-    elif "model" in said.lower():
+    elif "model" in said.lower() and (status != 500 or _UNKNOWN.search(said)):
         cause, advice = Cause.SETUP, "check the model's name"
     elif status == 500:
         cause = Cause.UNAVAILABLE
