@@ -10,14 +10,14 @@ from typing import Any, get_args
 from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
 from fewcap.data.authorship.edits import edits_file
 from fewcap.data.checks.problems import Kind, Problem, warn_of
-from fewcap.data.collection.deleted_images import restored
+from fewcap.data.collection.deleted_images import with_deleted_images
 from fewcap.data.collection.in_memory import store_images
 from fewcap.data.collection.items import Item
 from fewcap.data.collection.reading import usable
 from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
 from fewcap.data.images.bands import checked_bands
-from fewcap.data.images.digests import excusing
+from fewcap.data.images.digests import allowing_deleted
 from fewcap.languages.table import detect_language
 from fewcap.model.asking import Asker, announce
 from fewcap.model.model import Model
@@ -159,12 +159,14 @@ def _attempt(out: Path, source: Source, request: Request, extras: RunOptions) ->
         request = processes.on_first(_in_the_answers_language, request, large, source, found.items)
     settings = processes.on_first(run.settings_for, out, request, found.items)
     split, manifest = settings.split(found.items), processes.on_first(run.manifest_in, out)
-    items, deleted = restored(manifest, source.folder, found.items, split) if split.held_out else (found.items, {})
+    items, deleted = (
+        with_deleted_images(manifest, source.folder, found.items, split) if split.held_out else (found.items, {})
+    )
     problems = [Problem(Kind.BAD_IMAGE, str(path.relative_to(source.folder)), "it was deleted") for path in deleted]
     warn_of(problems)
     extras = replace(extras, problems=found.problems + problems)
     try:
-        with excusing(deleted):
+        with allowing_deleted(deleted):
             if not train_into(out, source.folder, items, settings, extras):
                 log.info("The run in %s has already finished", out)
                 if large and settings.write_captions and not processes.rank:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from fewcap.cli.output import printable
 from fewcap.data.checks.problems import by_kind
-from fewcap.data.checks.split_warnings import outlook
+from fewcap.data.checks.split_warnings import split_warnings
 from fewcap.data.collection.reading import Collection
 from fewcap.data.collection.splits import make_split
 from fewcap.languages.english.detection import looks_english
@@ -26,7 +26,7 @@ def inspect(found: Collection, as_json: bool) -> None:
     else:
         print("\n".join(map(printable, _summary(found))))
     try:
-        notices = outlook(make_split(found.items, None, True, 0))
+        notices = split_warnings(make_split(found.items, None, True, 0))
     except FewcapError as error:
         notices = [f"`fewcap train` would stop: {error}"]
     if not looks_english([caption for item in found.items for caption in item.captions]):

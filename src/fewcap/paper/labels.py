@@ -93,7 +93,7 @@ class Labeller:
     def for_run(cls, materials: Materials, captioner: WordCaptioner, extra: Mapping[str, float]) -> "Labeller":
         cache, shares = materials.cache, {**extra, **word_shares(materials.texts, captioner.language)}
         classes = cache.source.classes if cache.source else ()
-        return processes.first_one(cls.fit(shares, captioner.vocabulary, materials.collection, cache.texts, classes))
+        return processes.broadcast(cls.fit(shares, captioner.vocabulary, materials.collection, cache.texts, classes))
 
     def inputs(self, images: ImageBatch, grid: int) -> LabelledInputs:
         """A detector's labels where it gives any, and otherwise the tagger's."""

@@ -55,8 +55,8 @@ def cross_validate(
         folds.append(Fold(Candidates.restore(saved), saved["writings"]))
         candidates = Candidates.join([fold.candidates for fold in folds])
         fitter = WeightFitter(candidates, candidate_scores(candidates, items, run.final.described), "pretrained")
-        order = processes.first_one(fitter.order())
-        found = processes.first_one(_finding(fitter, order, run.settings))
+        order = processes.broadcast(fitter.order())
+        found = processes.broadcast(_finding(fitter, order, run.settings))
         if not found.used and found.scores["pretrained"] < HOPELESS * found.scores["own"]:
             break
     if not found.used:

@@ -108,7 +108,7 @@ def build_pretrained(job: Job, settings: Settings) -> Captioner:
         recipe_for(settings, job.reranking), job.trainer.method.context
     )
     captioner.network.load_state_dict(
-        processes.first_one({n: w.cpu() for n, w in captioner.network.state_dict().items()})
+        processes.broadcast({n: w.cpu() for n, w in captioner.network.state_dict().items()})
     )
     return captioner
 

@@ -85,7 +85,7 @@ def prepare(features: SplitFeatures, split: Split, settings: Settings, cache: Fe
     method = find_method(settings.method, settings.wgm.is_control)(context, captioner)
     cache.backbone.unload()
     writer = reranking.writer(captioner)
-    writer.load_weights(processes.first_one({name: value.cpu() for name, value in writer.weights().items()}))
+    writer.load_weights(processes.broadcast({name: value.cpu() for name, value in writer.weights().items()}))
     state = TrainingState(writer, settings.schedule.weight_decay)
     checker = _fit_checker(context, reranking, split, settings)
     return Job(Trainer(settings.schedule, method), state, reranking, checker)
@@ -145,7 +145,7 @@ def _fit_context(
             summaries, texts, examples, collection, general, cache.texts, settings.graphs, language
         )
         refined = find_method(settings.method).refine(matcher, summaries[examples], features.undescribed)
-        matcher = processes.first_one(refined)
+        matcher = processes.broadcast(refined)
     described = Images(features.described, matcher.image_parser if matcher else None, examples)
     if matcher:
         own = described.batch(examples.tolist())

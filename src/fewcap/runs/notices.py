@@ -1,6 +1,6 @@
 """What a run tells the user at its start, and in its report."""
 
-from fewcap.data.checks.split_warnings import outlook
+from fewcap.data.checks.split_warnings import split_warnings
 from fewcap.languages.table import GENERIC
 from fewcap.runs import distillation
 from fewcap.runs.inputs import RunInputs
@@ -40,9 +40,12 @@ def warnings(run: RunInputs) -> list[str]:
     most, words = run.settings.decoding.max_length - 1, run.settings.recipe.language.words
     lengths = [len(words(text)) for item in run.split.described for text in item.captions]
     if most < 0 or 10 * (cut := sum(length > most for length in lengths)) <= len(lengths):
-        return outlook(run.split)
+        return split_warnings(run.split)
     advice = "so new captions may stop short; set decoding.max_length to 0 to follow the captions"
-    return [*outlook(run.split), f"{cut} of {len(lengths)} captions have over {most} words and are cut, {advice}"]
+    return [
+        *split_warnings(run.split),
+        f"{cut} of {len(lengths)} captions have over {most} words and are cut, {advice}",
+    ]
 
 
 def after_training(run: RunInputs, found: Validation) -> list[str]:

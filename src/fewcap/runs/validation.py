@@ -27,7 +27,7 @@ def validate(run: RunInputs) -> tuple[Validation, Job]:
     _fit(run, job, HeldOut(held_out, [item.captions for item in split.held_out]))
     rounds = job.state.history
     without = history.best_round(history.warm_up(rounds))[SCORE]
-    if fell_back := settings.fallback and history.did_harm(rounds):
+    if fell_back := settings.fallback and history.undescribed_lowered_score(rounds):
         scores = history.best_round(rounds)[SCORE], without
         log.warning("Training on the undescribed images did harm (%.1f against %.1f), so it is undone", *scores)
         best = fitting.repeat(run, split, history.warm_up(rounds), run.out / folder.FALLBACK_CHECKPOINT)

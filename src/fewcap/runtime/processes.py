@@ -96,7 +96,7 @@ def on_first(work: Callable[..., T], *arguments: Any) -> T:
     return outcome
 
 
-def first_one(value: T) -> T:
+def broadcast(value: T) -> T:
     """The first process's value. Use it where different processors could round differently."""
     return on_first(lambda: value)
 

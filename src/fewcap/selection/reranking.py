@@ -55,7 +55,7 @@ class Reranking:
         reading, judge = images.reading, matcher.judge
         retrieval = Retrieval.fit(index := Examples(examples, matcher.language), reading.similarity)
         retrieval = retrieval.balanced(reading.similarity, lambda texts: judge(reading, texts).values)
-        formulas = processes.first_one(index.are_formulas(reading.similarity))
+        formulas = processes.broadcast(index.are_formulas(reading.similarity))
         return cls(config, matcher, retrieval, usage, has_formulas=formulas)
 
     @property

@@ -25,7 +25,7 @@ def warm_up(history: Sequence[Record]) -> list[Record]:
     return [record for record in history if record["stage"] == WARM_UP]
 
 
-def did_harm(history: Sequence[Record]) -> bool:
+def undescribed_lowered_score(history: Sequence[Record]) -> bool:
     """Whether the undescribed images clearly lowered the held-out score."""
     return clearly_better(best_round(warm_up(history))[PER_IMAGE], best_round(history)[PER_IMAGE])
 

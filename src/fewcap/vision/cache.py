@@ -206,7 +206,7 @@ def fill(
                 rows.update(zip(batch, store.append(stored, arrays).tolist(), strict=True))
                 advance(len(batch))
 
-    if missing := processes.first_one([key for key, row in rows.items() if row < 0]):
+    if missing := processes.broadcast([key for key, row in rows.items() if row < 0]):
         add(processes.share(missing))
         processes.gather(None)
     # Other processes computed the rest, but their cache may be on another machine.
@@ -221,7 +221,7 @@ def backbone_for(name: str, images: Sequence[Path], bands: str = "") -> Backbone
     backbone = Backbone(name, device=best_device(), bands=bands)
     missing = {one: FeatureCache(backbone, one).missing(images) for one in (backbone.id.precision, *PRECISIONS)}
     fullest = min(missing, key=missing.__getitem__)
-    precision = processes.first_one(fullest if 2 * missing[fullest] < len(images) else backbone.id.precision)
+    precision = processes.broadcast(fullest if 2 * missing[fullest] < len(images) else backbone.id.precision)
     if precision == backbone.id.precision:
         return backbone
     return Backbone(name, backbone.id.revision, backbone.device, precision, bands=bands)

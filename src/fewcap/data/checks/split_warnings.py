@@ -5,7 +5,7 @@ from fewcap.data.collection.splits import Split
 FEW_DESCRIBED = 20
 
 
-def outlook(split: Split) -> list[str]:
+def split_warnings(split: Split) -> list[str]:
     notices = []
     if 0 < len(split.described) < FEW_DESCRIBED:
         notices.append(

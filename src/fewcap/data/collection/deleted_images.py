@@ -22,7 +22,7 @@ def manifest_of(folder: Path, split: Split) -> Manifest:
     }
 
 
-def restored(
+def with_deleted_images(
     manifest: Manifest, folder: Path, items: list[Item], split: Split
 ) -> tuple[list[Item], dict[Path, Content]]:
     """Add the deleted images back to `items`, and give their recorded contents. `split` was made from `items`."""

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from fewcap.data.checks.limits import check_size
 from fewcap.data.images.bit_depth import to_bytes
-from fewcap.data.images.digests import content_of, is_excused
+from fewcap.data.images.digests import content_of, is_deleted
 from fewcap.data.images.files import (
     BadImage,
     ImageFile,
@@ -33,7 +33,7 @@ def open_image(source: ImageSource, side: int | None = None, bands: str = "") ->
         with decoding(getattr(source, "filename", "") or "a PIL image"):  # which may not have been read yet
             check_size(*source.size)
             return _as_rgb(source.copy())
-    if isinstance(source, Path) and is_excused(source):  # a deleted image; nothing made from this is kept
+    if isinstance(source, Path) and is_deleted(source):  # a deleted image; nothing made from this is kept
         return Image.new("RGB", (1, 1), "grey")
     with _opened(source, bands) as image:
         if side:

@@ -22,7 +22,7 @@ _deleted: dict[Path, Content] = {}
 
 
 def content_of(path: Path) -> Content:
-    if is_excused(path):
+    if is_deleted(path):
         return _deleted[path]
     try:
         with path.open("rb") as file:
@@ -44,7 +44,7 @@ def stamp_of(path: Path) -> Stamp | None:
 
 
 @contextmanager
-def excusing(deleted: Mapping[Path, Content]) -> Iterator[None]:
+def allowing_deleted(deleted: Mapping[Path, Content]) -> Iterator[None]:
     """Within this block, deleted files report their old contents, so that a run can find their cached features."""
     _deleted.update(deleted)
     try:
@@ -54,5 +54,5 @@ def excusing(deleted: Mapping[Path, Content]) -> Iterator[None]:
             _deleted.pop(path, None)
 
 
-def is_excused(path: Path) -> bool:
+def is_deleted(path: Path) -> bool:
     return path in _deleted and not path.exists()

@@ -64,7 +64,7 @@ def without(text: str, spans: Sequence[range], language: Language, full_stop: bo
     return language.mend(edited.strip())
 
 
-def without_trimmings(text: str, spans: Sequence[range]) -> str:
+def without_brackets_after(text: str, spans: Sequence[range]) -> str:
     """Remove any brackets straight after these names, as in "Compton [i.e. Campton]".
 
     A title such as "Mr." is removed too, if the name after it is to stay.

@@ -41,7 +41,7 @@ class Unpaired(WordMethod):
         """Each image's labels, surest first."""
         images = self.context.undescribed.batch(range(len(self.context.undescribed)))
         rows = [row for some in images.chunks(CHUNK) for row in self.captioner.inputs(some).labels.tolist()]
-        return processes.first_one([[label for label in row if label != END] for row in rows])
+        return processes.broadcast([[label for label in row if label != END] for row in rows])
 
     def inputs(self, images: Sequence[int]) -> LabelledInputs:
         """The inputs for a random view of each image, on the captioner's device."""
@@ -62,7 +62,7 @@ class Unpaired(WordMethod):
             return self.shuffled_concepts(batch), [self.sentences[sentence] for sentence in batch]
 
         rewriter = Rewriter.fit(self.captioner.network, draw, WRITER_STEPS * self.context.schedule.side_steps)
-        return processes.first_one(rewriter.rewrite(self.labels, self.search))
+        return processes.broadcast(rewriter.rewrite(self.labels, self.search))
 
     def incidence(self, groups: Sequence[Sequence[int]]) -> Tensor:
         """[groups, V], sparse: 1 where the group has the label."""

@@ -13,7 +13,7 @@ from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts
 from fewcap.languages.generic import Language
 from fewcap.languages.graph import Kind
-from fewcap.languages.names.removing import loose_ends, without, without_trimmings
+from fewcap.languages.names.removing import loose_ends, without, without_brackets_after
 from fewcap.languages.names.words import find_run, keys_of, parts_of, words_of
 from fewcap.runtime.batching import chunks
 from fewcap.selection.candidates import Candidates
@@ -142,7 +142,7 @@ class Checker:
     def _edited(self, text: str, known: Known) -> str:
         """An edit can lay a new name bare, or join a forbidden phrase, so it goes on until none is left."""
         while spans := self._unwanted(text, known):
-            if (plainer := without_trimmings(text, spans)) == text:
+            if (plainer := without_brackets_after(text, spans)) == text:
                 plainer = without(text, spans, self.language, self.names.full_stop if self.names else True)
             text = plainer if _size(plainer) < _size(text) else ""
         return text

@@ -12,7 +12,7 @@ from typing import Any
 from PIL import Image
 
 from fewcap.data.images.decoding import BadImage, ImageSource, preview
-from fewcap.data.images.digests import is_excused
+from fewcap.data.images.digests import is_deleted
 
 Message = dict[str, Any]
 
@@ -98,7 +98,7 @@ def readable(messages: Sequence[Message]) -> str:
 
 
 def _is_deleted(image: ImageSource) -> bool:
-    return isinstance(image, Path) and is_excused(image)
+    return isinstance(image, Path) and is_deleted(image)
 
 
 def _picture(image: ImageSource, side: int, bands: str) -> Message:

@@ -56,7 +56,7 @@ class WordCaptioner(Captioner):
     @classmethod
     def build(cls, recipe: Recipe, materials: Materials) -> Self:
         texts, language = materials.texts, recipe.language
-        extra = processes.first_one(cls.extra_words(materials))
+        extra = processes.broadcast(cls.extra_words(materials))
         vocabulary = VOCABULARIES[recipe.tokens].build(texts, recipe.min_word_count, extra, recipe.words)
         limit = recipe.search.max_length or length_limit([len(vocabulary.encode(text)) for text in texts])
         network = cls.architecture(recipe.model, cls.feature_width(materials), len(vocabulary))
