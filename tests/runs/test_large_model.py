@@ -46,6 +46,7 @@ def test_a_run_asks_once_keeps_no_address_and_asks_again_where_it_failed(job, cl
 
     def drafts_before_training(run):
         early.update(read_drafts(job.out / "captions.jsonl"))
+        assert not fewcap.update(job.out).new
         return validate(run)
 
     early, validate, refuses = {}, fewcap.runs.run.validate, True
@@ -124,3 +125,9 @@ def test_the_page_shows_drafts_as_they_arrive_with_its_corrections_as_examples(j
         page.delete("train")
     assert all("My own words." in text_of(body) and "Be brief." in text_of(body) for body in server.requests)
     assert page.cards()[job.others[1]]["written_by"] == LARGE
+
+
+def test_a_file_of_answers_for_other_images_is_refused(job, tmp_path):
+    (file := tmp_path / "answers.csv").write_text("image,caption\nother.png,A tower.\n")
+    with pytest.raises(fewcap.FewcapError, match="names none of these images"):
+        quick_train(job.images, job.captions, job.out, drafts=file)

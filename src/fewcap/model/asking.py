@@ -38,7 +38,11 @@ class Asker:
     def draft(self, features: Features, embed: EmbedTexts) -> list[Draft]:
         """Where requests are short, they go to the images of whose local drafts the model is least sure."""
         parts, large, images = self._parts, self.large, self._parts.images(features)
-        tell_names(large, {str(one.source): one.source for one in images.originals if isinstance(one.source, Path)})
+        tell_names(
+            large,
+            {str(one.source): one.source for one in images.originals if isinstance(one.source, Path)},
+            are_all=False,
+        )
         questions = self._questions(images)
         answers = [large.cached(self._style, question) for question in questions]
         wanted, share = (

@@ -18,7 +18,7 @@ from fewcap.data.formats.columns import Columns
 from fewcap.data.images.validation import look_at
 from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.runs.auditing.audit import Audit, Finding
-from fewcap.runs.draft_store import find_source, read_for_review, write_for_review
+from fewcap.runs.draft_store import FIRST_DRAFTS, find_source, read_for_review, write_for_review
 from fewcap.runs.pictures import Pictures
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import counted, log, progress, some, watching
@@ -76,6 +76,9 @@ class RunCollection:
     def update(self) -> Update:
         """Caption the outdated images, and keep their drafts in the run. The model is loaded only if there are any."""
         done, can_save = Update({}, {}), os.access(self.run, os.W_OK)
+        if (self.run / FIRST_DRAFTS).exists():
+            log.info("%s has not finished, so it has only a large model's first drafts", self.run)
+            return done
         with FileLock(self.run / ".update.lock") if can_save else nullcontext():
             if self._stamp != (self.run / CAPTIONS).stat().st_mtime_ns:
                 self._read()

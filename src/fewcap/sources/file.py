@@ -29,6 +29,10 @@ class DraftsFile:
     def remaining(self) -> int | None:
         return None if self._most is None else self._most - len(self._used)
 
+    @property
+    def is_matched(self) -> bool:
+        return bool(self._answers)
+
     def match(self, images: Mapping[str, Path]) -> None:
         """Find the rows of these images. Several for one image are in order, best first."""
         if not (images := {name: path for name, path in images.items() if path not in self._matched}):

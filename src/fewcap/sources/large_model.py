@@ -51,7 +51,9 @@ def open_large_model(
     return DraftsFile(drafts, requests) if drafts else None
 
 
-def tell_names(large: LargeModel | None, images: Mapping[str, Path]) -> None:
-    """A file of answers goes by the images' names, which an endpoint is never told."""
+def tell_names(large: LargeModel | None, images: Mapping[str, Path], are_all: bool = True) -> None:
+    """A file of answers goes by the images' names, which an endpoint is never told. Without `are_all`, more may come."""
     if isinstance(large, DraftsFile):
         large.match(images)
+        if are_all and not large.is_matched:
+            raise FewcapError(f"{large.model}: names none of these images")
