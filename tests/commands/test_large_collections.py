@@ -19,7 +19,7 @@ from fewcap.selection import writer
 @pytest.fixture
 def folder(scenes, tmp_path):
     (folder := tmp_path / "photos").mkdir()
-    for path in sorted(scenes.images.iterdir())[:10]:
+    for path in sorted(scenes.images.glob("*.png"))[:10]:
         shutil.copy(path, folder)
     (folder / "004-cut.png").write_bytes(b"words")
     return folder

@@ -29,7 +29,7 @@ def model(run):
 
 @pytest.fixture(scope="module")
 def paths(scenes):
-    return sorted(scenes.images.iterdir())[30:42]
+    return sorted(scenes.images.glob("*.png"))[30:42]
 
 
 def test_bytes_and_open_files_give_what_their_path_gives(model, paths, tmp_path):

@@ -11,7 +11,7 @@ import fewcap
 
 @pytest.fixture(scope="module")
 def paths(scenes):
-    return sorted(scenes.images.iterdir())[30:36]
+    return sorted(scenes.images.glob("*.png"))[30:36]
 
 
 def test_a_reward_is_minus_each_captions_own_distance_and_reads_no_image_again(run, paths, monkeypatch):

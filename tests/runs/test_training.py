@@ -240,7 +240,7 @@ def test_the_model_card_gives_the_score_of_the_drafts_with_their_names_taken_out
 @pytest.mark.parametrize(
     ("config", "sources", "cause"),
     [
-        (POOL, f"a fine-tuned pretrained model ({BASE.resolve()}), the guided captioner and", None),
+        (POOL, f"a pretrained model ({BASE.resolve()}), the guided captioner and", None),
         ({"words": "heron"}, "the guided captioner and", "words"),
         ({"decoding": {"beams": 2}}, "the guided captioner and", "decoding.beams"),
         ({"captioner": "guided", "words": "heron"}, "the guided captioner and", None),

@@ -41,7 +41,7 @@ def test_a_detectors_work_is_counted_when_the_backbones_is_cached(scenes, run, t
 
     tiny_backbone.write(detector := tmp_path / "detector", "owlvit")
     options = {"captioner": "ort", "regions": detector, "config": {"views": 0, "model": {"regions": 5}}}
-    announce, paths = Workload.announce, sorted(scenes.images.iterdir())
+    announce, paths = Workload.announce, sorted(scenes.images.glob("*.png"))
     monkeypatch.setattr(Workload, "announce", stop)
     first = told()
     cache = FeatureCache(backbone_for(str(BACKBONE), paths), source=open_regions(str(detector), 5))

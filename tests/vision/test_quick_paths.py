@@ -116,7 +116,7 @@ def test_a_models_precision_is_kept_where_the_processor_suits_it(monkeypatch):
 @needs_x86
 def test_a_cache_of_exact_features_is_used_and_not_made_again(scenes, tmp_path, monkeypatch):
     monkeypatch.setenv("FEWCAP_CACHE", str(tmp_path))
-    paths = sorted(scenes.images.iterdir())[:9]
+    paths = sorted(scenes.images.glob("*.png"))[:9]
     FeatureCache(Backbone(str(BACKBONE), precision="float32")).images(paths[:3])
     assert (usual := Backbone(str(BACKBONE)).id.precision) != "float32"
     assert [backbone_for(str(BACKBONE), paths[:n]).id.precision for n in (4, 9)] == ["float32", usual]

@@ -102,6 +102,8 @@ class Publishable(
         held.append("the described images' file names")
         if any(one.name == "pretrained" for one in self._parts.captioners) or self._parts.context:
             held.append("weights that were tuned on its captions and records, and can repeat them")
+        if any(getattr(one.captioner, "shots", None) for one in self._parts.captioners):
+            return f"The model holds the described images that its prompt shows, and {'; '.join(held)}."
         return f"The model holds no pixels. It does hold {'; '.join(held)}."
 
 

@@ -13,7 +13,6 @@ from fewcap.data.collection.items import Item
 from fewcap.data.collection.splits import Split
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.tokens import tokenize
-from fewcap.model.parts import ModelParts
 from fewcap.runs import fitting, folder
 from fewcap.runs.inputs import RunInputs
 from fewcap.runs.job import Job
@@ -24,7 +23,6 @@ from fewcap.runtime.storage import write_json
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.weights import WeightFitter
 from fewcap.settings.run_settings import Settings
-from fewcap.sources.images import ImageBatch
 from fewcap.training import history
 
 LARGEST_FOLD, SMALLEST_FOLD = 0.4, 0.1  # of the described images; of those to be held out
@@ -48,9 +46,7 @@ def cross_validate(
         if not (file := folder.work_folder(run.out) / f"fold-{number}.json").exists():
             log.info("Cross-validation, fold %d of %d", number + 1, len(splits))
             job = fitting.repeat(run, split, rounds, file.with_name(f"own-{number}.safetensors")) if number else trial
-            pretrained = fitting.train_pretrained(run, job, str(number), is_kept=not (number or run.refits))
-            model = fitting.model_of(run, job, pretrained, {})
-            processes.on_first(write_json, file, _propose(model, model.images(run.features(split.held_out))))
+            processes.on_first(write_json, file, _propose(run, job, number, split.held_out))
         saved, items = json.loads(file.read_bytes()), items + split.held_out
         folds.append(Fold(Candidates.restore(saved), saved["writings"]))
         candidates = Candidates.join([fold.candidates for fold in folds])
@@ -70,8 +66,10 @@ def cross_validate(
     return found, {item.name: draft for item, draft in zip(held_out, drafts, strict=True)}
 
 
-def _propose(model: ModelParts, images: ImageBatch) -> dict[str, Any]:
-    """A fold, as it is stored."""
+def _propose(run: RunInputs, job: Job, number: int, held_out: list[Item]) -> dict[str, Any]:
+    """A fold, as it is stored. Its pretrained captioner is freed on return, before the next fold loads one."""
+    pretrained = fitting.train_pretrained(run, job, str(number), is_kept=not (number or run.refits))
+    images = (model := fitting.model_of(run, job, pretrained, {})).images(run.features(held_out))
     (drafter := model.drafter).prefetch(images)
     with progress("Proposing captions", len(processes.share(images.rows))) as advance:
 

@@ -63,7 +63,7 @@ def of_answers(run: RunInputs, model: str, answered: int) -> str:
 
 def _sources(settings: Settings) -> str:
     names = [
-        f"a fine-tuned pretrained model{'' if name == PRETRAINED else f' ({name})'}"
+        f"a pretrained model{'' if name == PRETRAINED else f' ({name})'}"
         if is_pretrained(name)
         else f"the {name} captioner"
         for name in filter(None, (settings.pool.captioner, settings.captioner))

@@ -52,7 +52,7 @@ def open_large_model(
 
 
 def tell_names(large: LargeModel | None, images: Mapping[str, Path], are_all: bool = True) -> None:
-    """A file of answers goes by the images' names, which an endpoint is never told. Without `are_all`, more may come."""
+    """A file of answers goes by the images' names, which an endpoint is never told. Unless `are_all`, more follow."""
     if isinstance(large, DraftsFile):
         large.match(images)
         if are_all and not large.is_matched:

@@ -35,9 +35,9 @@ class Split:
         returned = [item for item in self.held_out if item.split == "train"]
         return replace(self, described=sorted(self.described + returned, key=lambda item: item.name), held_out=[])
 
-    def with_drafts(self, drafts: Mapping[str, str]) -> "Split":
+    def with_drafts(self, drafts: Mapping[str, list[str]]) -> "Split":
         """A split in which these undescribed images are described by another model's drafts."""
-        taught = [replace(item, captions=[drafts[item.name]]) for item in self.undescribed if item.name in drafts]
+        taught = [replace(item, captions=drafts[item.name]) for item in self.undescribed if item.name in drafts]
         rest = [item for item in self.undescribed if item.name not in drafts]
         return replace(
             self,
