@@ -104,7 +104,7 @@ def test_a_mistake_gets_one_error_line_that_names_it(cli, run, scenes, tmp_path,
     (shutil.copytree(scenes.images, tmp_path / "broken") / "bad.jpg").write_text("not an image")
     places = {"tmp": tmp_path, "run": run, "images": scenes.images, "captions": scenes.captions}
     result = cli(*(word.format(**places) for word in command.split()))
-    (error,) = [line for line in result.err.splitlines() if not line.startswith("24 described")]
+    (error,) = [line for line in result.err.splitlines() if not line.startswith(("24 described", "Captions will come"))]
     assert (result.code, result.out) == (2, "") and error.startswith("error: ") and MISTAKES[command] in error
 
 

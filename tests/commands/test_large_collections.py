@@ -13,7 +13,7 @@ from runs.test_processes import ACCELERATE, TORCHRUN, free_port
 import fewcap
 from fewcap.cli import captioning
 from fewcap.model.model import Model
-from fewcap.selection import writer
+from fewcap.sources.protocol import Source
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def seen(monkeypatch):
         return real(model, images, context)
 
     monkeypatch.setattr(captioning, "BATCHES", 1)
-    monkeypatch.setattr(writer, "CHUNK", 3)
+    monkeypatch.setattr(Source, "chunk", 3)
     monkeypatch.setattr(Model, "draft", draft)
     return (seen := Seen())
 
@@ -81,8 +81,8 @@ SHARING = """
 import os, sys
 from fewcap.cli import captioning, main
 from fewcap.model.model import Model
-from fewcap.selection import writer
-captioning.BATCHES, writer.CHUNK, real = 1, 4, Model.draft
+from fewcap.sources.protocol import Source
+captioning.BATCHES, Source.chunk, real = 1, 4, Model.draft
 def draft(model, images, context):
     sys.stderr.write(f"rank {os.environ['RANK']} {len(images)}\\n")  # in one write, or the processes' lines can mix
     return real(model, images, context)

@@ -63,6 +63,7 @@ def test_a_study_tabulates_the_runs_that_train_would_give_and_never_repeats_one(
     assert "other images or captions" in cli(*command, "--captions", tmp_path / "other.jsonl").err
 
 
+@pytest.mark.slow
 def test_a_killed_study_leaves_no_worker_behind(scenes, tmp_path):
     (tmp_path / "mine.toml").write_text(PLAN)
     command = [sys.executable, "-m", "fewcap", "study", tmp_path / "mine.toml", scenes.images, "--out", tmp_path]

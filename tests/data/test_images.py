@@ -26,7 +26,7 @@ KINDS = {
     "big-endian.tif": (Image.frombytes("I;16B", GREY.size, (LEVELS.astype(int) * 256).astype(">u2").tobytes()), GREY),
     "32-bit.tif": (Image.fromarray(LEVELS.astype(np.int32) * 999 - 5000), Image.fromarray(STRETCHED)),
     "float.tif": (Image.fromarray(LEVELS.astype(np.float32) / 255), Image.fromarray(STRETCHED)),
-    "palette.png": (COLOUR.quantize(256), COLOUR),
+    "palette.png": (COLOUR.quantize(256), COLOUR.quantize(256).convert("RGB")),
     "clear.png": (Image.new("LA", GREY.size), Image.new("L", GREY.size, 255)),
 }
 

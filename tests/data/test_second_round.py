@@ -96,7 +96,7 @@ class SecondRound(RuleBasedStateMachine):
 
     def load(self, run):
         model = int(run.name.removeprefix("run"))
-        return SimpleNamespace(draft=lambda paths, context: [draft_of(path, model) for path in paths])
+        return SimpleNamespace(_asker=None, draft=lambda paths, context: [draft_of(path, model) for path in paths])
 
     def cli(self, *arguments):
         with redirect_stdout(printed := io.StringIO()):

@@ -70,7 +70,7 @@ def test_each_method_saves_a_model_resumes_and_sees_no_hidden_caption(scenes, co
 def test_a_corpus_as_windows_saves_it_is_the_same_corpus_and_another_is_not(scenes, corpus, tmp_path):
     file = shutil.copy(corpus, tmp_path / "corpus.txt")
     model = quick_train(scenes.images, scenes.captions, tmp_path / "run", **options("rsa", file))
-    with pytest.raises(FewcapError, match="learned from no pairs"):
+    with pytest.raises(FewcapError, match="no image-caption pairs"):
         model.match([scenes.images / "000.png"], ["a circle"])
     file.write_bytes(b"\xef\xbb\xbf" + corpus.read_bytes().replace(b"\n", b" \r\n\r\n"))
     quick_train(scenes.images, scenes.captions, tmp_path / "run", **options("rsa", file))

@@ -19,7 +19,7 @@ from fewcap.settings.registry import METHODS
 
 PROJECT = Path(__file__).parents[2]
 FLAGS = {"preset", "method", "captioner", "backbone", "seed", "described", "validation", "words", "corpus", "regions"}
-FLAGS |= {"bands", "context", "instruction", "names", "forbid"}
+FLAGS |= {"bands", "context", "instruction", "names", "forbid", "large_model"}
 
 
 @pytest.mark.parametrize("captioner", ["guided", "aoanet"])

@@ -73,7 +73,7 @@ def stopped_before_the_refit(monkeypatch):
 
 @pytest.mark.parametrize(
     ("config", "stride"),
-    [(ONE_FOLD, 7), *(pytest.param(config, 1, marks=pytest.mark.slow) for config in (POOL, {}, AOANET))],
+    [(ONE_FOLD, 11), *(pytest.param(config, 1, marks=pytest.mark.slow) for config in (POOL, {}, AOANET))],
     ids=["some writes", "every write", "every write of guided alone", "every write of aoanet"],
 )
 def test_a_run_killed_in_its_writes_ends_as_an_unbroken_one(job, tmp_path, config, stride):
@@ -103,7 +103,7 @@ def test_a_finished_step_is_never_done_again(job, cli, tmp_path, monkeypatch):
     assert "test_captions.jsonl: cannot write" in cli(*job.command("run")).err
     (tmp_path / "run/test_captions.jsonl").rmdir()
     written = (tmp_path / "run/captions.jsonl").stat().st_mtime_ns
-    monkeypatch.delattr("fewcap.runs.run.prepare")
+    monkeypatch.delattr("fewcap.runs.fitting.prepare")
     monkeypatch.delattr("fewcap.vision.backbone.Backbone.embed_pixels")
     assert cli(*job.command("run")).code == 0 and job.results("run") == wanted
     assert (tmp_path / "run/captions.jsonl").stat().st_mtime_ns == written

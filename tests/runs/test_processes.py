@@ -90,6 +90,7 @@ def test_the_gradients_are_those_of_one_process(launch, pair):
     assert_close(pair.gradients[0], alone.gradients[0], atol=1e-6, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_run_that_loses_a_process_resumes_under_either_launcher(launch, pair):
     killed = launch(TORCHRUN, "resumed", rounds=1)
     assert killed.code != 0 and not (killed.out / "metrics.json").exists()

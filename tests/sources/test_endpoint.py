@@ -426,6 +426,8 @@ from PIL import Image
 from fewcap.sources.endpoint.client import Endpoint
 from fewcap.sources.endpoint.prompts import Question, Style
 assert not {"torch", "openai"} & set(sys.modules)
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 questions = [Question(Image.new("RGB", (10 + number, 8), "red"), {}) for number in range(30)]
 list(Endpoint(sys.argv[1], "m", concurrency=3).ask(Style(), questions))
 """
