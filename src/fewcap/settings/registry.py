@@ -14,7 +14,7 @@ from fewcap.sources.words.network import WordNetwork
 from fewcap.vision.detections import RegionSource
 
 PRETRAINED, PRETRAINED_HOME = "vlm", "fewcap.sources.pretrained.captioner:PretrainedCaptioner"
-GROUP = "fewcap.sources"  # of the entry points by which other packages offer theirs
+GROUP = "fewcap.captioners"  # of the entry points by which other packages offer theirs
 
 
 class MethodEntry(NamedTuple):
