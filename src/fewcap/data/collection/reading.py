@@ -133,7 +133,7 @@ def list_collection(
     with naming(source):
         items, problems = join_entries(listed, every, folder, images)
     if listed.complete and (left := sum(name not in items for name in names)):
-        log.info("%d images that %s does not list are left out", left, source)
+        log.info("Left out %s that %s does not list", counted(left, "image"), source)
     _warn_of_drafts(listed, changes.unknown)
     found = {name: items.get(name) or Item(name) for name in names if name in items or not listed.complete}
     unedited = {name: replace(found[name]) for name in changes.edits if name in found}
