@@ -38,6 +38,7 @@ Bands = Annotated[
     str | None, Option(metavar="R,G,B", help="The bands of TIFF and JPEG 2000 files to show: three or one, from 1.")
 ]
 MovedImages = Annotated[Path | None, Option(help="The run's images, if they have moved.")]
+MovedCaptions = Annotated[Path | None, Option(metavar="FILE", help="The run's caption file, if it has moved.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Preset = Annotated[str | None, Option(help="debug, cpu, gpu or paper. By default it follows the device.")]
 Backbone = Annotated[str | None, Option(help="A SigLIP or CLIP model: its name on the Hub, or its folder.")]

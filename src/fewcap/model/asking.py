@@ -8,13 +8,11 @@ from fewcap.data.authorship.drafts import Draft
 from fewcap.graphs.nodes import EmbedTexts
 from fewcap.model.parts import ModelParts
 from fewcap.runtime.progress import counted, log
-from fewcap.sources.endpoint.client import NO_REQUESTS_LEFT, Answer
 from fewcap.sources.endpoint.prompts import Example, Question, Style
+from fewcap.sources.endpoint.replies import NOT_ASKED
 from fewcap.sources.images import ImageBatch
 from fewcap.sources.large_model import EXAMPLES, SIMILAR, LargeModel, tell_names
 from fewcap.vision.cache import Features
-
-NOT_ASKED = Answer((), failure=NO_REQUESTS_LEFT)
 
 
 class Asker:

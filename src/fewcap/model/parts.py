@@ -27,7 +27,7 @@ from fewcap.selection.confidence import confidence_of_best
 from fewcap.selection.drafter import Drafter
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.weights import selector_for
-from fewcap.sources.endpoint.client import NO_REQUESTS_LEFT, Answer
+from fewcap.sources.endpoint.client import Answer
 from fewcap.sources.images import ImageBatch, Images
 from fewcap.vision.backbone import BackboneId
 from fewcap.vision.cache import Features
@@ -81,7 +81,7 @@ class ModelParts:
             drafts.update(zip(rows, drafter.draft(self.images(features.select(rows)), embed), strict=True))
         if rows := [n for n in range(len(answers)) if n not in drafts]:
             for n, draft in zip(rows, self.draft(features.select(rows), embed), strict=True):
-                drafts[n] = replace(draft, unanswered=answers[n].failure != NO_REQUESTS_LEFT)
+                drafts[n] = replace(draft, unanswered=answers[n].has_failed)
         return [drafts[n] for n in range(len(answers))]
 
     def quick_confidence(self, images: ImageBatch) -> list[float]:

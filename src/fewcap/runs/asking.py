@@ -21,7 +21,7 @@ from fewcap.runtime.storage import write_json
 from fewcap.selection.checks.checker import Checker
 from fewcap.selection.checks.names import Known, Names
 from fewcap.selection.reranking import Reranking
-from fewcap.sources.endpoint.client import NO_REQUESTS_LEFT, Answer
+from fewcap.sources.endpoint.client import Answer
 from fewcap.sources.endpoint.prompts import Example, Question, Style
 from fewcap.sources.large_model import EXAMPLES, LARGE, SIMILAR, LargeModel
 from fewcap.vision.suggestions import SAMPLE, cover, similarity
@@ -128,9 +128,7 @@ def saved_answers(run: RunInputs) -> Answers | None:
 
 def report_failures(large: LargeModel, answers: Mapping[str, Answer]) -> None:
     log.info("%s", large.usage())
-    if failed := [
-        f"{name} ({one.failure})" for name, one in answers.items() if one.failure not in ("", NO_REQUESTS_LEFT)
-    ]:
+    if failed := [f"{name} ({one.failure})" for name, one in answers.items() if one.has_failed]:
         advice = "Each gets a local draft and a flag, and the same command asks again"
         log.warning(
             "The large model gave no caption for %s: %s. %s", counted(len(failed), "image"), some(failed), advice

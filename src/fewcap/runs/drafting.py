@@ -17,7 +17,7 @@ from fewcap.runs.quality import caption_quality
 from fewcap.runtime import processes
 from fewcap.runtime.batching import by_chunks
 from fewcap.runtime.progress import progress
-from fewcap.sources.endpoint.client import NO_REQUESTS_LEFT, Answer
+from fewcap.sources.endpoint.client import Answer
 from fewcap.sources.protocol import CHUNK
 from fewcap.training.evaluation import SCORE
 
@@ -45,7 +45,7 @@ def write_answered(
             return model.draft(features.select(rows), embed, [answers[answered[row].name] for row in rows])
 
         drafts = processes.divide(by_chunks(work, CHUNK), range(len(answered))) if answered else []
-    failed = {name for name, answer in answers.items() if answer.failure not in ("", NO_REQUESTS_LEFT)}
+    failed = {name for name, answer in answers.items() if answer.has_failed}
     found = {item.name: draft for item, draft in zip(answered, drafts, strict=True)}
     return {i.name: found.get(i.name) or replace(local[i.name], unanswered=i.name in failed) for i in items}
 

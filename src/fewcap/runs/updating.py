@@ -1,7 +1,7 @@
 """A finished run with its collection as that is now, which may have new and replaced images."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,7 @@ from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.runs.auditing.audit import Audit, Finding
 from fewcap.runs.draft_store import FIRST_DRAFTS, find_source, read_for_review, write_for_review
 from fewcap.runs.pictures import Pictures
+from fewcap.runtime.batching import chunks
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import counted, log, progress, some, watching
 from fewcap.sources.large_model import LargeModel, open_large_model, tell_names
@@ -93,7 +94,7 @@ class RunCollection:
                 model._asker.expect(len(sound))
             context = {item.name: item.context for item in self.catalogue.listed.items}
             with progress("Captioning", len(names)) as advance:
-                for block in (names[start : start + BLOCK] for start in range(0, len(names), BLOCK)):
+                for block in chunks(names, BLOCK):
                     files, wanted = {n: self.pictures.look_at(n) for n in block}, [n for n in block if n in sound]
                     with watching(lambda *_: None):
                         paths = [self.catalogue.images[name] for name in wanted]
@@ -151,7 +152,7 @@ class RunCollection:
         self._trained_on, self.drafts = read_for_review(self.run)
         self.pictures = Pictures(self.run, self.source.folder)
 
-    def _take(self, names: list[str], drafts: Mapping[str, Draft], done: Update, can_save: bool) -> None:
+    def _take(self, names: Sequence[str], drafts: Mapping[str, Draft], done: Update, can_save: bool) -> None:
         """An image with no new draft cannot be read any more, and loses its old one."""
         record, gone, new = self.catalogue.record, dict[str, Draft](), dict[str, Draft]()
         for name in names:

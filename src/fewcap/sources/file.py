@@ -8,10 +8,9 @@ from fewcap.data.collection.items import has_words, images_of
 from fewcap.data.formats import read_captions
 from fewcap.runtime.errors import FewcapError, naming
 from fewcap.runtime.progress import counted
-from fewcap.sources.endpoint.client import NO_REQUESTS_LEFT, Answer
+from fewcap.sources.endpoint.client import Answer
 from fewcap.sources.endpoint.prompts import Question, Style
-
-NOT_LISTED = Answer((), failure=NO_REQUESTS_LEFT)  # an image that the file lacks has not failed, and gets no flag
+from fewcap.sources.endpoint.replies import NOT_ASKED
 
 
 class DraftsFile:
@@ -43,19 +42,19 @@ class DraftsFile:
         for entry in self._listed.entries:
             if path := images.get(names.get(entry.image, "")):
                 texts = (text for text in entry.captions if has_words(text) and not is_boilerplate(text))
-                self._answers[path] = Answer((*self._answers.get(path, NOT_LISTED).captions, *texts))
+                self._answers[path] = Answer((*self._answers.get(path, NOT_ASKED).captions, *texts))
 
     def cached(self, style: Style, question: Question) -> Answer | None:
         image = question.image if isinstance(question.image, Path) else None
-        if not (answer := self._answers.get(image, NOT_LISTED)).captions:
-            return NOT_LISTED
+        if not (answer := self._answers.get(image, NOT_ASKED)).captions:
+            return NOT_ASKED
         return answer if image in self._used else None
 
     def ask(self, style: Style, questions: Sequence[Question]) -> Iterator[tuple[int, Answer]]:
         for number, question in enumerate(questions):
             if not self.cached(style, question) and self.remaining != 0:
                 self._used.add(question.image)
-            yield number, self.cached(style, question) or NOT_LISTED
+            yield number, self.cached(style, question) or NOT_ASKED
 
     def usage(self) -> str:
         return f"Used the drafts of {counted(len(self._used), 'image')} from {self._path}."

@@ -4,6 +4,8 @@ import json
 import re
 from dataclasses import dataclass
 
+from fewcap.sources.endpoint.failures import NO_REQUESTS_LEFT
+
 MOST_CAPTIONS = 3
 LONGEST = 2000  # characters
 
@@ -64,6 +66,14 @@ class Answer:
     captions: tuple[str, ...]  # best first, and none if it failed
     writing: str = ""  # the text that the model read in the picture
     failure: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the model was asked and gave no caption."""
+        return self.failure not in ("", NO_REQUESTS_LEFT)
+
+
+NOT_ASKED = Answer((), failure=NO_REQUESTS_LEFT)  # for an image that got no request, or that a file of answers lacks
 
 
 def failed(reason: str) -> Answer:
