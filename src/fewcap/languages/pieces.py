@@ -10,12 +10,12 @@ from itertools import pairwise
 
 import regex
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_LETTER = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+_LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
 _RUN = rf"{_LETTER}[{_LETTER}\p{{M}}\u200c\u200d\xad]*"
 _WORD = rf"{_RUN}(?:(?:[\-_/.&\u2010\u2011]|(?<=\d)[,:](?=\d)){_RUN})*"  # t-shirt, f/2.8, U.S, 1,000
 _CLITIC = rf" ?['\u2019]{_LETTER}{{1,2}}(?![{_LETTER}\p{{M}}])"
-_CHARACTER = rf"[[\p{{L}}\p{{N}}]&&{_UNSPACED}]\p{{M}}*"
+_CHARACTER = rf"[[\p{{L}}\p{{N}}]&&{UNSPACED}]\p{{M}}*"
 
 CHARACTER = regex.compile(_CHARACTER, regex.V1)  # of a script without spaces
 _WORDS = regex.compile(f"{_WORD}|{_CHARACTER}", regex.V1)

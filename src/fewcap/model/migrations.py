@@ -80,7 +80,7 @@ def model_10_to_11(saved: Saved, weights: Tensors) -> tuple[Saved, Tensors]:
     new = {
         "language": ENGLISH.name if saved["language"] == "english-run-8" else saved["language"],
         "sources": [pool | {"name": "pretrained", "kind": "vlm", "reranked": False}, *sources] if pool else sources,
-        "checks": saved["checks"] | {"slots": {}},
+        "checks": saved["checks"] | {"slots": {}, "rules": {}},
         "instruction": (pool or saved).get("requests", {}).get("instruction", ""),
         "weights": pool and weights_10_to_11(pool["weights"], name),
     }

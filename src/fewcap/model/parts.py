@@ -23,6 +23,7 @@ from fewcap.runtime.hub import find_folder
 from fewcap.runtime.storage import parse_versioned, prefixed, section, write_atomically, write_json
 from fewcap.selection.answers import answers_drafter
 from fewcap.selection.checks.checker import Checker
+from fewcap.selection.checks.names import Known
 from fewcap.selection.confidence import confidence_of_best
 from fewcap.selection.drafter import Drafter
 from fewcap.selection.reranking import Reranking
@@ -72,17 +73,21 @@ class ModelParts:
         return Images(features, self.reranking.image_parser).batch(range(len(features)))
 
     def draft(self, features: Features, embed: EmbedTexts, answers: Sequence[Answer] = ()) -> list[Draft]:
-        """`answers` has a large model's for each image, if one was asked. Where it gave none, the draft is local."""
+        """`answers` has a large model's for each image, if one was asked. Without one that fits, the draft is local."""
         if not answers:
             return self.drafter.draft(self.images(features), embed)
         drafts: dict[int, Draft] = {}
-        if rows := [n for n, answer in enumerate(answers) if answer.captions]:
+        if rows := [n for n, answer in enumerate(answers) if self._has_short_answer(features, n, answer)]:
             drafter = answers_drafter([answers[n] for n in rows], self.checker)
             drafts.update(zip(rows, drafter.draft(self.images(features.select(rows)), embed), strict=True))
         if rows := [n for n in range(len(answers)) if n not in drafts]:
             for n, draft in zip(rows, self.draft(features.select(rows), embed), strict=True):
                 drafts[n] = replace(draft, unanswered=answers[n].has_failed)
         return [drafts[n] for n in range(len(answers))]
+
+    def _has_short_answer(self, features: Features, row: int, answer: Answer) -> bool:
+        checker, known = self.checker, Known(None, features.originals[row].context, answer.writing)
+        return any(not checker.rules.instruction or checker.fits(text, known) for text in answer.captions)
 
     def quick_confidence(self, images: ImageBatch) -> list[float]:
         """That of the drafts of its quickest captioner."""

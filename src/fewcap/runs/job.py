@@ -104,6 +104,7 @@ def _fit_checker(context: Context, reranking: Reranking, split: Split, settings:
         policy=settings.names,
         forbidden=settings.forbid,
         names=names,
+        rules=settings.rules,
         familiarity=familiarity,
         slots=fit_slots([(item.context, item.captions) for item in written]),
         written={digest(text): item.name for item in reversed(written) for text in item.captions},

@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 
 import torch
 
 from fewcap.data.authorship.drafts import Draft
 from fewcap.graphs.nodes import EmbedTexts
+from fewcap.runtime.batching import chunks
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.checks.checker import EMPTIED, Checker
 from fewcap.selection.checks.names import Known
 from fewcap.selection.confidence import confidence_of_best
 from fewcap.selection.proposals import NamedSource, propose, scorer_of
 from fewcap.selection.selector import EDITS, Selector
+from fewcap.selection.shortening import shorter_captions
 from fewcap.selection.writer import distinct_texts
 from fewcap.sources.images import ImageBatch
-from fewcap.sources.protocol import TextReader
+from fewcap.sources.protocol import Scorer, TextReader
 
 ALTERNATIVES = 4
+SHORTER = 3  # captions written again for the length limit. More would let the other signals choose an unlikely ending
 UNFAMILIAR = 0.25  # multiplies the confidence, whose parts all assume an image like the collection's
 
 
@@ -47,7 +52,7 @@ class Drafter:
             proposed.is_first_of((scorer_of(self.sources) or self.sources[0]).name).int().argmax(1, keepdim=True)
         )
         known = self._known(images, firsts.texts)
-        return self.checker.edit(images, proposed, known), known
+        return self.checker.edit(images, self._short_enough(images, proposed, known), known), known
 
     def describe(
         self, images: ImageBatch, ranked: Candidates, known: Sequence[Known], embed: EmbedTexts
@@ -55,7 +60,8 @@ class Drafter:
         """From each image's scored candidates, best first."""
         checker, best = self.checker, ranked.take(torch.zeros(len(images), 1, dtype=torch.long))
         sure = confidence_of_best(images, ranked, checker.reranking.retrieval)
-        offered = distinct_texts(replace(ranked, finished=ranked.finished & (ranked.costs[EDITS] < EMPTIED)))
+        usable = replace(ranked, finished=ranked.finished & (ranked.costs[EDITS] < EMPTIED))
+        offered = [list(map(checker.rules.with_affixes, texts)) for texts in distinct_texts(usable)]
         doubts = checker.doubts(images, best.texts, known, embed)
         return [
             Draft(
@@ -81,6 +87,20 @@ class Drafter:
     def doubts(self, images: ImageBatch, texts: Sequence[str], embed: EmbedTexts) -> list[list[str]]:
         """For a caption of each image: the names, objects and attributes that nothing supports."""
         return self.checker.doubts(images, texts, self._known(images, texts), embed)
+
+    def _short_enough(self, images: ImageBatch, proposed: Candidates, known: Sequence[Known]) -> Candidates:
+        """Where no candidate is within the length limits, shorter ones take the first ones' places."""
+        checker, scorer, width = self.checker, scorer_of(self.sources), proposed.width
+        if not (checker.rules.instruction and scorer and isinstance(scorer.source, Scorer)):
+            return proposed
+        texts, nlls, finished = list(proposed.texts), proposed.mean_nll.clone(), proposed.finished.clone()
+        for row, (image, group) in enumerate(zip(images.chunks(1), chunks(proposed.texts, width), strict=True)):
+            fits = partial(checker.fits, known=known[row])
+            if not any(map(fits, compress(group, proposed.finished[row].tolist()))):
+                shorter = shorter_captions(scorer.source, image, group, fits, checker.language)
+                for n, one in enumerate(shorter[: min(SHORTER, width)]):
+                    texts[row * width + n], nlls[row, n], finished[row, n] = one.text, one.mean_nll, True
+        return replace(proposed, texts=texts, originals=texts, mean_nll=nlls, finished=finished)
 
     def _known(self, images: ImageBatch, texts: Sequence[str]) -> list[Known]:
         """Reading a picture is slow, so it is read only if nothing else supports a name in its text."""

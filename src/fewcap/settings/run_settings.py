@@ -19,6 +19,7 @@ from fewcap.methods.wgm_config import WgmConfig
 from fewcap.runtime.config import Config, Count, Natural, Switch
 from fewcap.runtime.errors import FewcapError, choose, naming
 from fewcap.selection.checks.checker import Policy
+from fewcap.selection.checks.rules import Rules
 from fewcap.selection.config import DecodingConfig, PoolConfig
 from fewcap.settings.registry import METHODS, find_captioner, is_pretrained
 from fewcap.sources.config import CaptionerConfig, PretrainedConfig, Recipe, Tokens
@@ -55,6 +56,10 @@ class Settings(Config):
     )
     names: Policy = "supported"  # whether a draft may state a name that nothing supports
     forbid: tuple[str, ...] = ()  # words and phrases that no draft may have
+    max_characters: Natural = 0  # of a draft, with its prefix and suffix; 0 for no limit
+    max_words: Natural = 0
+    prefix: str = ""
+    suffix: str = ""
     corpus: str = ""  # a file of sentences, for the methods that learn from text with no image
     regions: str = ""  # a detector, or bottom-up features, in place of the backbone's grid
     full_report: Switch = False  # for a study: score the XE and RL models apart, and caption some views
@@ -76,6 +81,7 @@ class Settings(Config):
         choose("language", self.language, {AUTO: None, **LANGUAGES})
         find_captioner(self.captioner)
         band_numbers(self.bands)
+        _ = self.rules  # which checks that they leave room for a caption
         for name, value in {"described": self.described, "undescribed": self.undescribed}.items():
             sound = (type(value) is int and value >= 0) or (type(value) is float and 0 <= value <= 1)
             if value is not None and not (sound and (value or name == "undescribed")):
@@ -125,6 +131,10 @@ class Settings(Config):
             )
         split = split.thinned(self.captions_per_image, self.undescribed, self.seed)
         return split if METHODS[self.method].paired else split.unpaired()
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.max_characters, self.max_words, self.prefix, self.suffix)
 
     @property
     def recipe(self) -> Recipe:

@@ -19,6 +19,7 @@ from fewcap.runtime.batching import chunks
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.checks.familiarity import Familiarity
 from fewcap.selection.checks.names import Known, Names, Verdict
+from fewcap.selection.checks.rules import Rules
 from fewcap.selection.checks.slots import Slot, swapped
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.selector import EDITS
@@ -41,6 +42,7 @@ class Checker:
     familiarity: Familiarity | None = None
     written: Mapping[str, str]  # a described image, by the digest of each caption
     slots: Mapping[str, Slot] = field(default_factory=dict)  # by column
+    rules: Rules = field(default_factory=Rules)
     keeps_product_words: bool = False  # whether a title may keep unusual words after its maker, flagged, as "Slim Fit"
 
     def known(self, images: ImageBatch) -> list[Known]:
@@ -56,7 +58,7 @@ class Checker:
         return not known.is_unfamiliar and any(self._verdict(text, known)[1:])
 
     def edit(self, images: ImageBatch, candidates: Candidates, known: Sequence[Known]) -> Candidates:
-        """Without unsupported names and forbidden words, and with the cost of each edit."""
+        """Without unsupported names, forbidden words and the rules' affixes, and with the cost of each edit."""
         texts, costs = [], []
         for row, (group, facts) in enumerate(zip(chunks(candidates.texts, candidates.width), known, strict=True)):
             edits = {text: self._edit(text, facts) for text in dict.fromkeys(group)}
@@ -68,7 +70,11 @@ class Checker:
     def allowed(self, texts: Sequence[str], known: Known) -> list[str]:
         """One image's candidates as they may be said, with the least damaged first."""
         edits = sorted((self._edit(text, known) for text in texts), key=lambda edit: edit[1])
-        return list(dict.fromkeys(text for text, _ in edits if text))
+        return list(dict.fromkeys(self.rules.with_affixes(text) for text, _ in edits if text))
+
+    def fits(self, text: str, known: Known) -> bool:
+        """Whether anything is left of it that may be said, within the length limits."""
+        return bool(self._edit(text, known)[0])
 
     def copied_from(self, text: str) -> str | None:
         """The described image that has this caption."""
@@ -81,6 +87,7 @@ class Checker:
             "forbidden": self.forbidden,
             "names": names,
             "written": self.written,
+            "rules": asdict(self.rules),
         }
         saved["slots"] = {column: asdict(slot) for column, slot in self.slots.items()}
         return saved, {MEMBERS: self.familiarity.members} if self.familiarity else {}
@@ -97,6 +104,7 @@ class Checker:
             names=saved["names"] and Names.restore(saved["names"], language),
             familiarity=Familiarity(tensors[MEMBERS]) if reranking.matcher else None,
             written=saved["written"],
+            rules=Rules(**saved["rules"]),
             slots={column: Slot(**slot) for column, slot in saved["slots"].items()},
         )
 
@@ -110,10 +118,10 @@ class Checker:
         for slot, name, value in slots:
             if fields and (self.policy == "guess" or slot == Slot()):
                 text = swapped(text, value, fields.values.get(name, ()))
-        text, cost = self._cut(text, known)
+        text, cost = self._cut(self.rules.without_affixes(text), known)
         for slot, _, value in slots:
             text = slot.filled(text, value)
-        return text, cost
+        return (text, cost) if self.rules.allows(text) else ("", EMPTIED)
 
     def _cut(self, text: str, known: Known) -> tuple[str, float]:
         """A caption that is whole without an edit comes before one with a gap where a forbidden word was.
@@ -165,7 +173,7 @@ class Checker:
         return spans
 
     def _last_resort(self, images: ImageBatch, row: int) -> str:
-        """For a candidate that was only names: the likeliest thing in the image."""
+        """For a candidate that was only names, or too long: the likeliest thing in the image."""
         if not (matcher := self.reranking.matcher):
             return ""
         names, kinds = matcher.space.names, matcher.image_parser.evidence.kinds
@@ -173,7 +181,7 @@ class Checker:
             n for n in images.reading.probabilities[row].argsort(descending=True).tolist() if kinds[n] == Kind.OBJECT
         )
         things = (names[n] for n in likeliest if names[n].isalpha() and not (self.names and self.names.holds(names[n])))
-        return next((thing.capitalize() for thing in things if not self._banned(thing)), "")
+        return next((one.capitalize() for one in things if self.rules.allows(one) and not self._banned(one)), "")
 
     def doubts(
         self, images: ImageBatch, texts: Sequence[str], known: Sequence[Known], embed: EmbedTexts
