@@ -8,12 +8,11 @@ from typing import Any, TypeVar
 
 import torch
 
-from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts, write_drafts
+from fewcap.data.authorship.draft_files import CAPTIONS, write_drafts
 from fewcap.data.collection.items import Item
 from fewcap.model import parts
 from fewcap.model.parts import ModelParts
-from fewcap.report.summary import RunSummary
-from fewcap.runs import consulting, distillation, draft_store, drafting, fitting, folder, notices
+from fewcap.runs import consulting, distillation, draft_store, drafting, fitting, folder, notices, reporting
 from fewcap.runs.asking import Answers, first_drafts
 from fewcap.runs.inputs import RunInputs, RunOptions
 from fewcap.runs.job import Job
@@ -23,9 +22,9 @@ from fewcap.runs.validation import validate
 from fewcap.runs.workload import workload
 from fewcap.runtime import processes
 from fewcap.runtime.errors import FewcapError
-from fewcap.runtime.storage import write_atomically, write_json
+from fewcap.runtime.storage import write_json
 from fewcap.settings.run_settings import Settings, read_corpus
-from fewcap.training import curves, history
+from fewcap.training import history
 from fewcap.training.evaluation import SCORE
 
 T = TypeVar("T")
@@ -78,7 +77,7 @@ def _finish(run: RunInputs) -> None:
         answered = sum(bool(answers[item.name].captions) for item in run.to_caption if answers and item.name in answers)
         metrics["large_model"] = {"name": large.model, "answered": answered}
         metrics["notes"] = [*metrics.get("notes", ()), notices.of_answers(run, large.model, answered)]
-    processes.on_first(_report, run, found, metrics)
+    processes.on_first(reporting.write_report, run, found, metrics)
     processes.on_first(write_json, out / folder.METRICS, metrics)
 
 
@@ -142,25 +141,6 @@ def _test(run: RunInputs, model: ModelParts, found: Validation, answers: Answers
     processes.on_first(write_drafts, run.out / draft_store.TEST_CAPTIONS, drafts)
     scores, quality = drafting.scores(drafts, items, model.language)
     return {"test": scores, "test_quality": quality, **others}
-
-
-def _report(run: RunInputs, found: Validation, metrics: dict[str, Any]) -> None:
-    if not (page := run.options.report):
-        return
-    summary = RunSummary(
-        out=run.out,
-        images=run.images,
-        caption_file=run.options.source.captions if run.options.source else None,
-        metrics=metrics,
-        curves=curves.points(found.history),
-        held_out=read_drafts(run.out / draft_store.HELD_OUT_CAPTIONS),
-        references={item.name: item.captions for item in run.split.described + run.split.held_out},
-        drafts=read_drafts(run.out / CAPTIONS),
-        bands=run.settings.bands,
-        problems=run.options.problems,
-        notices=[*notices.warnings(run), *notices.after_training(run, found)],
-    )
-    write_atomically(run.out / folder.REPORT, page(summary).encode())
 
 
 def _versioned(record: dict[str, Any]) -> dict[str, Any]:
