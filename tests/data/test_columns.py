@@ -212,3 +212,20 @@ def test_a_file_in_two_encodings_or_not_in_the_given_one_is_refused_by_line(read
     for name in ("klingon", "rot13"):
         with pytest.raises(FewcapError, match="unknown encoding"):
             Columns(encoding=name)
+
+
+@pytest.mark.parametrize("name", ["c.csv", "c.jsonl", "c.json", "c.xlsx"])
+def test_titles_are_the_captions_only_where_a_table_has_no_other_text(tmp_path, name):
+    def read(**more):
+        records = [{"id": n, "file": image, "Title": text, "year": "1940", **more} for n, image, text in ROWS]
+        rows = [list(records[0]), *(list(record.values()) for record in records)]
+        forms = {"c.csv": table(*rows), "c.jsonl": lines(records), "c.json": json.dumps({"data": records})}
+        (tmp_path / name).write_bytes(forms[name].encode() if name in forms else workbook(rows))
+        found = read_collection(write_pictures(tmp_path / "images", *WANTED), tmp_path / name)
+        assert not found.problems
+        return {item.name: item.captions for item in found.items if item.captions}
+
+    assert read() == WANTED
+    assert read(description="") == {}
+    with pytest.raises(FewcapError, match="'Title'.*give --caption-column"):
+        read(notes="Given by the family in 1950.")

@@ -1,8 +1,8 @@
 """Files in an image folder that hold captions which were not read."""
 
 import re
-from collections.abc import Iterator, Set
-from contextlib import contextmanager, suppress
+from collections.abc import Set
+from contextlib import suppress
 from pathlib import Path
 from posixpath import basename, dirname
 
@@ -16,8 +16,8 @@ from fewcap.data.formats.entries import CaptionFile, Entry
 from fewcap.data.formats.file import READERS, read_file
 from fewcap.data.formats.folder import read_folder
 from fewcap.data.formats.sidecars import KnownLines
+from fewcap.data.formats.text import silenced
 from fewcap.runtime.errors import FewcapError
-from fewcap.runtime.progress import log
 
 PACKED = (".xlsx", ".xlsm", ".parquet", ".xls", ".ods", ".numbers", ".tar")  # formats whose bytes cannot be searched
 MOST_TRIED, MOST_BYTES = 50, 20_000_000  # files, and the size of each
@@ -35,7 +35,7 @@ def unread_files(
     done, problems = set(listed.sources), []
     given = {path.resolve() for path in (listed.path, edits or listing.folder / EDITS_NAME)}
     runs = {dirname(name) for name in listing.files if basename(name) == "run.json"}
-    with _silenced():
+    with silenced():
         if listed.path.resolve() != listing.folder.resolve():
             with suppress(FewcapError):
                 own = read_folder(listing, Columns(encoding=listed.columns.encoding), unopened=None, known=lines)
@@ -55,20 +55,6 @@ def unread_files(
                 flag = "--edits" if name.endswith(EDITS_NAME) else "--captions"
                 problems.append(Problem(Kind.UNREAD, name, f"it may hold captions; to read it, give it with {flag}"))
     return problems
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """Hide the log messages from reading a file that is only being checked."""
-
-    def refuse(_: object) -> bool:
-        return False
-
-    log.addFilter(refuse)
-    try:
-        yield
-    finally:
-        log.removeFilter(refuse)
 
 
 def _entries(path: Path, index: NameIndex) -> list[Entry] | None:

@@ -63,7 +63,7 @@ def as_captions(value: Any, where: str) -> list[str]:
         value = chat.answer(value)
     captions = []
     for text in value if isinstance(value, list) else [value]:
-        if isinstance(text, Mapping) and (names := USUAL.among(text).captions or {"raw"} & text.keys()):
+        if isinstance(text, Mapping) and (names := USUAL.among(text, titles=False).captions or {"raw"} & text.keys()):
             captions += [caption for name in names for caption in as_captions(text[name], where)]
         elif is_missing(text):
             continue
@@ -109,7 +109,7 @@ def _unpacked(text: str) -> Any:
 
 def _holds_only_captions(record: dict[Any, Any]) -> bool:
     names = [str(name) for name in record]
-    return names == list(record) and len(USUAL.among(names).captions) == len(names)
+    return names == list(record) and len(USUAL.among(names, titles=False).captions) == len(names)
 
 
 def _literal(text: str) -> Any:

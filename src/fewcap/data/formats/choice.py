@@ -10,7 +10,8 @@ from typing import Any
 from fewcap.data.collection.addresses import names_a_file, path_in
 from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats.cells import as_name
-from fewcap.data.formats.columns import ANSWER_FIELDS, CHAT_FIELDS, Columns, is_auxiliary, plain, stem
+from fewcap.data.formats.columns import ANSWER_FIELDS, CHAT_FIELDS, TITLE, Columns, is_auxiliary, plain, stem
+from fewcap.data.formats.marks import FLAGS
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import some
 
@@ -31,9 +32,17 @@ Samples = Mapping[str, Sequence[Any]]
 class NoColumns(FewcapError):
     """A table or a list has no column for the image, or none for the caption."""
 
-    def __init__(self, names: list[str], columns: Columns, samples: Samples | None = None, why: str = "") -> None:
-        samples, fields = samples or {}, columns.among(names)
-        ranked = sorted(filter(None, names), key=lambda name: -_promise(name, samples.get(name, ())))
+    def __init__(
+        self,
+        names: list[str],
+        columns: Columns,
+        samples: Samples | None = None,
+        why: str = "",
+        also: Sequence[str] = (),
+    ) -> None:
+        """The columns in `also` are listed too, though they were not to be read unasked."""
+        samples, fields = samples or {}, columns.among(names, titles=False)
+        ranked = sorted(filter(None, [*also, *names]), key=lambda name: -_promise(name, samples.get(name, ())))
         found = ", ".join(repr(name[:40]) for name in ranked[:LISTED])
         found += f" and {len(ranked) - LISTED} more" * (len(ranked) > LISTED)
         image, captions = columns.image or "image", ",".join(columns.captions) or "caption"
@@ -66,22 +75,24 @@ def sample(records: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
     return dict(samples)
 
 
-def choose(records: Sequence[Mapping[str, Any]], columns: Columns, index: NameIndex | None) -> Choice:
+def choose(records: Sequence[Mapping[str, Any]], columns: Columns, index: NameIndex | None, titles: bool) -> Choice:
     """Choose the columns to read. `index` has the collection's images, if they are known."""
     samples = sample(records)
-    ignored = ignored_columns(samples, columns)
+    ignored = ignored_columns(samples, columns, titles)
     names = [name for name in samples if name not in ignored]
     fields = columns.among(names)
     others = [name for name in names if name not in (*fields.captions, *fields.context) and not is_auxiliary(name)]
     images = fields.image if columns.image else _image_columns(samples, fields.image, others, index)
-    if not (images and columns.are_among(names, image=False)):
-        why = f"{ignored[0]!r} holds instructions or names, not captions" if ignored and not fields.captions else ""
-        raise NoColumns(names, columns, samples, why)
+    if not (images and columns.are_among(names, image=False, titles=True)):
+        wrong = [name for name in ignored if stem(name) != TITLE]
+        why = f"{wrong[0]!r} holds instructions or names, not captions" if wrong and not fields.captions else ""
+        raise NoColumns(names, columns, samples, why, [name for name in ignored if name not in wrong])
     _refuse_repeats(records, images[0], names, len(fields.captions))
     return Choice(images, ignored)
 
 
-def ignored_columns(samples: Samples, columns: Columns) -> list[str]:
+def ignored_columns(samples: Samples, columns: Columns, titles: bool = True) -> list[str]:
+    """The columns not to read as captions, despite their names. `titles` allows a title that is the only text."""
     if columns.captions:
         return []
     fields, answered = columns.among(samples), any(stem(name) in ANSWER_FIELDS for name in samples)
@@ -95,7 +106,21 @@ def ignored_columns(samples: Samples, columns: Columns) -> list[str]:
         constant = may_ask and len(set(texts)) == 1 and len(texts) > 2 - answered
         if constant or _mostly(asks) or (stem(name) in ANSWER_FIELDS and _mostly(map(names_a_file, texts))):
             ignored.append(name)
-    return ignored
+    return ignored + _unread_titles(samples, columns, titles)
+
+
+def _unread_titles(samples: Samples, columns: Columns, allowed: bool) -> list[str]:
+    fields = columns.among(samples)
+    titles = [name for name in samples if stem(name) == TITLE and name not in fields.context]
+    known = {*titles, *fields.context}
+    others = (values for name, values in samples.items() if name not in known and not plain(name).endswith(FLAGS))
+    if not allowed or fields.captions != titles or any(map(_are_sentences, others)):
+        return titles
+    return [name for name in titles if _mostly(names_a_file(str(value)) for value in samples[name])]
+
+
+def _are_sentences(values: Sequence[Any]) -> bool:
+    return _mostly(text.count(" ") > 2 and not names_a_file(text) for text in values if isinstance(text, str))
 
 
 def _image_columns(samples: Samples, usual: list[str], others: list[str], index: NameIndex | None) -> list[str]:
@@ -165,5 +190,5 @@ def _mostly(findings: Iterable[object]) -> bool:
 def _promise(name: str, values: Sequence[Any]) -> int:
     """A score for how likely the column is to hold images or captions."""
     texts = [value for value in values if isinstance(value, str)]
-    holds = 4 if _mostly(map(names_a_file, texts)) else 2 if _mostly(text.count(" ") > 2 for text in texts) else 0
+    holds = 4 if _mostly(map(names_a_file, texts)) else 2 if _are_sentences(texts) else 0
     return holds + bool(_LIKELY.search(plain(name)))

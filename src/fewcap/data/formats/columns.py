@@ -19,6 +19,7 @@ ANSWER_FIELDS = "answer response output completion assistant".split()
 CAPTION_FIELDS = """caption imagealttext description text sentence alttext comment imagecaption imagedescription alt
     captionabstract xmpdescription""".split()
 CAPTION_FIELDS += [*CHAT_FIELDS, *ANSWER_FIELDS, "prompt"]
+TITLE = "title"
 _AUXILIARY = re.compile(r"mask|thumb|small|label(?!led)|depth|(?<![a-z])seg|segmentation|condition|annotation|logo")
 
 
@@ -71,16 +72,17 @@ class Columns:
     def are_named(self) -> bool:
         return bool(self.image or self.captions or self.split or self.context)
 
-    def are_among(self, names: Iterable[str], image: bool = True) -> bool:
+    def are_among(self, names: Iterable[str], image: bool = True, titles: bool = False) -> bool:
         """Whether `names` has every column that is needed. If `image` is False, the image column is not needed."""
-        fields = self.among(names)
+        fields = self.among(names, titles)
         captions = fields.captions or not self.with_captions
         return bool(
             (fields.image or not image) and captions and (fields.split or not self.split) and all(fields.context)
         )
 
-    def among(self, names: Iterable[str]) -> Fields:
-        return _fields(self, tuple(names))
+    def among(self, names: Iterable[str], titles: bool = True) -> Fields:
+        """With `titles`, a title column stands in where there is no caption column."""
+        return _fields(self, tuple(names), titles)
 
 
 USUAL = Columns()
@@ -102,7 +104,7 @@ def is_auxiliary(name: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _fields(columns: Columns, names: tuple[str, ...]) -> Fields:
+def _fields(columns: Columns, names: tuple[str, ...], titles: bool) -> Fields:
     spellings = defaultdict(list)
     for name in names:
         spellings[plain(name)].append(name)
@@ -120,7 +122,8 @@ def _fields(columns: Columns, names: tuple[str, ...]) -> Fields:
         captions, unread = called(dict.fromkeys(columns.captions)) if present else [], []
     else:
         kinds = {name: stem(name) for name in names if name not in context}
-        best = min(set(kinds.values()).intersection(CAPTION_FIELDS), key=CAPTION_FIELDS.index, default=None)
+        usual = set(kinds.values()).intersection(CAPTION_FIELDS)
+        best = min(usual, key=CAPTION_FIELDS.index, default=TITLE if titles else None)
         captions = [name for name, kind in kinds.items() if kind == best]
         unread = [name for name, kind in kinds.items() if kind != best and kind in CAPTION_FIELDS]
     image = called([columns.image] if columns.image else IMAGE_FIELDS)

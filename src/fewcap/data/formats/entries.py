@@ -68,6 +68,7 @@ class CaptionFile:
     tables: list[Table] = field(default_factory=list)
     complete: bool = False  # True if images that it does not list are no part of the collection
     sources: set[str] = field(default_factory=set)  # those of a folder's files that were read
+    titles: bool = False  # True to read a title column, since the file has turned out to have no caption column
     _unread: set[str] = field(default_factory=set)
 
     def add_all(
@@ -79,7 +80,7 @@ class CaptionFile:
                 raise FewcapError(f'{where} is not an object, as {{"image": "a.jpg", "caption": "A dog."}} is')
         records = [record for _, record in placed]
         if names := names or list(dict.fromkeys(name for record in records for name in record)):
-            choice = choose([dict.fromkeys(names), *records], self.columns, self.index)
+            choice = choose([dict.fromkeys(names), *records], self.columns, self.index, self.titles)
             entries = [self._entry(record, where, choice) for where, record in placed]
             self.entries += filter(None, entries)
             self.tables.append(Table(self.path, names, records, entries, choice, layout))

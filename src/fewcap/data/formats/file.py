@@ -1,22 +1,32 @@
 """Choosing the reader for one caption file."""
 
 from fewcap.data.checks.limits import MAX_CELLS, check_limit
+from fewcap.data.formats.choice import NoColumns
 from fewcap.data.formats.delimited import read_delimited
 from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.formats.json_document import read_json
-from fewcap.data.formats.text import read_bytes, text_of
+from fewcap.data.formats.text import read_bytes, silenced, text_of
 from fewcap.data.formats.tokens import first_token_line, read_tokens
 from fewcap.runtime.errors import FewcapError
 
 
-def read_file(found: CaptionFile) -> None:
-    """Fill `found` from its path. The caller names the file in any error."""
+def read_file(found: CaptionFile, titles: bool = True) -> None:
+    """Fill `found` from its path. The caller names the file in any error.
+
+    With `titles`, a file that has no caption column is read again for its titles.
+    """
     if not found.path.exists():
         raise FewcapError("no such file")
     if (suffix := found.path.suffix.lower()) not in READERS:
         raise FewcapError(f"a caption file's name must end in one of {', '.join(READERS)}")
     try:
         READERS[suffix](found)
+    except NoColumns:
+        if not titles or found.columns.captions:
+            raise
+        found.titles, found.entries, found.tables, found.problems = True, [], [], []
+        with silenced():  # any warning has been given
+            read_file(found, titles=False)
     except MemoryError:
         raise FewcapError("there is not enough memory to read it") from None
 

@@ -84,7 +84,7 @@ def _json_files(listing: Listing, images: list[str], found: CaptionFile) -> Iter
             found.sources.add(name)
         else:
             records |= {name: record} if isinstance(record, dict) else {}
-    ignored = ignored_columns(sample(records.values()), found.columns)
+    ignored = ignored_columns(sample(records.values()), found.columns, titles=False)
     for name, record in records.items():
         found.sources.add(name)
         fields = found.columns.among(key for key in record if key not in ignored)

@@ -38,9 +38,10 @@ def read_json(text: str, found: CaptionFile) -> None:
     elif "images" in parts and any("sentences" in map(plain, image) for _, image in _objects(parts, "images")):
         found.entries += [_karpathy(where, image, found) for where, image in _objects(parts, "images")]
         found.complete = True
-    elif found.columns.are_among(document) and not _are_records(parts.get("images"), found):
+    elif found.columns.are_among(document, titles=found.titles) and not _are_records(parts.get("images"), found):
         found.add_all(_columns(document, found))
-    elif lists := [key for key, value in parts.items() if _are_records(value, found)]:
+    elif lists := [key for key, value in parts.items() if _are_records(value, found, titles=True)]:
+        lists = [key for key in lists if _are_records(parts[key], found)] or lists
         _records([record for key in lists for record in _objects(parts, key)], found)  # as {"data": [...]}
     else:
         _mapping(document, found)
@@ -77,7 +78,7 @@ def _coco(document: dict[str, Any], found: CaptionFile) -> None:
         entry = Entry(name, [], SPLITS.get(str(_get(image, "split")).lower()), number, context_of(image, found.columns))
         if images.setdefault(key, entry) != entry:
             raise FewcapError(f"the id {key} belongs to both {images[key].image} and {entry.image}")
-    if annotations and not any(found.columns.among(annotation).captions for _, annotation in annotations):
+    if annotations and not any(found.columns.among(annotation, found.titles).captions for _, annotation in annotations):
         raise NoColumns(list(annotations[0][1]), found.columns)
     for where, annotation in annotations:
         if not (key := as_name(number := _get(annotation, "imageid"), where)):
@@ -85,7 +86,7 @@ def _coco(document: dict[str, Any], found: CaptionFile) -> None:
         entry = images.setdefault(key, Entry(key, [], id=number))
         if (author := author_of(annotation)) and author != Author.WRITTEN:
             drafts.append(entry := replace(entry, captions=[], author=author))
-        for name in found.columns.among(annotation).captions:
+        for name in found.columns.among(annotation, found.titles).captions:
             entry.captions.extend(as_captions(annotation[name], where))
     drafted = {entry.image for entry in drafts}
     found.entries += [entry for entry in images.values() if entry.captions or entry.image not in drafted] + drafts
@@ -131,7 +132,7 @@ def _mapping(document: dict[str, Any], found: CaptionFile) -> None:
     for image, value in document.items():
         where = repr(image[:80])
         if isinstance(value, dict):  # {"a.jpg": {"caption": ..., "split": ...}}
-            fields = found.columns.among(value)
+            fields = found.columns.among(value, found.titles)
             if value and found.columns.with_captions and not fields.captions:
                 raise NoColumns(["image", *value], found.columns)
             split = as_split(value[fields.split], where) if fields.split else None
@@ -146,8 +147,9 @@ def _get(record: dict[str, Any], *keys: str) -> Any:
     return next((value for key in keys for name, value in record.items() if plain(name) == key), None)
 
 
-def _are_records(value: Any, found: CaptionFile) -> bool:
-    return isinstance(value, list) and any(isinstance(item, dict) and found.columns.are_among(item) for item in value)
+def _are_records(value: Any, found: CaptionFile, titles: bool = False) -> bool:
+    items = value if isinstance(value, list) else []
+    return any(isinstance(item, dict) and found.columns.are_among(item, titles=titles) for item in items)
 
 
 def _objects(parent: dict[str, Any], key: str) -> list[tuple[str, dict[str, Any]]]:

@@ -13,6 +13,7 @@ from fewcap.data.formats.file import read_file
 from fewcap.runtime.errors import FewcapError, naming
 
 METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
+SIDECARS = (".txt", ".caption", ".json", ".xmp")
 PERHAPS = "metadata.json"  # many programs use this name for other things
 
 
@@ -24,6 +25,7 @@ def read_metadata(listing: Listing, images: list[str], found: CaptionFile) -> No
             both = f"{files[dirname(name)]} and {name}"
             raise FewcapError(f"{listing.folder}: holds both {both}; choose one with --captions")
     files = {dirname(name): name for name in listing.files if basename(name).lower() == PERHAPS} | files
+    has_sidecars = any(name.lower().endswith(SIDECARS) and not is_metadata(name) for name in listing.files)
     for folder, name in files.items():
         prefix, is_sure = folder and folder + "/", basename(name).lower() in METADATA
         below = images[bisect_left(images, prefix) : bisect_left(images, folder + "0")] if folder else images
@@ -32,7 +34,7 @@ def read_metadata(listing: Listing, images: list[str], found: CaptionFile) -> No
         try:
             with naming(part.path):
                 try:
-                    read_file(part)
+                    read_file(part, titles=not has_sidecars)
                 except NoColumns as error:  # it may hold labels, and leave the captions to sidecars
                     part.note(Kind.UNREAD, str(error))
                 within = index.find_all((entry.image for entry in part.entries), listing.folder / folder)

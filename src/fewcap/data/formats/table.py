@@ -32,14 +32,14 @@ def find_header(found: CaptionFile, readings: list[list[list[str]]]) -> tuple[in
     rows = [(number, choice, cells) for choice, reading in enumerate(readings) for number, cells in enumerate(reading)]
     rows = sorted(row for row in rows if row[2])
     for number, choice, cells in rows:
-        if columns.are_among(cells) and not any(map(names_a_file, cells)):
+        if columns.are_among(cells, titles=found.titles) and not any(map(names_a_file, cells)):
             return choice, number + 1, cells
     for number, choice, cells in rows:
         opens = number == rows[0][0] and len(cells) <= len(IMPLIED_HEADER) and names_a_file(as_name(cells[0], ""))
         if opens and not columns.are_named and max(map(len, readings[choice])) > 1:
             return choice, number, IMPLIED_HEADER
     for number, choice, cells in rows:
-        if len(cells) > 1 and not columns.image and columns.are_among(cells, image=False):
+        if len(cells) > 1 and not columns.image and columns.are_among(cells, image=False, titles=found.titles):
             return choice, number + 1, cells
     number, choice, header = max(rows[: 5 * len(readings)], key=lambda row: len(row[2]), default=(0, 0, []))
     below = (dict(zip(header, cells, strict=False)) for cells in readings[choice][number + 1 :])

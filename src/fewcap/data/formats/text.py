@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -93,3 +94,17 @@ def load_json(text: str, first_line: int = 1, objects: Callable[[list[tuple[str,
             return document
         level = [value for values in nested for value in values]
     raise too_deep
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Hide the log messages from reading a file that is read a second time, or only checked."""
+
+    def refuse(_: object) -> bool:
+        return False
+
+    log.addFilter(refuse)
+    try:
+        yield
+    finally:
+        log.removeFilter(refuse)
