@@ -18,7 +18,8 @@ from fewcap.data.collection.reading import Item, read_collection
 from fewcap.data.collection.splits import make_split
 from fewcap.review.rows import id_of
 from fewcap.review.runs import Runs
-from fewcap.review.training import Training, _arguments, settings_for
+from fewcap.review.training import Training, settings_for
+from fewcap.runs.auditing.steps import source_arguments
 from fewcap.settings.request import Request
 from fewcap.vision.backbone import Backbone
 
@@ -38,6 +39,17 @@ def test_the_least_confident_come_first_and_described_seen_or_saved_ones_do_not(
     page.save("c.jpg", "A calf.")
     assert list(page.waiting(without=[id_of("b.tif")])) == ["a.jpg"]
     assert page.get("recent").json == [id_of("c.jpg")]
+
+
+def test_corrections_reorder_the_drafts_and_accepting_a_batch_does_not(tmp_path):
+    drafts = {f"{n}.jpg": Draft(f"Dog {n + 10}.", 0.5 - n % 2 / 100, written_by="ab"[n % 2]) for n in range(60)}
+    page = Client(write_run(tmp_path / ".run", tmp_path, drafts))
+    page.post("accept", json={"stamps": {c["id"]: c["stamp"] for n, c in page.cards().items() if int(n[:-4]) >= 40}})
+    assert page.cards()["39.jpg"]["confidence"] == 0.49
+    for n in range(36):
+        page.save(f"{n}.jpg", drafts[f"{n}.jpg"].caption if n % 2 else "A cat.", basis=drafts[f"{n}.jpg"].caption)
+    assert [card["written_by"] for card in page.waiting().values()] == list("aabb")
+    assert not page.get("state").json["calibrated"]
 
 
 def test_images_with_one_draft_do_not_come_in_a_run(tmp_path):
@@ -310,7 +322,7 @@ def test_a_folder_is_reviewed_and_trained_with_its_known_fields(cli, tmp_path, m
     monkeypatch.setattr("fewcap.review.server.serve", lambda find, *_: sources.append(find().source))
     assert cli("review", tmp_path, "--captions", table, "--context-column", "place").code == 0
     assert [item.context for item in sources[0].read().items] == [{"place": "Elm"}, {"place": "Oslo"}]
-    assert "--context-column=place" in _arguments(sources[0])
+    assert "--context-column=place" in source_arguments(sources[0])
 
 
 def test_suggestions_leave_out_what_was_saved(cli, tmp_path):

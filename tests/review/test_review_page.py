@@ -501,6 +501,18 @@ def test_many_are_replaced_and_accepted_at_once_and_undone_after_a_restart(tab, 
     assert job.table.read_text() == TABLE
 
 
+def test_the_reports_button_starts_the_check_and_the_chosen_rate_outlasts_a_reload(tab, serve, job):
+    (job.run / "report.html").write_text("<h2>Captions</h2>")
+    tab.goto((address := serve(job.run).address) + "report")
+    tab.get_by_role("link", name="Check 3 random drafts").click()
+    says(tab, "1 of 3", "#audit-place")
+    tab.click("#audit-result")
+    tab.select_option("#max-error", "0.2")
+    tab.goto(address + "#export")
+    tab.reload()
+    says(tab, "20%", "#export-rate")
+
+
 def test_the_audit_is_marked_and_each_format_is_exported(tab, serve, job, tmp_path):
     def export(label):
         tab.get_by_role("radio", name=re.compile(f"^{label}")).check()

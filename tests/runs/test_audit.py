@@ -2,17 +2,23 @@
 
 import csv
 import json
+import os
 import random
 import re
+from collections import defaultdict
+from itertools import takewhile
+from statistics import fmean
 
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, mannwhitneyu
 
 from fewcap import FewcapError
 from fewcap.data.authorship.draft_files import write_drafts
 from fewcap.data.authorship.drafts import Draft
 from fewcap.runs.auditing.audit import Audit
-from fewcap.runs.auditing.bound import cuts, most_wrong
+from fewcap.runs.auditing.bound import cuts, most_wrong, most_wrong_at_any_stop
+from fewcap.runs.auditing.chance import Refit
+from fewcap.runs.auditing.steps import steps
 
 
 @pytest.mark.parametrize(("marked", "wrong"), [(50, 0), (100, 3), (40, 39)])
@@ -22,16 +28,39 @@ def test_in_a_large_collection_the_bound_is_clopper_and_pearsons(marked, wrong):
     assert most_wrong(marked, marked, wrong, 0.01) == wrong
 
 
-def test_the_bound_holds_for_the_cut_that_the_same_marks_choose():
-    draw, names = random.Random(0), [str(n) for n in range(300)]
-    right, broken, published = {name: draw.random() > 0.1 + 0.3 * n / 300 for n, name in enumerate(names)}, 0, 0
-    for _ in range(60):
-        found = cuts(names, {name: right[name] for name in draw.sample(names, 120)}, 1)
-        published += any(cut.bound <= 0.35 for cut in found)
-        broken += any(
-            sum(not right[name] for name in cut.unchecked) > cut.bound * len(cut.unchecked) + 1e-9 for cut in found
-        )
-    assert broken <= 3 and published > 30
+@pytest.mark.parametrize(("total", "bad"), [(120, 13), (120, 40), (2000, 201)])
+def test_no_rule_of_stopping_breaks_the_bound_more_often_than_its_risk(total, bad):
+    """Exactly: the chance of all the orders of marks at some prefix of which the bound is too low."""
+
+    def chance_of_breaking(bound):
+        alive, broken = {0: 1.0}, 0.0
+        for marked in range(1, 81):
+            after = defaultdict(float)
+            for wrong, chance in alive.items():
+                share = (bad - wrong) / (total - marked + 1)
+                after[wrong] += chance * (1 - share)
+                after[wrong + 1] += chance * share
+            possible = sorted(wrong for wrong, chance in after.items() if chance > 0)
+            low = list(takewhile(lambda wrong, marked=marked: bound(total, marked, wrong, 0.05) < bad, possible))
+            broken, alive = broken + sum(after[w] for w in low), {w: after[w] for w in possible if w not in low}
+        return broken
+
+    assert 0 < chance_of_breaking(most_wrong_at_any_stop) <= 0.05 < chance_of_breaking(most_wrong)
+
+
+@pytest.mark.parametrize("planned", [0, 40])
+def test_the_bound_holds_for_one_who_knows_the_truth_and_stops_at_the_first_cut_that_is_too_low(planned):
+    draw, names = random.Random(0), [str(n) for n in range(100)]
+    right = {name: draw.random() > 0.15 + 0.3 * n / 100 for n, name in enumerate(names)}
+    audits, broken, published = int(os.environ.get("FEWCAP_TEST_AUDITS", 40)), 0, 0
+    for _ in range(audits):
+        order = draw.sample(names, 60)
+        prefixes = ({name: right[name] for name in order[:stop]} for stop in range(1, 61))
+        found = [cut for marks in prefixes for cut in cuts(names, marks, planned) if cut.unchecked]
+        published += any(cut.bound <= 0.7 for cut in found)
+        broken += any(sum(not right[n] for n in cut.unchecked) > cut.bound * len(cut.unchecked) + 1e-9 for cut in found)
+    print(f"broken in {broken} of {audits}")
+    assert broken <= 0.05 * audits and published > audits / 2
 
 
 @pytest.fixture
@@ -113,3 +142,85 @@ def test_it_asks_for_as_many_marks_as_will_do_and_gives_the_share_that_is_right(
         audit.mark(name, False)
     audit.mark(audit.sample()[20], None)
     assert "About 50% of the drafts are right (30 to 70%), going by 20 marks" in str(audit.finding(0.1))
+
+
+def test_a_person_can_stop_partway_but_marks_after_a_gap_do_not_count(audit):
+    audit.draw(200)
+    first, needed = audit.sample()[0], audit.finding(0.1).more
+    rows = "".join(f"{name},,✓\n" for name in audit.sample()[1:needed])
+    audit.file.write_text(f"image,caption,mark\n{rows}", "utf-8")
+    assert not audit.finding(0.1).unchecked and f"will count once you mark {first}" in str(audit.finding(0.1))
+    audit.mark(first, True)
+    assert needed < 100 and len(audit.finding(0.1).unchecked) == 400 - needed
+
+
+def drafts_and_truth(draw, count, odds):
+    """Half are by each of two sources. `odds` gives the log odds that a draft is right."""
+    drafts = {f"{n}.png": Draft("a" * draw.randint(9, 40), draw.random(), written_by="ab"[n % 2]) for n in range(count)}
+    return drafts, {name: draw.random() < 1 / (1 + 2.718 ** -odds(draft)) for name, draft in drafts.items()}
+
+
+def auroc(values, right):
+    good, bad = ([values[name] for name in right if right[name] == side] for side in (True, False))
+    return mannwhitneyu(good, bad).statistic / len(good) / len(bad)
+
+
+@pytest.mark.parametrize(("marks", "source_matters", "gain"), [(10, 0, -0.02), (60, 1, 0.08)])
+def test_a_refit_learns_what_the_marks_show_and_a_few_do_no_harm(marks, source_matters, gain):
+    draw = random.Random(0)
+    drafts, right = drafts_and_truth(
+        draw, 800, lambda d: 3 * d.confidence - 2 + 2 * source_matters * (d.written_by == "a")
+    )
+    refit, before = Refit(drafts), auroc({name: draft.confidence for name, draft in drafts.items()}, right)
+    fits = [refit.to({name: right[name] for name in draw.sample(list(right), marks)}, {}).of for _ in range(30)]
+    print(f"AUROC {before:.3f}, and refitted {fmean(auroc(fit, right) for fit in fits):.3f}")
+    assert fmean(auroc(fit, right) for fit in fits) > before + gain
+    assert fmean(fmean(fit.values()) for fit in fits) == pytest.approx(fmean(right.values()), abs=0.05)
+
+
+def test_corrections_of_mostly_bad_drafts_do_not_drag_the_chances_down():
+    draw = random.Random(0)
+    drafts, right = drafts_and_truth(draw, 800, lambda d: 3 * d.confidence)
+    marks = {name: right[name] for name in draw.sample(list(right), 50)}
+    chosen = {name: value for name, value in right.items() if not value or draw.random() < 0.05}
+    assert not Refit(drafts).to({}, chosen).is_calibrated and not Refit(drafts).to({}, dict.fromkeys(chosen, False))
+    assert fmean(Refit(drafts).to(marks, chosen).of.values()) == pytest.approx(fmean(marks.values()), abs=0.05)
+
+
+def test_the_audit_ranks_by_earlier_corrections_and_never_by_its_own_marks(tmp_path):
+    drafts, right = drafts_and_truth(random.Random(0), 300, lambda d: 30 if d.written_by == "a" else -30)
+    write_drafts(tmp_path / "captions.jsonl", drafts)
+    audit, judged = Audit(tmp_path), {name: right[name] for name in list(drafts)[:80]}
+    audit.draw(100, 0.2, judged=judged)
+    [before] = json.loads((tmp_path / "audit.json").read_text())["groups"]
+    audit.file.write_text("image,caption,mark\n" + "".join(f"{name},,{right[name]}\n" for name in audit.sample()))
+    unchecked = audit.finding(0.2).unchecked
+    assert len(unchecked) > 30 and all(map(right.get, unchecked)) and not judged.keys() & {*audit.sample(), *unchecked}
+    audit.draw(120, judged={name: not value for name, value in right.items()})
+    [after] = json.loads((tmp_path / "audit.json").read_text())["groups"]
+    assert list(after["drafts"]) == list(before["drafts"]) and after["fitted_on"] == before["fitted_on"]
+
+
+GUIDED, POOLED = {"captioner": "guided"}, {"captioner": "guided", "pool": {"captioner": "pretrained"}}
+
+
+@pytest.mark.parametrize(
+    ("marked", "wrong", "settings", "metrics", "best"),
+    [
+        (0, 0, GUIDED, {}, "Check 20"),
+        (20, 0, GUIDED, {}, "Mark about"),
+        (60, 0, GUIDED, {}, "Export what"),
+        (20, 15, GUIDED, {}, "Train the default"),
+        (20, 15, GUIDED | {"language": "generic"}, {}, "Use a large"),
+        (20, 15, POOLED, {"final_described": 25}, "Describe more"),
+        (20, 15, POOLED, {}, "Use a large"),
+        (20, 15, GUIDED, {"large_model": {}}, "Correct them"),
+        (360, 300, GUIDED, {}, "Correct them"),
+    ],
+)
+def test_the_best_next_step_follows_the_marks_and_the_run(audit, marked, wrong, settings, metrics, best):
+    (audit.run / "run.json").write_text(json.dumps({"settings": settings}))
+    audit.draw(marked)
+    rows = "".join(f"{name},,{number >= wrong}\n" for number, name in enumerate(audit.sample()))
+    audit.file.write_text(f"image,caption,mark\n{rows}")
+    assert steps(audit, audit.finding(0.1), None, {"final_described": 100} | metrics)[0].title.startswith(best)

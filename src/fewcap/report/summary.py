@@ -13,12 +13,12 @@ from fewcap.data.checks.problems import Problem
 class RunSummary:
     out: Path
     images: Path
-    caption_file: Path | None
     metrics: Mapping[str, Any]
     curves: Sequence[Mapping[str, Any]]
     held_out: Mapping[str, Draft]
     references: Mapping[str, Sequence[str]]
     drafts: Mapping[str, Draft]  # of the undescribed images
+    omitted: Mapping[str, int]  # for each known field that captions usually state, the drafts that lack it
     bands: str
     problems: Sequence[Problem]
     notices: Sequence[str]  # warnings about settings that may have spoilt the captions

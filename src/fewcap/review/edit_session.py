@@ -43,14 +43,23 @@ class EditSession:
         self.counts = Counter[str](row.source for row in self.rows.values())
         self.version = version  # rises with any change to a row
         self._seen: object = None
+        self._read: bytes | None = None  # the file as it was last read. To compare it is far quicker than to parse it
         self.refresh()
+
+    def rate(self, confidences: Mapping[str, float]) -> None:
+        """These take the place of the drafts' own."""
+        for name, row in self.rows.items():
+            row.refitted = confidences.get(name)
+            row.confidence = None if row.confidence is None else row.rating
+        self.version += 1
 
     def refresh(self, surely: bool = False) -> None:
         """An editor or another server may have changed the file."""
         seen = stamp_of(self.source.edits)
-        if surely or seen != self._seen:
+        if (surely or seen != self._seen) and (content := self._content()) != self._read:
             self._take({name: edit for name, edit in self.file.read().items() if name in self.rows})
-            self._seen = seen
+            self._read = content
+        self._seen = seen
 
     def find(self, id: str) -> Row:
         if not (row := self.rows.get(name_of(id))):
@@ -117,11 +126,20 @@ class EditSession:
             return
         self.record.refresh()
         self.record.save_edits(label, {name: (self.rows[name].edit, edit) for name, edit in edits.items()}, undoes)
+        written = self._content()
         # With what the user's file held meanwhile, a caption that is typed there later is known to be the later one.
         known = (name for name, edit in edits.items() if not (edit and edit.accepted))
         held = {name: self._texts.get(name, list(self.rows[name].own)) for name in known}
         self.record.add("seen", held, self._place, self.source.edits.stat().st_mtime_ns)
-        self.refresh(surely=True)
+        for name, edit in edits.items():
+            self.edits.pop(name, None)
+            self.edits.update({name: edit} if edit else {})
+            self.rows[name].edit = edit
+            self._settle(self.rows[name])
+        self._read = written
+
+    def _content(self) -> bytes:
+        return self.source.edits.read_bytes() if self.source.edits.exists() else b""
 
     def _take(self, edits: dict[str, Edit]) -> None:
         gone = self.edits.keys() - edits.keys()

@@ -33,10 +33,10 @@ class Finder:
         self.reorder()
 
     def reorder(self) -> None:
-        """For new drafts or suggestions."""
+        """For new confidences or suggestions."""
         rows = list(self._by_name)
         random.Random(0).shuffle(rows)  # neighbours in a folder are often alike
-        rows.sort(key=lambda row: row.draft.confidence if row.draft else -1)
+        rows.sort(key=attrgetter("rating"))
         self._doubtful, first = rows, [self._session.rows[name] for name in self.suggested]
         self._queue = first + [row for row in _spaced(rows) if row.name not in self.suggested]
 

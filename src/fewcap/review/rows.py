@@ -31,6 +31,7 @@ class Row:
     earlier: str | None = None  # the previous run's draft, where that was another
     rejected: Collection[str] = ()  # the `wording` of the drafts that a person has rejected
     edit: Edit | None = None
+    refitted: float | None = None  # the draft's confidence, once that is refitted to the person's marks
     texts: Sequence[str] = ()  # one for each of `own`, empty if it was removed, and then any others
     source: Origin = "none"
     confidence: float | None = None  # these two are the draft's, while it is the caption
@@ -48,8 +49,13 @@ class Row:
             self.source = "own"
         self.confidence, self.flags = None, ["wrong"] if not author and self._rejected_draft() else ()
         if draft and self.source in ("draft", "accepted") and self.texts[0] == draft.caption:
-            self.confidence, self.flags = draft.confidence, draft.flags
+            self.confidence, self.flags = self.rating, draft.flags
         self.haystack = "\n".join([self.name, *self.texts, *self.context.values()]).casefold()
+
+    @property
+    def rating(self) -> float:
+        """Its draft's confidence, or -1 if it has none."""
+        return -1 if not self.draft else self.draft.confidence if self.refitted is None else self.refitted
 
     @property
     def id(self) -> str:

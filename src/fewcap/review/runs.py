@@ -1,6 +1,5 @@
 """The runs that the page has trained, so that it opens on the latest and can go on with an unfinished one."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from filelock import FileLock
 
 from fewcap.data.authorship.edits import companion
 from fewcap.data.collection.source import Source
+from fewcap.runs.run_json import record_of
 from fewcap.runtime.config import flatten, validated
 from fewcap.runtime.storage import parse_versioned, write_json
 
@@ -112,11 +112,3 @@ def is_finished(run: Path) -> bool:
 def _is_newer(run: Path, other: Path) -> bool:
     """A folder may have been deleted and trained into again since the page's runs followed it."""
     return (run / "run.json").stat().st_mtime_ns >= (other / "run.json").stat().st_mtime_ns
-
-
-def record_of(run: Path | None, name: str) -> dict[str, Any]:
-    """One of a run's JSON files, or nothing. The page must open without torch, which their own reader needs."""
-    try:
-        return dict(json.loads((run / name).read_bytes())) if run else {}
-    except (OSError, ValueError, TypeError):
-        return {}

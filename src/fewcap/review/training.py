@@ -17,6 +17,7 @@ from typing import Any, Literal
 
 from fewcap.data.collection.source import Source
 from fewcap.review.runs import is_finished
+from fewcap.runs.auditing.steps import source_arguments
 from fewcap.runtime.config import merge
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import EVERY_SECOND
@@ -93,7 +94,7 @@ class Training:
         if large and large.requests is not None:
             large.requests = 0  # until the run says how many it sent, since a killed one may have sent them all
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fewcap", "train", *places, *_arguments(source)],
+            [sys.executable, "-P", "-m", "fewcap", "train", *places, *source_arguments(source)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
@@ -143,23 +144,6 @@ class Training:
             self.large.requests = max(self._allowed - int(sent[1].replace(",", "")), 0)
         self._step = None
         self._lines.append(line)
-
-
-def _arguments(source: Source) -> list[str]:
-    columns = source.columns
-    flags: dict[str, Any] = {
-        "captions": [source.captions],
-        "edits": [source.edits] * source.edits.is_file(),
-        "image-column": [columns.image],
-        "caption-column": columns.captions,
-        "split-column": [columns.split],
-        "context-column": columns.context,
-        "encoding": [columns.encoding],
-        "exclude": columns.exclude,
-        "bands": [columns.bands],
-    }
-    given = [f"--{flag}={value}" for flag, values in flags.items() for value in values if value]
-    return [*given, "--", str(source.folder)]
 
 
 def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -19,14 +20,19 @@ from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
 from fewcap.data.images.digests import Stamp, stamp_of
 from fewcap.data.outputs.catalogue import Catalogue
+from fewcap.report.publishing import Publishing
 from fewcap.review.edit_session import EditSession
 from fewcap.review.likeness import Likeness
 from fewcap.review.queries import Finder
+from fewcap.review.refitting import Refitting
 from fewcap.review.rows import WAITING, Row
-from fewcap.review.runs import Runs, record_of
+from fewcap.review.runs import Runs
 from fewcap.review.training import Kind, LargeModelOffer, Training, inputs_digest, settings_for
 from fewcap.runs.auditing.audit import Audit
+from fewcap.runs.auditing.finding import Finding
+from fewcap.runs.auditing.report_section import publishing, update_report
 from fewcap.runs.draft_store import find_source
+from fewcap.runs.run_json import record_of
 from fewcap.runs.updating import RunCollection
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import counted, log, watching
@@ -34,7 +40,7 @@ from fewcap.runtime.progress import counted, log, watching
 if TYPE_CHECKING:
     from fewcap.report.explanation import Explanation
 
-SUGGESTIONS = 200
+SUGGESTIONS, NO_MODEL = 200, "there is no model yet; train one first"
 
 
 def open_bench(
@@ -73,6 +79,7 @@ class Workbench:
         self._model: tuple[Path, fewcap.Model] | None = None  # with its run
         self.session: EditSession
         self.finder: Finder
+        self.refitting: Refitting | None
         self._marks: Stamp | None = None  # that of the audit's table, when it was last read
         self._suggested, self._names = dict[str, None](), list[str]()
         warn_of(self._load(run).listed.problems)
@@ -91,6 +98,8 @@ class Workbench:
                 self._marks = marks
                 self.session.read_audits()
             self.session.refresh()
+            if self.refitting and self.refitting.follow(self.session, self._marks):
+                self.finder.reorder()
             yield self.session
 
     def agree_with(self, catalogue: Catalogue) -> None:
@@ -124,6 +133,7 @@ class Workbench:
                 "total": len(session.rows),
                 "counts": dict(session.counts),
                 "note": self._note,
+                "calibrated": bool(self.refitting and (chances := self.refitting.chances) and chances.is_calibrated),
                 "large": self._large
                 and {"model": self._large.model, "host": self._large.host, "requests": self._large.requests},
                 "notices": list(self.notices.values()),
@@ -134,8 +144,23 @@ class Workbench:
 
     def audit(self) -> Audit:
         with self.editing():
-            self._audit: Audit | None = self._audit or Audit(self._trained())
-            return self._audit
+            if not self.refitting:
+                raise FewcapError(NO_MODEL)
+            return self.refitting.audit
+
+    def finding(self, max_error: float) -> Finding:
+        with self.editing() as session:
+            audit, rows = self.audit(), session.rows
+            return audit.finding(max_error, [n for n in audit.drafts if n not in rows or rows[n].source != "draft"])
+
+    def update_report(self) -> Publishing:
+        """Give its first section, as the marks now have it."""
+        with self.editing():
+            chances = self.refitting.chances if self.refitting else None
+            update_report(self.audit(), section := publishing(self.audit(), self.finding, self.source, chances))
+        if self._large:
+            return section
+        return replace(section, steps=[replace(s, screen="") if "large" in s.screen else s for s in section.steps])
 
     def explain(self, row: Row, caption: str) -> "Explanation":
         with self._model_lock:
@@ -201,7 +226,7 @@ class Workbench:
 
     def _trained(self) -> Path:
         if not self.run:
-            raise FewcapError("there is no model yet; train one first")
+            raise FewcapError(NO_MODEL)
         return self.run
 
     def _adopt(self, run: Path) -> None:
@@ -232,7 +257,8 @@ class Workbench:
         before = self.runs.before(run) if run else None
         earlier, is_first = read_drafts(before / CAPTIONS) if before else {}, not self._names
         self.session = EditSession(catalogue, drafts, earlier, 1 if is_first else self.session.version + 1)
-        self.run, self._audit, self._items, self._stamps, self._marks = run, None, catalogue.listed.items, stamps, marks
+        self.run, self._items, self._stamps, self._marks = run, catalogue.listed.items, stamps, marks
+        self.refitting = Refitting(Audit(found.run, found.drafts)) if found else None
         self.finder = Finder(self.session, {} if run else {n: None for n in self._suggested if n in self.session.rows})
         if self._names != list(self.session.rows):
             known = self.backbone or record_of(run, "run.json").get("backbone", {}).get("name")
@@ -255,7 +281,7 @@ def _summary(run: Path) -> dict[str, Any]:
     settings = saved.get("settings", {})
     return {
         "name": run.resolve().name,
-        "score": metrics.get("held_out", {}).get("CIDEr-D"),
+        "score": None if metrics.get("suggested") else metrics.get("held_out", {}).get("CIDEr-D"),
         "scored": metrics.get("after", {}).get("run"),  # where its score is another run's
         "held_out": metrics.get("images", {}).get("held_out"),
         "described": metrics.get("final_described"),

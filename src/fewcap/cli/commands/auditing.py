@@ -1,5 +1,6 @@
 """The command that measures how often a run's drafts are wrong."""
 
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +10,6 @@ from fewcap.cli.options import MaxError, share
 from fewcap.cli.output import printable
 from fewcap.runtime.progress import counted, log
 
-USUAL_ERRORS = 0.05, 0.1, 0.2
-
 
 def audit(
     run: Annotated[Path, Argument(metavar="RUN", help="A finished run's folder.")],
@@ -18,7 +17,9 @@ def audit(
     max_error: MaxError = None,
 ) -> None:
     """Draw a random sample of drafts to mark, and say from the marks how many can be published unchecked."""
-    from fewcap.runs.auditing.audit import USUAL_COUNT, USUAL_ERROR, Audit
+    from fewcap.runs.auditing.audit import USUAL_COUNT, USUAL_ERROR, USUAL_ERRORS, Audit
+    from fewcap.runs.auditing.chance import judgements
+    from fewcap.runs.auditing.report_section import publishing, update_report
     from fewcap.runs.draft_store import source_of
     from fewcap.runs.updating import RunCollection
 
@@ -29,9 +30,12 @@ def audit(
     if collection and (outdated := collection.outdated()):
         log.info("Run `fewcap update` first, to audit %s too", counted(len(outdated), "new or changed image"))
     count = count or len(found.sample()) + min(len(found.later()), USUAL_COUNT)
-    is_rejected = collection.catalogue.record.is_rejected if collection else None
-    found.draw(count, rates[0] if max_error else USUAL_ERROR, is_rejected)
-    findings = [(collection or found).finding(rate) for rate in rates]
+    record = collection.catalogue.record if collection else None
+    judged = judgements(found.drafts, record, record.edits.read()) if record else {}
+    found.draw(count, rates[0] if max_error else USUAL_ERROR, record.is_rejected if record else None, judged)
+    finding_at = cache(collection.finding if collection else found.finding)
+    update_report(found, publishing(found, finding_at, source, found.chances(judged)))
+    findings = list(map(finding_at, rates))
     if rate := findings[0].groups[0].rate():
         print(rate.strip())
     for finding in findings if findings[0].marked else findings[:1]:
@@ -40,4 +44,5 @@ def audit(
             + str(finding).removeprefix(rate)
         )
     if findings[0].waiting:
-        print(printable(f"Write right or wrong in the mark column of {found.file}, or mark them in `fewcap review`."))
+        print(printable(f"Write right or wrong in the mark column of {found.file}, and run this again."))
+        print("Or mark them in `fewcap review`.")

@@ -3,7 +3,8 @@
 import csv
 import io
 from collections.abc import Container, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from fewcap.data.formats import read_captions
 from fewcap.data.formats.columns import Columns, plain
 from fewcap.data.formats.entries import Table
 from fewcap.data.formats.marks import spreadsheet_name, spreadsheet_text, unguarded
+from fewcap.data.images.digests import Stamp, stamp_of
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.storage import parse_versioned, rewrite, write_json
 
@@ -32,11 +34,24 @@ class Group:
     draws: list[list[str]] = field(default_factory=list)
     # Its images that have since been replaced. Each has the mark that it had by then, where none counts as wrong.
     retired: dict[str, bool] = field(default_factory=dict)
+    planned: int = 0  # the size of the first draw, if that was large enough to show the error rate that was asked for
+    # Those whose ranking was fitted to what a person made of them. They are never drawn, and no bound covers them.
+    fitted_on: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, drafts: Mapping[str, Draft]) -> "Group":
-        ranked = sorted(drafts, key=lambda name: (drafts[name].unfamiliar, -drafts[name].confidence, name))
+    def of(cls, drafts: Mapping[str, Draft], refitted: Mapping[str, float] | None = None) -> "Group":
+        """`refitted` takes the place of the drafts' own confidences."""
+        rating = refitted or {name: draft.confidence for name, draft in drafts.items()}
+        ranked = sorted(drafts, key=lambda name: (drafts[name].unfamiliar, -rating[name], name))
         return cls({name: drafts[name].caption for name in ranked})
+
+    def ranked(self) -> list[str]:
+        """The drafts that its bounds are about."""
+        left_out = set(self.fitted_on)
+        return [name for name in self.drafts if name not in left_out]
+
+    def undrawn(self) -> set[str]:
+        return self.drafts.keys() - {*self.fitted_on, *self.retired, *chain(*self.draws)}
 
 
 class Verdict(NamedTuple):
@@ -50,21 +65,26 @@ class Verdict(NamedTuple):
 class AuditFiles:
     def __init__(self, run: Path) -> None:
         self.run, self.table = run, run / MARKS
+        self._groups: tuple[Stamp | None, list[Group]] = None, []
 
     def groups(self) -> list[Group]:
-        """The earliest first."""
-        if not (path := self.run / SAMPLE).exists():
-            return []
+        """The earliest first. A caller that changes them must write them."""
+        if (stamp := stamp_of(path := self.run / SAMPLE)) != self._groups[0]:
+            self._groups = stamp, self._read_groups(path) if stamp else []
+        return self._groups[1]
+
+    def _read_groups(self, path: Path) -> list[Group]:
         saved = parse_versioned(path.read_bytes(), path, FORMAT_VERSION)
         if saved["format_version"] > 1:
             return [Group(**group) for group in saved["groups"]]
         group = Group.of(read_drafts(self.run / CAPTIONS))
         if not all(name in group.drafts for draw in saved["draws"] for name in draw):
             raise FewcapError(f"{path}: was drawn from other drafts than those in {CAPTIONS}")
-        return [Group(group.drafts, saved["draws"])]
+        return [Group(group.drafts, saved["draws"], planned=sum(map(len, saved["draws"][:1])))]
 
     def write_groups(self, groups: list[Group]) -> None:
-        write_json(self.run / SAMPLE, {"format_version": FORMAT_VERSION, "groups": list(map(asdict, groups))})
+        self._groups = None, []
+        write_json(self.run / SAMPLE, {"format_version": FORMAT_VERSION, "groups": list(map(vars, groups))})
 
     def verdicts(self, groups: list[Group], strict: bool = True) -> dict[str, Verdict]:
         """For each of the sample's images that has a row. Unless `strict`, a mark that is no use is passed over."""

@@ -3,7 +3,7 @@ import { ask, load } from "./api.js";
 import { knownFields } from "./badges.js";
 import { $, counted, fill, Glance, inDialog, isPlain, make } from "./dom.js";
 import { oneAtATime, say, state, watch } from "./state.js";
-import { setTabValue, tabValue } from "./storage.js";
+import { keepValue, keptValue } from "./storage.js";
 import { zoom } from "./zoom.js";
 
 const step = oneAtATime((busy) => ($("audit-screen").ariaBusy = String(busy)));
@@ -13,29 +13,42 @@ let sample = [];
 let drafted = ""; // the drafts as they were last shown
 let place = 0; // in the sample; its length at the result
 
+const CHECK = 20; // drafts, for a first estimate
+
 export const maxError = () => +$("max-error").value;
+
+// The rate that a link asks for, or else the one that was last chosen.
+export function restoreRate(wanted) {
+  const rate = wanted?.get("rate") ?? keptValue("max-error");
+  if (![...$("max-error").options].some(({ value }) => value === rate)) return;
+  keepValue("max-error", ($("max-error").value = rate));
+}
+
 const unmarked = (from = 0) => [sample.findIndex(({ mark }, at) => at >= from && mark === null), sample.length].find((at) => at >= 0);
 
 const request = (change) => ask("POST", "audit", { run, max_error: maxError(), ...change });
-const draftsOf = (answer) => JSON.stringify([answer.drafts, answer.sample.map(({ id, caption }) => [id, caption])]);
+const draftsOf = (answer) => JSON.stringify([answer.undrawn, answer.sample.map(({ id, caption }) => [id, caption])]);
 
 async function send(change) {
   const answer = await request(change);
   [sample, drafted] = [answer.sample, draftsOf(answer)];
   fill("finding", answer.finding);
   $("draw").textContent = sample.length ? "Draw more" : "Draw a sample";
-  $("draw").disabled = sample.length >= answer.drafts;
+  $("draw").disabled = !answer.undrawn;
+  $("check").hidden = sample.length > 0 || answer.undrawn <= CHECK;
   if (answer.more) $("draw-count").value = answer.more;
 }
 
-export const enter = () =>
+export const enter = (_, wanted) =>
   step.later(async () => {
     [run, sample] = [state.run?.name, []];
-    $("max-error").value = tabValue("max-error") ?? $("max-error").value;
+    restoreRate(wanted);
+    if (wanted?.size) history.replaceState(null, "", "#audit");
     $("audit-untrained").hidden = !!run;
     $("audit-controls").hidden = !run;
+    $("audit-report").hidden = !state.run?.report;
     await show(0);
-    if (run) await send().then(() => show(unmarked()));
+    if (run) await send({ draw: +wanted?.get("draw") || 0 }).then(() => show(unmarked()));
   });
 
 async function show(next) {
@@ -100,9 +113,10 @@ $("audit-result").onclick = () => step(() => show(sample.length));
 $("go-on").onclick = () => step(() => show(unmarked()));
 $("audit-zoom").onclick = () => zoom(sample[place]);
 $("max-error").onchange = () => {
-  setTabValue("max-error", $("max-error").value);
+  keepValue("max-error", $("max-error").value);
   step.later(send);
 };
+$("check").onclick = () => step.later(() => send({ draw: CHECK }).then(() => show(unmarked())));
 $("draw-form").onsubmit = (event) => {
   event.preventDefault();
   step.later(() => send({ draw: sample.length + Math.round($("draw-count").value) }).then(() => show(unmarked())));

@@ -1,14 +1,21 @@
 // How an image's source, confidence, flags and known fields are shown.
 import { make } from "./dom.js";
+import { state } from "./state.js";
 
 export const SOURCES = { none: "No caption", draft: "Draft", accepted: "Accepted", written: "Written", corrected: "Corrected", own: "From your file" };
 const FLAGS = { unsure: "Words in doubt", copied: "Copied", unfamiliar: "Unfamiliar", unanswered: "No answer from the large model", wrong: "Marked wrong" };
+
+// No chance is shown as certain, since it rests on a sample.
+const confidence = (value) =>
+  state.calibrated
+    ? [`${Math.min(Math.max(Math.round(100 * value), 1), 99)}% chance right`, "Going by your marks and corrections"]
+    : [`Confidence ${value.toFixed(2)}`, "It ranks the drafts. After ten marks in the audit, it becomes the chance that a draft is right"];
 
 export function badges(card, unsaved) {
   const badge = (className, text, title = "") => make("span", { className, title }, text, " ");
   return [
     badge(card.source, SOURCES[card.source]),
-    card.confidence !== null && badge("", `Confidence ${card.confidence.toFixed(2)}`, "It ranks the drafts, and is not a probability"),
+    card.confidence !== null && badge("", ...confidence(card.confidence)),
     card.suggested && card.source === "none" && badge("", "Suggested"),
     ...card.flags.map((flag) => badge("flag", FLAGS[flag])),
     unsaved && badge("flag", "Not saved"),

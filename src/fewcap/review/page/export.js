@@ -1,6 +1,6 @@
 // The Export screen.
 import { ask } from "./api.js";
-import { maxError } from "./audit.js";
+import { maxError, restoreRate } from "./audit.js";
 import { $, counted, fill, make, sentence } from "./dom.js";
 import { oneAtATime, say, state } from "./state.js";
 import { unsavedIds } from "./unsaved.js";
@@ -11,10 +11,13 @@ const step = oneAtATime((busy) => {
   $("export-now").textContent = busy ? "Exporting…" : "Export";
 });
 
-export function enter() {
+export function enter(_, wanted) {
+  restoreRate(wanted);
   const [all, audited, checked] = form.elements.drafts;
   if (!state.run) checked.checked = true;
   else if (all.disabled) all.checked = true;
+  if (state.run && wanted.has("rate")) audited.checked = true;
+  if (wanted.size) history.replaceState(null, "", "#export");
   all.disabled = audited.disabled = !state.run;
   fill("export-rate", `${Math.round(100 * maxError())}%`);
   form.querySelector("h2").focus({ preventScroll: true });

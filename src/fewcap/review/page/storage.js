@@ -11,6 +11,10 @@ export function ifAllowed(work) {
   }
 }
 
+// These values are shared by the collection's tabs.
+export const keptValue = (name) => ifAllowed(() => JSON.parse(localStorage.getItem(`fewcap-choice ${state.collection} ${name}`)));
+export const keepValue = (name, value) => ifAllowed(() => localStorage.setItem(`fewcap-choice ${state.collection} ${name}`, JSON.stringify(value)));
+
 // These values belong to one tab, and outlast a reload.
 export const tabValue = (name) => ifAllowed(() => JSON.parse(sessionStorage.getItem(prefix() + name)));
 export const setTabValue = (name, value) => ifAllowed(() => sessionStorage.setItem(prefix() + name, JSON.stringify(value)));

@@ -40,9 +40,9 @@ function showResult({ name, drafts, changed, described, score, scored, held_out,
   fill("result-title", "The drafts are from ", isolated(name));
   fill("result-text", described ? `It learned from ${counted(described, "image")}, and wrote` : "It wrote", ` ${counted(drafts, "draft")}. `,
     before && [`${counted(changed, "draft")} changed since `, isolated(before.name), "."]);
-  if (scored) fill("result-score", "To save time it was not scored. ", isolated(scored), ` scored ${score.toFixed(1)} (CIDEr-D) on ${counted(held_out, "held-out image")}.`);
+  if (scored && score !== null) fill("result-score", "To save time it was not scored. ", isolated(scored), ` scored ${score.toFixed(1)} (CIDEr-D) on ${counted(held_out, "held-out image")}.`);
   else fill("result-score", score !== null && `Its score (CIDEr-D) on ${counted(held_out, "held-out image")} is ${score.toFixed(1)}. `,
-    before?.score && `The last was ${before.score.toFixed(1)}, but each run holds out other images, so the score can fall as the drafts improve.`);
+    score !== null && before?.score && `The last was ${before.score.toFixed(1)}, but each run holds out other images, so the score can fall as the drafts improve.`);
   $("see-changed").hidden = !changed;
   $("report").hidden = !report;
 }
@@ -72,7 +72,11 @@ watch((earlier) => {
   else if (earlier.training && running) say("Training has begun again.");
 });
 
-export const enter = () => $("train-screen").querySelector("h2[tabindex]").focus({ preventScroll: true });
+export function enter(_, wanted) {
+  if (wanted.has("kind")) kinds.value = wanted.get("kind");
+  $("train-form").onchange();
+  $("train-screen").querySelector("h2[tabindex]").focus({ preventScroll: true });
+}
 
 $("start").onclick = () => step(() => ask("POST", "train", { kind: kinds.value }).then(refresh), "Training did not start: ");
 $("cancel").onclick = () => step(() => ask("DELETE", "train").then(refresh));

@@ -12,7 +12,7 @@ from fewcap.review.routes import body
 from fewcap.review.rows import id_of, name_of
 from fewcap.review.training import Kind
 from fewcap.review.workbench import Workbench
-from fewcap.runs.auditing.audit import USUAL_COUNT
+from fewcap.runs.auditing.report_section import REPORT
 from fewcap.runtime.config import Natural
 
 REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
@@ -58,7 +58,10 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
 
     @routes.get("/report")
     def report() -> Response:
-        response = send_from_directory((bench.run or abort(404)).absolute(), "report.html", mimetype="text/html")
+        if not (bench.run and (path := bench.run / REPORT).is_file()):
+            abort(404)
+        page = bench.update_report().put_into(path.read_bytes().decode(errors="replace"), on_page=True)
+        response = Response(page, mimetype="text/html")
         response.headers["Content-Security-Policy"] = REPORT_POLICY
         return response
 
@@ -68,12 +71,12 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
         if asked.run != found.run.resolve().name:
             abort(409, "there is a newer model, whose drafts need an audit of their own")
         if asked.draw:
-            found.draw(asked.draw, asked.max_error, bench.session.record.is_rejected)
+            judged = bench.refitting.judged if bench.refitting else {}
+            found.draw(asked.draw, asked.max_error, bench.session.record.is_rejected, judged)
         if asked.mark:
             found.mark(name_of(asked.mark[0]), asked.mark[1])
         with bench.editing() as session:
             rows, marks = session.rows, found.marks()
-            settled = [name for name in found.drafts if name not in rows or rows[name].source != "draft"]
             sample = [
                 {
                     "id": id_of(name),
@@ -84,9 +87,10 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
                 }
                 for name in found.sample()
             ]
-        finding = found.finding(asked.max_error, settled)
-        more = finding.more if finding.waiting or not sample else min(len(found.later()), USUAL_COUNT) or finding.more
-        return {"sample": sample, "finding": str(finding), "more": more, "drafts": len(found.drafts)}
+        if asked.draw or asked.mark:
+            bench.update_report()
+        finding = bench.finding(asked.max_error)
+        return {"sample": sample, "finding": str(finding), "more": finding.to_draw, "undrawn": found.undrawn()}
 
     @routes.post("/export")
     def write() -> dict[str, Any]:
