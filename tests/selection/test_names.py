@@ -155,10 +155,54 @@ def test_a_record_supports_its_own_value_and_no_other_name():
         ("A fire tower manned by Ann Oxley, at dusk", "A fire tower, at dusk"),
         ("Old houses that have been condemned by Ann Oxley", "Old houses that have been condemned"),
         ("A bomber plant in [Oxley], at dusk", "A bomber plant, at dusk"),
+        ("Sheep at the foot of Mount Oxley", "Sheep"),
+        ("Going to market on Easter Monday afternoon", "Going to market"),
+        ("A corner store, Route 19, Oxley vicinity, Ohio", "A corner store"),
+        ("A brown dog named Rufus Oxley runs", "A brown dog runs"),
+        ("Fifth of May picnic by a pond", "Picnic by a pond"),
+        ("Men of Acme Motor Company eat their lunch", "Men eat their lunch"),
+        ("Women at the Acme Company making boots", "Women making boots"),
+        ("Lanes near Port Elm, New Oxley are not paved", "Lanes are not paved"),
+        ("Hay for the U.S. Army, stacked high", "Hay, stacked high"),
+        ("Acme R.R. coal train at dusk, Oxley, Ohio. Acme R.R. trip", "Coal train at dusk"),
+        ("Old mines, Zelby, Ohio. Zelby was a ghost town", "Old mines"),
+        ("A clerk in the Oxley Dept. of Acme Motors, at work", "A clerk, at work"),
+        ("Work on a wing of Big Bertha, Acme Corp. plant, Ohio", "Work on a wing"),
+        ("Acme Motor Co., 60 foot tower", "60 foot tower"),
     ],
 )
 def test_what_leads_to_a_name_goes_with_it(text, wanted):
     assert drafted(ENGLISH, ARCHIVE, text) == wanted
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("Wagons at Oxley yard", "Wagons at the yard"),
+        ("A field of Port Oxley tobacco", "A field of tobacco"),
+        ("Selling pies at the Port Elm, Maine Fair supper", "Selling pies at the supper"),
+        ("A woman painting a view of the Oxley Valley", "A woman painting a view of the valley"),
+        ("A girl with Oxley Station in the background", "A girl with the station in the background"),
+        ("Oxley Bridge at dusk", "The bridge at dusk"),
+        ("Tom Reed, farmer, in front of his barn", "Farmer in front of his barn"),
+        ("Ada Finch, 21, sorts nails", "Someone, 21, sorts nails"),
+        ("Ada Finch waters her garden", "Someone waters her garden"),
+        ("A tower manned by Ann Oxley, a fire lookout", "A tower manned by a fire lookout"),
+        ("A farm owned by Tom Reed, who grows corn", "A farm owned by someone, who grows corn"),
+        ("A child hugs Rufus Oxley on a sofa", "A child hugs something on a sofa"),
+    ],
+)
+def test_what_a_sentence_needs_of_a_name_is_put_in_its_place(text, wanted):
+    assert drafted(ENGLISH, ARCHIVE, text) == wanted
+
+
+def test_a_caption_that_needs_a_stand_in_gives_way_to_one_written_without_the_name():
+    assert drafted(ENGLISH, ARCHIVE, "A child hugs Rufus Oxley", "A child with a toy") == "A child with a toy"
+
+
+def test_plain_words_with_capitals_stay_and_are_flagged():
+    draft = draft_of(ENGLISH, ["A big brown dog.", "A man by a wall."], "Brown Dog jumps over a log.")
+    assert (draft.caption, draft.unsure_words) == ("Brown Dog jumps over a log.", ("Brown Dog",))
 
 
 @pytest.mark.parametrize(
@@ -195,7 +239,9 @@ PARTS = 'a the of in and old farm Oxley Ohio Mrs. St. X-12 1942 , . [ ] ( ) ? & 
 def test_an_edit_ends_adds_no_word_and_leaves_no_code_or_forbidden_word(parts, described):
     text = " ".join(parts).replace(" ,", ",")
     said = set(keys_of(drafted(ENGLISH, described, text, forbidden=["old"])))
-    assert said <= {*keys_of(text), "someone", "a", "an", "the"} and said.isdisjoint({"x-12", "1942", "old"})
+    assert said <= {*keys_of(text), "someone", "something", "a", "an", "the"} and said.isdisjoint(
+        {"x-12", "1942", "old"}
+    )
 
 
 def test_the_habit_of_capitals_is_learned():
@@ -216,6 +262,22 @@ def test_neighbours_support_a_name_only_where_cross_validation_shows_that_they_t
     verdict = names.judge(captions[0][0], Known(near, {}), None)
     assert (verdict.supported, verdict.unsupported[-1]) == ([range(2, 3)] * telling, range(4, 5))
     assert not names.judge(captions[0][0], Known(near / 10, {}), None).supported
+
+
+@pytest.mark.parametrize("telling", [True, False])
+def test_a_name_that_the_images_of_one_place_share_is_supported_there_and_nowhere_else(telling):
+    towns = np.arange(60) // 10
+    firms = towns if telling else np.array(random.Random(0).sample(list(towns), 60))
+    records = [{"place": f"Town{'abcdef'[town]}"} for town in towns]
+    captions = [[f"A lathe at Firm{'abcdef'[firm]}, {r['place']}"] for firm, r in zip(firms, records, strict=True)]
+    fitted = Names.fit(ENGLISH, captions, torch.zeros(60, 60), records=records)
+    names = Names.restore(json.loads(json.dumps(fitted.export())), ENGLISH)
+
+    def is_supported(record, weights=np.zeros(60)):  # noqa: B008
+        return range(3, 4) in names.judge(captions[0][0], Known(weights, record), None).supported
+
+    assert is_supported(records[0]) == telling
+    assert not any(map(is_supported, [records[-1], {"place": "Elsewhere"}, {}])) and not is_supported(records[0], None)
 
 
 def test_a_teachers_drafts_support_no_name_however_well_they_agree():
@@ -321,6 +383,8 @@ def test_confidence_and_the_copied_flag_are_of_the_caption_that_the_user_gets():
         ("An MRI scan of a knee.", None),
         ("A sheet of A4 paper.", ("A4",)),
         ("A child in a Halloween costume.", None),
+        ("A Ferris wheel by a blue circle.", None),
+        ("A boy on a BMX.", None),
         ("A spotted Dalmatian.", None),
         ("<h3>The green box</h3>\n<p>Made for small hands.</p><li>Wipes&nbsp;clean</li>", ()),
     ],

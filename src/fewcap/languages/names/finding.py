@@ -32,6 +32,7 @@ UNITS = frozenset(
 )
 BEFORE_NAMES = frozenset("in at near from by to outside vicinity".split())
 JOINERS = frozenset("of and & de la du del von van der y".split())
+ORDINALS = frozenset("first second third fourth fifth".split())
 ARTICLES = frozenset(
     "der die das den dem des ein eine einen einem einer eines im am zum zur vom ins beim zwei drei".split()
 )
@@ -63,7 +64,9 @@ class NameFinder:
             return cls._for_titles(language, captions)
         finder = cls(language, "sentences", sorted(lower), sorted({w.key for w in inner if w.is_capital} - lower))
         pairs = ((words[span.start], span, words) for words in captions for span in finder.spans(words))
-        brands = {word.key for word, span, words in pairs if word.text.istitle() and finder.is_unclear(words, span)}
+        brands = {
+            w.key for w, span, words in pairs if len(span) == 1 and w.text.istitle() and finder.is_unclear(words, span)
+        }
         return replace(finder, has_brands=len(brands) >= BRANDS)
 
     @classmethod
@@ -93,13 +96,17 @@ class NameFinder:
         return [span for span in spans if not (self._is_a_kind(words, span) or self._is_a_measure(words, span))]
 
     def is_unclear(self, words: Sequence[Word], span: range) -> bool:
-        """Whether one word may be a name or a kind of thing, as in "a USB cable" or "a Dalmatian".
+        """Whether words may be a name or a kind of thing, as in "a USB cable", "a Dalmatian" or "Brown Dog jumps".
 
         It is clearly a name where a place, a date or an owner would stand.
         """
         word = words[span.start]
-        if self.habit != "sentences" or len(span) > 1 or word.opens or not self.language.everyday_words:
+        if self.habit != "sentences" or not self.language.everyday_words:
             return False
+        if len(span) > 1 or word.opens:
+            is_placed = not word.opens and (word.gap != " " or words[span.start - 1].key in BEFORE_NAMES)
+            is_plain = all(words[n].key in self._ordinary and words[n].text.istitle() for n in span)
+            return is_plain and not (is_placed or self.has_brands or any(w.gap == ", " for w in words[span.stop :][:1]))
         if word.text.isdecimal() or len(regex.findall(r"\d", word.text)) > 1 or word.key != word.text.casefold():
             return False
         before, after = words[span.start - 1], next((w for w in words[span.stop :][:1] if w.gap == " "), None)
@@ -139,7 +146,8 @@ class NameFinder:
         if not (word.opens or word.gap.endswith(("[", "("))):
             return True
         rest = words[n + 1 : n + 3]
-        rest = rest[1:] if rest and rest[0].key in JOINERS - {"of", "and"} else rest[:1]
+        is_date = [w.key for w in rest[:1]] == ["of"] and word.key in ORDINALS  # as in "Fourth of July"
+        rest = rest[1:] if is_date or (rest and rest[0].key in JOINERS - {"of", "and"}) else rest[:1]
         gap = next((w.gap for w in rest if w.is_capital and not w.opens), None)  # before another capital
         if (
             word.key in self.language.counting_words
@@ -150,7 +158,8 @@ class NameFinder:
         if word.key in self._ordinary or self.language.is_everyday(word.key):
             return gap in (" ", ". ") and bool(self.language.everyday_words)
         listed = gap == ", " and not word.key.endswith("s")
-        return word.key in self._proper or gap in (" ", ". ") or listed or (word.text.isupper() and len(word.text) > 1)
+        is_proper = word.key in self._proper or any(w.text == word.text and not w.opens for w in words)
+        return is_proper or gap in (" ", ". ") or listed or (word.text.isupper() and len(word.text) > 1)
 
     def _in_title(self, words: Sequence[Word], n: int) -> bool:
         if words[n].text.isdecimal():

@@ -6,19 +6,21 @@ from itertools import pairwise
 import regex
 
 from fewcap.languages.generic import Language
+from fewcap.languages.names.phrases import cut_for
 from fewcap.languages.names.words import TITLES, Word, words_of
 
 GONE = "\ue000"  # a placeholder for removed words, until the punctuation around it is tidied
-SHORT = 4  # in an unknown language, a word this short before a name is taken to be a preposition
-POSITIONS = {("in", "front"), ("on", "top"), ("in", "back")}  # which make no sense without their "of"
 _TIDYING = [
-    (rf"{GONE}\.(?=[,)\]]| \p{{Ll}}| [(\[])", GONE),  # the name's own full stop
+    (rf"{GONE}\.(?=[,)\]]| \p{{Ll}}| [(\[{GONE}])", GONE),  # the name's own full stop
     (rf"{GONE}(?:\s*(?:[?+]|[(\[][^()\[\]]*[)\]]))+", GONE),  # a doubt of it, or a gloss on it
     (rf"(?<=\S\s*)[(\[][^()\[\]]*{GONE}[^()\[\]]*[)\]](?=\s*\S)", GONE),  # an aside that held it
+    (rf"(?<={GONE}), {GONE} \p{{Ll}}+(?=[,.](?!\w)|$)", ""),  # a second name and its kind, as ", Acme plant"
     (rf"{GONE}(?:[\s,]*{GONE})+", GONE),
     (rf"[(\[\"]\s*{GONE}[.,]?\s*[)\]\"]", GONE),
+    (rf"(?<=^[\[(\"]?){GONE}, (\p{{Ll}}+)(?:,(?= \p{{Ll}})|(?=, {GONE}))", r"\1"),  # what a person is, as ", farmer,"
     (
-        rf", (?:\p{{Ll}}+ )?{GONE}(?: \p{{Ll}}+)?(?=[,.]|$)|{GONE}, \p{{Ll}}+(?= ?{GONE}|[,.]|$)(?<!ing)",
+        rf", (?:\p{{Ll}}+ )?{GONE}(?: \p{{Ll}}+(?: {GONE})?)?(?=[,.](?!\w)|$)|"
+        rf"{GONE}, \p{{Ll}}+(?= ?{GONE}|[,.](?!\w)|$)(?<!ing)",
         GONE,
     ),  # a scrap of a name
     (rf"(?<=^[\[(\"]?|[.!?] )(?:{GONE}[\s,;:.\-\u2013\u2014]*)+", ""),
@@ -46,9 +48,13 @@ def without(text: str, spans: Sequence[range], language: Language, full_stop: bo
                 edited[: words[first].start] + edited[words[stop].start if stop < len(words) else len(edited) :]
             ).rstrip()
             continue
-        for span in reversed(inside):
-            start, stand_in = _extent(words, span, language)
-            edited = edited[: words[start].start] + (stand_in or GONE) + edited[words[span[-1]].end :]
+        limit = len(text)  # where the last cut began
+        for span in reversed(_joined(words, inside)):
+            cut, stand_in = cut_for(words, span, language)
+            start, end = words[cut.start].start, words[cut[-1]].end
+            if stand_in and words[cut[-1]].is_capital and regex.match(r"\.(?:,| \p{Ll})", text[end:]):
+                end += 1  # the name's own full stop
+            edited, limit = edited[:start] + (stand_in or GONE) + edited[min(end, limit) :], min(start, limit)
     for pattern, replacement in _TIDYING:
         edited = regex.sub(pattern, replacement, edited)
     if not any(language.is_content(word.key) for word in words_of(edited)):
@@ -56,9 +62,9 @@ def without(text: str, spans: Sequence[range], language: Language, full_stop: bo
     if edited.count("[") != edited.count("]"):
         edited = regex.sub(r"[\[\]]", "", edited)
     if words[0].text[0].isupper():
-        edited = regex.sub(r"\p{L}", lambda letter: letter[0].upper(), edited, count=1)
+        edited = regex.sub(r"[\p{L}\d]", lambda letter: letter[0].upper(), edited, count=1)
     if not full_stop and not regex.search(
-        r", \p{Lu}[\p{L}.]{0,5}\.\]?\s*$", edited
+        r", \[?\p{Lu}[\p{L}.]{0,5}\.\]?\s*$", edited
     ):  # unless it is a name's, as "Ill."
         edited = regex.sub(r"[\s.?]+(?=\]?$)", "", edited)
     return language.mend(edited.strip())
@@ -89,42 +95,12 @@ def loose_ends(text: str, language: Language) -> set[str]:
     return ends | {word.key for word in words[:1] if word.key in language.linking_words - {"a", "an", "the"}}
 
 
-def _extent(words: Sequence[Word], span: range, language: Language) -> tuple[int, str]:
-    """The first word to remove with a name, and any word to put in its place."""
-    following = next(
-        (word for word in words[span.stop : span.stop + 1] if word.gap in (" ", ". ") and not word.opens), None
-    )
-    has_article = span.start and words[span.start - 1].key in ("a", "an", "the")
-    noun = following and (language.may_be_noun(following.key) or (has_article and language.is_thing(following.key)))
-    if noun and language.linking_words:
-        owns = any(words[n].text.endswith(("'s", "\u2019s", "'", "\u2019")) for n in span)
-        return span.start, "the" if owns and not has_article else ""  # it only qualifies that noun
-    start = span.start
-    if start > 1 and words[start].gap == words[start - 1].gap == " " and words[start - 2].key == "the":
-        start -= 1  # an adjective, as in "the upper Delaware"
-    while start and words[start].gap in (" ", "", " [") and _leads_to_name(words[start - 1], language):
-        start -= 1
-    if start > 1 and words[start].key == "of" and (words[start - 2].key, words[start - 1].key) in POSITIONS:
-        start -= 2
-    if start > 1 and words[start].key in ("by", "to") and _is_participle(words[start - 2], words[start - 1], language):
-        start -= 1  # as in "a tower manned by"
-    if (
-        start == span.start
-        and start
-        and words[start].is_code
-        and words[start].gap == " "
-        and "," in words[start - 1].gap
-    ):
-        start -= 1  # its label, as in ", item 1481"
-    acts = following and words[span.start].opens and (len(span) > 1 or words[start].key in TITLES)
-    return start, language.someone if acts else ""
-
-
-def _is_participle(noun: Word, verb: Word, language: Language) -> bool:
-    return verb.key.endswith("ed") and language.may_be_noun(noun.key) and not language.may_be_noun(verb.key)
-
-
-def _leads_to_name(word: Word, language: Language) -> bool:
-    if language.linking_words:
-        return word.key in language.linking_words
-    return word.text.islower() and len(word.text) <= SHORT and not word.opens
+def _joined(words: Sequence[Word], spans: Sequence[range]) -> list[range]:
+    """Names that qualify one noun together are cut as one, as in "the Oxley, Ohio fair"."""
+    joined: list[range] = []
+    for span in spans:
+        follows = joined and joined[-1].stop == span.start and words[joined[-1].start - 1].key == "the"
+        if follows and any(word.gap == " " for word in words[span.stop : span.stop + 1]):
+            span = range(joined.pop().start, span.stop)
+        joined.append(span)
+    return joined

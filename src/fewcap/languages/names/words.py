@@ -16,6 +16,7 @@ _MARKUP = regex.compile(r"</?[A-Za-z][^<>]*>|&#?\w+;")  # tags and entities, as 
 _CODE = regex.compile(r"\d{4}|\d[-/.:]\d+[-/.:]\d|\p{Lu}[-_]?\d|\p{L}[-_]?\d\d|\d\p{Lu}{2}")
 _SENTENCE_END = regex.compile(r"[.!?\u3002][\"')\]]*(?:\s|[<&])|\n|</?(?:p|li|h\d|div|br|td|dd|dt)\b")
 TITLES = frozenset("mr mrs ms dr st ft mt lt gen capt col rev prof sgt hr fr mme mlle sr sra i.e e.g".split())
+OPENERS = frozenset("A An The This These It He She They There In".split())
 
 
 class Word(NamedTuple):
@@ -34,6 +35,10 @@ class Word(NamedTuple):
         return self.text[0].isupper() and not regex.fullmatch(r"I|\p{Lu}-\p{Ll}+", self.text)  # as "T-shirt"
 
     @property
+    def owns(self) -> bool:
+        return self.text.endswith(("'s", "\u2019s", "'", "\u2019"))
+
+    @property
     def is_code(self) -> bool:
         """Whether it is a code or a date. A count or a measure, such as "25" or "40th", is neither."""
         return bool(_CODE.search(self.text))
@@ -43,18 +48,19 @@ def words_of(text: str) -> list[Word]:
     words: list[Word] = []
     for found in _WORD.finditer(_MARKUP.sub(lambda markup: " " * len(markup[0]), text)):
         gap = text[words[-1].end if words else 0 : found.start()]
-        shortened = (
-            words
-            and gap in (". ", ". [")
-            and (words[-1].key in TITLES or len(words[-1].text) == 1 or _opening_initials(words[-1]))
-        )
-        opens = not words or bool(not shortened and _SENTENCE_END.search(gap))
+        opens = not words or bool(_SENTENCE_END.search(gap) and not _goes_on(words, gap, found[0]))
         words.append(Word(found[0], found.start(), found.end(), gap, opens))
     return words
 
 
-def _opening_initials(word: Word) -> bool:
-    return word.opens and bool(regex.fullmatch(r"\p{Lu}(?:\.\p{Lu})+", word.text))
+def _goes_on(words: list[Word], gap: str, text: str) -> bool:
+    """Whether a sentence goes on after the full stop of a short form, or after a cataloguer's question mark."""
+    last = words[-1]
+    if text[0].islower() and words[0].is_capital and (gap in ("? ", "?) ") or (gap == ". " and last.is_capital)):
+        return True
+    begins_name = last.opens or (last.gap == " " and not words[-2].is_capital and text not in OPENERS)
+    is_initials = begins_name and bool(regex.fullmatch(r"\p{Lu}(?:\.\p{Lu})+", last.text))  # as in "the U.S. Army"
+    return gap in (". ", ". [") and (last.key in TITLES or len(last.text) == 1 or is_initials)
 
 
 def keys_of(text: str) -> tuple[str, ...]:

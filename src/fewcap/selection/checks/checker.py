@@ -13,6 +13,7 @@ from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts
 from fewcap.languages.generic import Language
 from fewcap.languages.graph import Kind
+from fewcap.languages.names.phrases import SOMEONE, STAND_INS
 from fewcap.languages.names.removing import loose_ends, without, without_brackets_after
 from fewcap.languages.names.words import find_run, keys_of, parts_of, words_of
 from fewcap.runtime.batching import chunks
@@ -139,13 +140,14 @@ class Checker:
         return edited, ROUGH * self._is_rough(edited, text, known.record) + AVOIDABLE * is_avoidable
 
     def _is_rough(self, text: str, whole: str, record: Mapping[str, str]) -> bool:
-        """Whether an edit has left a fault, a loose end, next to nothing but the known fields, or one of them twice."""
+        """Whether an edit left a fault, a loose end, a stand-in, little but the known fields, or one of them twice."""
         keys, values = keys_of(text), list(filter(None, map(keys_of, record.values())))
         said = [key for key in keys if self.language.is_content(key) and key != "one"]
         twice = any(sum(keys[n : n + len(value)] == value for n in range(len(keys))) > 1 for value in values)
         empty = len(said) < 2 or set(said) <= {key for value in values for key in value}
         loose = loose_ends(text, self.language) - loose_ends(whole, self.language)
-        return empty or twice or bool(loose) or self.language.flaws(text) > 0
+        is_vague = not STAND_INS.isdisjoint(set(keys[keys[:1] == (SOMEONE,) :]) - set(keys_of(whole)))
+        return empty or twice or is_vague or bool(loose) or self.language.flaws(text) > 0
 
     def _edited(self, text: str, known: Known) -> str:
         """An edit can lay a new name bare, or join a forbidden phrase, so it goes on until none is left."""
@@ -206,9 +208,9 @@ class Checker:
 
 
 def _size(text: str) -> tuple[int, int]:
-    """Every edit must lessen it, even one that puts "the" in a name's place."""
+    """Every edit must lessen it, even one that puts another word in a name's place."""
     keys = keys_of(text)
-    return len(keys) - keys.count("the"), len(keys)
+    return sum(key not in STAND_INS for key in keys) - keys.count("the"), len(keys)
 
 
 def digest(caption: str) -> str:
