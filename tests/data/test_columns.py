@@ -227,5 +227,5 @@ def test_titles_are_the_captions_only_where_a_table_has_no_other_text(tmp_path, 
 
     assert read() == WANTED
     assert read(description="") == {}
-    with pytest.raises(FewcapError, match="'Title'.*give --caption-column"):
+    with pytest.raises(FewcapError, match=r"'Title'.*give --caption-column"):
         read(notes="Given by the family in 1950.")

@@ -245,7 +245,7 @@ def test_a_namesake_in_another_folder_gives_no_caption(load, caplog):
 
 
 def test_sidecars_are_read_with_no_caption_file(folder):
-    (folder / "a.txt").write_bytes(f"{FIRST}\r\n\r\n{SECOND}".encode("utf-8-sig"))
+    (folder / "a.txt").write_bytes(f"{FIRST}\r\n{SECOND}\r\n\r\n".encode("utf-8-sig"))
     (folder / "sub/b.png.TXT").write_text(THIRD)
     (folder / "c.txt").write_text("\n")
     (folder / "sub/a.txt").write_text("The image of this one is gone")

@@ -13,8 +13,9 @@ from pictures import picture, write_pictures
 from PIL import Image
 
 from fewcap.data.authorship.authors import AttributedCaption, Author
-from fewcap.data.formats.embedded import best_of, read_embedded
-from fewcap.data.formats.xmp import DC, RDF, read_xmp, with_description
+from fewcap.data.formats.embedded import best_of, open_metadata
+from fewcap.data.formats.photo_fields import ANY_DESCRIPTION, DC
+from fewcap.data.formats.xmp import RDF, read_xmp, with_description
 from fewcap.data.outputs.embedding import embed_all
 from fewcap.data.outputs.xmp_sidecars import write_xmp_sidecars
 from fewcap.runtime.errors import FewcapError
@@ -46,7 +47,9 @@ def contents(folder):
 
 
 def read(path):
-    return best_of(read_xmp(path.read_bytes()) if path.suffix == ".xmp" else read_embedded(path, None))
+    if path.suffix == ".xmp":
+        return best_of(read_xmp(path.read_bytes()))
+    return best_of(open_metadata(path, None).read(ANY_DESCRIPTION))
 
 
 @pytest.mark.parametrize("sidecars", [False, True])

@@ -18,6 +18,7 @@ class Kind(StrEnum):
     BOILERPLATE = "Text from a camera or a program, skipped"
     SAME = "Captions that are nearly all the same"
     FLAT = "Images that show nothing"
+    MASK = "Images that seem to be masks, kept"
     COPY = "Copies of another image"
 
 

@@ -3,11 +3,18 @@
 import re
 from urllib.parse import parse_qs, unquote
 
-from fewcap.data.collection.folders import is_image_name
+from fewcap.data.collection.folders import SUFFIXES, is_image_name
 
 MAX_LENGTH = 4000
 _WEB = re.compile(r"([a-z][a-z\d+]+:)?//|/data/(upload|local-files)/", re.IGNORECASE)
 _UPLOAD = re.compile(r"^(?:.*/)?upload/(?:\d+/)?[\da-f]{8}-(?=[^/]+$)")  # what Label Studio puts before a file's name
+_ENDING = rf"(?:{'|'.join(map(re.escape, SUFFIXES))})(?:[?#][^\s,;|]*)?"
+_SEVERAL = re.compile(rf"(.{{1,2000}}?(?:{_ENDING}|(?=[\s,;|]+https?://)))[\s,;|]+(?=\S)", re.IGNORECASE)
+
+
+def first_of(cell: str) -> str:
+    """The first of several names or addresses, which in a shop's export is the product's main photo."""
+    return found[1] if (found := _SEVERAL.match(cell)) else cell
 
 
 def is_address(written: str) -> bool:

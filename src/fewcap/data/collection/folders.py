@@ -14,7 +14,9 @@ from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log
 
 SUFFIXES = tuple(".jpg .jpeg .jfif .png .webp .tif .tiff .bmp .gif .avif .heic .heif .hif .jp2 .j2k .jpf .jpx".split())
-OTHER_PICTURES = (".arw", ".cr2", ".cr3", ".dng", ".jxl", ".nef", ".orf", ".psd", ".raf", ".rw2")
+SUFFIXES += (".jxl",)
+OTHER_PICTURES = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".psd", ".raf", ".rw2")
+VIDEOS = (".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv")
 DESKTOP_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle", "System Volume Information", "lost+found"}
 
 
@@ -72,6 +74,8 @@ def list_folder(folder: Path, exclude: Sequence[str] = ()) -> Listing:
                 waiting.append(name + "/")  # last, so that a folder keeps its own name
             elif name.lower().endswith(OTHER_PICTURES):
                 listing.problems.append(Problem(Kind.BAD_IMAGE, name, "not a supported type; save it as JPEG or PNG"))
+            elif name.lower().endswith(VIDEOS):
+                listing.problems.append(Problem(Kind.BAD_IMAGE, name, "a video; save a frame of it as JPEG or PNG"))
             else:
                 listing.files.append(name)
     listing.files.sort()

@@ -29,7 +29,7 @@ class Item:
     context: dict[str, str] = field(default_factory=dict)  # its known fields, by column
 
     def undescribed(self) -> "Item":
-        return Item(self.name, context=self.context)
+        return Item(self.name, copy_of=self.copy_of, context=self.context)
 
     @property
     def picture(self) -> str:

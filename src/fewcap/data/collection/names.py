@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from fewcap.data.collection.addresses import as_uploaded, is_address, path_in
+from fewcap.data.collection.addresses import as_uploaded, first_of, is_address, path_in
 from fewcap.data.collection.folders import is_image_name
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import some
@@ -67,6 +67,13 @@ class NameIndex:
         return {text: match.name for text, match in matches.items() if is_meant(match)}
 
     def _match(self, written: str) -> Match | None:
+        """A cell that seems to list several images means the first, unless one file has all that in its name."""
+        if (first := first_of(written)) == written or written in self._names:
+            return self._match_one(written)
+        is_one_leaf = not re.search(r"[\\/]", written[len(first) :])
+        return (self._match_one(written) if is_one_leaf else None) or self._match_one(first)
+
+    def _match_one(self, written: str) -> Match | None:
         for spelling in (written, written.replace("\\", "/").removeprefix("./")):
             if spelling in self._names:
                 return Match(name := self._names[spelling], _parts(name)[:-1], (), "relative")

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from fewcap.data.authorship.authors import Author
@@ -11,6 +12,7 @@ from fewcap.data.authorship.edits import Edit, edits_file
 from fewcap.data.authorship.present import present_caption
 from fewcap.data.authorship.record import IMAGE, Record
 from fewcap.data.checks.duplicate_captions import duplicate_problems
+from fewcap.data.checks.masks import mask_problems
 from fewcap.data.checks.problems import Kind, Problem, warn_of
 from fewcap.data.checks.unread import unread_files
 from fewcap.data.collection.folders import Listing, list_folder
@@ -18,8 +20,13 @@ from fewcap.data.collection.items import Item, has_words, images_of, join_entrie
 from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats import read_captions
 from fewcap.data.formats.columns import USUAL, Columns
-from fewcap.data.formats.entries import CaptionFile
+from fewcap.data.formats.entries import CaptionFile, Entry, context_of
 from fewcap.data.formats.folder import read_folder
+from fewcap.data.formats.photo_fields import export_field, photo_field
+from fewcap.data.formats.photos import SIDECAR, Exported, Photos
+from fewcap.data.formats.sidecar_layout import lines_of
+from fewcap.data.formats.sidecars import is_sidecar_name
+from fewcap.data.formats.text import silenced
 from fewcap.data.images.copies import find_copies
 from fewcap.data.images.validation import look_at
 from fewcap.runtime.errors import FewcapError, naming
@@ -95,7 +102,9 @@ def read_collection(
             item.captions, item.accepted = [], False
     unread = unread_files(listed.listing, listed.captions, known, edits, listed.changes.record.sidecar_author)
     problems = [*broken, *listed.problems, *unread]
-    problems += duplicate_problems([item.captions for item in sound if item.captions], str(listed.captions.path))
+    has_sidecars = any(len(entry.captions) > 1 and is_sidecar_name(entry.file) for entry in listed.captions.entries)
+    problems += duplicate_problems([i.captions for i in sound if i.captions], str(listed.captions.path), has_sidecars)
+    problems += mask_problems([item.name for item in sound if not item.captions], thumbnails)
     problems += [Problem(Kind.COPY, name, f"a copy of {original}") for name, original in copies.items()]
     return Collection(sound, problems)
 
@@ -119,15 +128,21 @@ def list_collection(
     )
     names, every = listing.images(), listing.every_image()
     changes = Changes(record or Record(edits_file(folder, edits), folder), with_edits=bool(edits))
+    exported = partial(export_field(columns).exported_to, changes.record.beside)
     if source == folder:
-        listed = read_folder(listing, columns, unopened=unopened, known=changes.record.sidecar_author)
+        listed = read_folder(
+            listing, columns, unopened=unopened, known=changes.record.sidecar_author, exported=exported
+        )
     else:
-        listed = read_captions(source, columns, NameIndex(every), changes.record.sidecar_author)
+        listed = _read_with_photos_fields(source, columns, NameIndex(every), changes.record)
     with naming(source):
         images = images_of(listed, every, folder)
     changes.read_audits()
+    _keep_known_lines_apart(listed, images, changes, is_export=source != folder)
     if source != folder and changes.record.beside:
-        changes.read_captions(_exported_beside(listing, columns, changes.record, unopened), {n: n for n in every})
+        changes.read_captions(
+            _exported_beside(listing, columns, changes.record, unopened, exported), {n: n for n in every}
+        )
     changes.read_captions(listed, images, is_image_folder=source == folder)
     _drop_outdated_copies(listed, changes.edits)
     with naming(source):
@@ -136,6 +151,8 @@ def list_collection(
         log.info("Left out %s that %s does not list", counted(left, "image"), source)
     _warn_of_drafts(listed, changes.unknown)
     found = {name: items.get(name) or Item(name) for name in names if name in items or not listed.complete}
+    if lacking := tuple(column for column in columns.context if column not in listed.columns.context):
+        _add_photos_context(found, listing, replace(columns, context=lacking), source, changes.record)
     unedited = {name: replace(found[name]) for name in changes.edits if name in found}
     if changes.edits:
         excluded = set(listing.excluded)
@@ -145,16 +162,60 @@ def list_collection(
     return Listed(list(found.values()), problems, listing, listed, images, changes, unedited)
 
 
-def _exported_beside(listing: Listing, columns: Columns, record: Record, unopened: Container[str]) -> CaptionFile:
+def _read_with_photos_fields(source: Path, columns: Columns, index: NameIndex, record: Record) -> CaptionFile:
+    """Read a caption file, without the context columns that it lacks if photos have such fields."""
+
+    def read(without: Container[str]) -> CaptionFile:
+        context = tuple(column for column in columns.context if column not in without)
+        return read_captions(source, replace(columns, context=context), index, record.sidecar_author)
+
+    if not (optional := set(filter(photo_field, columns.context))):
+        return read(())
+    with silenced():
+        try:
+            stated = {column for entry in read(()).entries for column in entry.context}
+        except FewcapError:
+            names = [name for table in read(optional).tables for name in table.names]
+            stated = set(context_of(dict.fromkeys(names), columns))
+    return read(optional - stated)
+
+
+def _add_photos_context(items: dict[str, Item], listing: Listing, columns: Columns, file: Path, record: Record) -> None:
+    wanted = Columns(context=columns.context, with_captions=False, encoding=columns.encoding)
+    photos = Photos(listing, found := CaptionFile(listing.folder, wanted), record.sidecar_author, None)
+    found.entries += photos.sidecars(listing.every_image())
+    found.entries += photos.images(())
+    if lacking := set(columns.context).difference(*(entry.context for entry in found.entries)):
+        raise FewcapError(f"{file}: neither it nor any photo has {some(sorted(lacking))}, to take the context from")
+    for entry in (entry for entry in found.entries if entry.image in items):
+        items[entry.image].context |= {column: value for column, value in entry.context.items() if value}
+
+
+def _exported_beside(
+    listing: Listing, columns: Columns, record: Record, unopened: Container[str], exported: Exported
+) -> CaptionFile:
     """Read the sidecars and images that an export wrote to. A correction there counts even beside a caption file."""
-    closed = {name for name in listing.every_image() if name in unopened or (name, IMAGE) not in record.beside}
+
+    def was_written(entry: Entry) -> bool:
+        kind = IMAGE if entry.file == entry.image else Path(entry.file).suffix.lower()
+        return bool(exported(entry.image, kind)) if kind in (IMAGE, SIDECAR) else (entry.image, kind) in record.beside
+
+    closed = {name for name in listing.every_image() if name in unopened or not exported(name, IMAGE)}
     found = CaptionFile(listing.folder)
     with suppress(FewcapError):
-        found = read_folder(listing, Columns(encoding=columns.encoding), unopened=closed, known=record.sidecar_author)
-    kinds = (
-        (entry, IMAGE if entry.file == entry.image else Path(entry.file).suffix.lower()) for entry in found.entries
-    )
-    return replace(found, entries=[entry for entry, kind in kinds if (entry.image, kind) in record.beside])
+        found = read_folder(listing, Columns(encoding=columns.encoding), True, closed, record.sidecar_author, exported)
+    return replace(found, entries=list(filter(was_written, found.entries)))
+
+
+def _keep_known_lines_apart(listed: CaptionFile, images: dict[str, str], changes: Changes, is_export: bool) -> None:
+    """Read a sidecar by its lines if those were corrected or exported as captions, so that the corrections hold."""
+    for number, entry in enumerate(listed.entries):
+        name, lines = images.get(entry.image, ""), lines_of("\n".join(entry.captions)) if entry.file else []
+        if len(lines) > len(entry.captions) and is_sidecar_name(entry.file):
+            edit, record = changes.edits.get(name), changes.record
+            known = {*dict(edit.corrects if edit else ()), *record.replaced.get(name, ())}
+            if known.union(record.written.get(name, ()) if edit or is_export else ()).intersection(lines):
+                listed.entries[number] = replace(entry, captions=lines)
 
 
 def is_same(first: Path | None, second: Path | None) -> bool:

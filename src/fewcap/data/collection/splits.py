@@ -1,13 +1,16 @@
 """Splitting a collection into described, undescribed, held-out and test images."""
 
 import random
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from fewcap.data.authorship.drafts import Draft
 from fewcap.data.collection.reading import Item
 from fewcap.runtime.errors import FewcapError
 
 HELD_OUT_SHARE = 0.2
+COPY_CONFIDENCE = 0.99  # 1 would mark a person's caption of that very image
 MIN_HELD_OUT, MAX_HELD_OUT = 2, 500  # CIDEr-D needs two images
 
 
@@ -45,6 +48,21 @@ class Split:
             undescribed=rest,
             taught=self.taught | {item.name for item in taught},
         )
+
+    def copied_drafts(self) -> dict[str, Draft]:
+        """For each undescribed copy of a described image, that image's caption.
+
+        A placeholder is also the same picture in many places, so captions or known fields that differ rule it out.
+        """
+        originals, drafts = defaultdict[str, list[Item]](list), {}
+        for item in self.described + self.held_out:
+            originals[item.picture] += [item] * (item.name not in self.taught)
+        for item in self.undescribed + self.unseen:
+            if len({other.captions[0] for other in originals[item.picture]}) == 1:
+                first = originals[item.picture][0]
+                if item.context.items() <= first.context.items():
+                    drafts[item.name] = Draft(first.captions[0], COPY_CONFIDENCE, copied_from=first.name)
+        return drafts
 
     def unpaired(self) -> "Split":
         """A split in which every training image is undescribed."""

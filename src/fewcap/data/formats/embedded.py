@@ -1,29 +1,42 @@
-"""The description in a photo's own metadata: its XMP, or else its IPTC, or else its EXIF."""
+"""The fields of a photo's own metadata: in its XMP, or else its IPTC, or else its EXIF."""
 
+import re
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from PIL import Image, IptcImagePlugin
+from PIL import ExifTags, Image, IptcImagePlugin
 
-from fewcap.data.authorship.authors import Author
 from fewcap.data.checks.boilerplate import is_boilerplate
 from fewcap.data.formats.cells import is_missing
+from fewcap.data.formats.photo_fields import (
+    COMMENT,
+    DESCRIPTION,
+    FIELDS,
+    IMAGE_DESCRIPTION,
+    TITLE,
+    USER_COMMENT,
+    XP_COMMENT,
+    XP_KEYWORDS,
+    XP_TITLE,
+    PhotoField,
+    join_keywords,
+    split_keywords,
+)
 from fewcap.data.formats.text import is_utf8
-from fewcap.data.formats.xmp import Description, read_xmp
+from fewcap.data.formats.xmp import Description, Mark, Packet
 from fewcap.data.images.files import ImageFile, is_tiff, reading, with_pillow
 
-DESCRIPTION, MAKE, MODEL, XMP, IPTC = 270, 271, 272, 700, 33723  # tags of EXIF and TIFF
+MAKE, MODEL, XMP, IPTC = 271, 272, 700, 33723  # tags of EXIF and TIFF
+TEXT_TAGS, WINDOWS_TAGS = (IMAGE_DESCRIPTION, MAKE, MODEL), (XP_TITLE, XP_COMMENT, XP_KEYWORDS)
 XMP_BOX = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
-CAPTION = (2, 120)  # of IPTC
 IPTC_RESOURCE = 0x0404  # among Photoshop's resources
-IPTC_FIELDS = {5: "title", 25: "subject", 80: "creator", 90: "City", 92: "Location", 95: "State", 101: "Country"}
-MAX_CAPTION_BYTES = 2000  # of IPTC
+IPTC_FIELDS = {80: "creator", 90: "City", 92: "Location", 95: "State", 101: "Country"}
 OLD_ENCODINGS = ("ascii", "mac-roman", "shift-jis", "gbk", *(f"cp{page}" for page in range(1250, 1259)))
-
-Parts = tuple[bytes | None, dict[Any, Any], dict[int, Any], list[str]]  # XMP, IPTC, EXIF and PNG's own description
 
 
 class UnknownEncoding(Exception):
@@ -33,53 +46,102 @@ class UnknownEncoding(Exception):
         self.data = data
 
 
-def read_embedded(path: Path, encoding: str | None, mark: tuple[str, Author] | None = None) -> Description:
-    """Read an image's description, or raise `BadImage`. `encoding` is for IPTC and EXIF that are not UTF-8.
+@dataclass(frozen=True)
+class Metadata:
+    """All that an image or an XMP sidecar holds. Texts outside XMP are bytes, since their encoding is not stated."""
 
-    `mark` is the text that fewcap wrote to the image's sidecar, with its author. The image may hold a copy of it.
-    """
-    with warnings.catch_warnings(action="ignore"), reading(path) as (file, head):
-        parts = _of_tiff(file) if is_tiff(head) else _of_image(with_pillow(file, head))
-    return description_in(parts, path.name, encoding, mark)
+    xmp: bytes | None
+    iptc: Mapping[tuple[int, int], Any] = field(default_factory=dict)  # a text, or a list of them
+    exif: Mapping[int, Any] = field(default_factory=dict)
+    notes: Mapping[str, bytes] = field(default_factory=dict)  # PNG's own texts, and JPEG's comment
+    file_name: str = ""
+    encoding: str | None = None  # of those that are not UTF-8
 
+    @cached_property
+    def _packet(self) -> Packet:
+        return Packet(self.xmp)
 
-def description_in(parts: Parts, file_name: str, encoding: str | None, mark: tuple[str, Author] | None) -> Description:
-    packet, iptc, exif, notes = parts
-    found = read_xmp(packet) if packet else Description()
-    found = replace(found, mark=found.mark or mark)
+    @property
+    def is_marked(self) -> bool:
+        return any(name.endswith("source") for name in self._packet.marks)
 
-    def text(value: Any) -> str:
-        data = b", ".join(value) if isinstance(value, list) else value if isinstance(value, bytes) else b""
-        data = data.partition(b"\0")[0].strip()
-        if found.mark and is_copy(found, data):
-            return found.mark[0]
-        if is_utf8(data) or encoding:
-            return data.decode("utf-8" if is_utf8(data) else str(encoding), "replace")
-        if not found.texts or found.mark:
+    def fields(self) -> list[PhotoField]:
+        """Those that it may have a text in."""
+        return [*FIELDS, *self._packet.translated()] if self.xmp or self.iptc or self.exif or self.notes else []
+
+    def properties(self) -> dict[str, Any]:
+        """Everything that can be a known field, by name."""
+        datasets = {name: self.iptc[2, number] for number, name in IPTC_FIELDS.items() if (2, number) in self.iptc}
+        in_xmp = self._packet.properties()
+        return {n: self._decoded(_joined(value), n in in_xmp) for n, value in datasets.items()} | in_xmp
+
+    def read(self, wanted: PhotoField, mark: Mark | None = None, is_rough: bool = False) -> Description:
+        """`mark` is the sidecar's, whose text the image may hold a copy of. With `is_rough`, any encoding will do."""
+        found = self._packet.read(wanted)
+        found = replace(found, mark=found.mark or mark)
+        is_rough = is_rough or bool(found.texts and not found.mark)  # the others only repeat the XMP
+
+        def text(value: Any) -> str:
+            if found.mark and is_copy(found, _joined(value)):
+                return found.mark[0]
+            if wanted.is_list and isinstance(value, list):
+                return join_keywords(self._decoded(word, is_rough) for word in value)
+            words = self._decoded(_joined(value), is_rough)
+            return join_keywords(split_keywords(words)) if wanted.is_list else words
+
+        values = [wanted.iptc and self.iptc.get((2, wanted.iptc.number)), *map(self.exif.get, wanted.exif)]
+        older = list(map(text, [*values, self.notes.get(wanted.note)]))
+        if wanted in (TITLE, COMMENT):  # Windows and digiKam repeat a description in these
+            is_repeated = self._packet.read(DESCRIPTION).is_ours
+            older = [text for text in older if not is_repeated(text)]
+            if wanted == COMMENT and not found.mark:
+                found = replace(found, texts=[text for text in found.texts if not is_repeated(text)])
+        make, model = (self._decoded(_joined(self.exif.get(tag)), True).casefold() for tag in (MAKE, MODEL))
+        names = () if wanted.is_list else (make, model, f"{make} {model}", self.file_name.casefold())
+        return replace(found, texts=[text for text in (*found.texts, *older) if text and text.casefold() not in names])
+
+    def _decoded(self, data: bytes, is_rough: bool) -> str:
+        if not (is_utf8(data) or self.encoding or is_rough):
             raise UnknownEncoding(data)
-        return data.decode("cp1252", "replace")  # it only repeats the XMP
-
-    camera = {" ".join(text(exif.get(tag)) for tag in tags).casefold() for tags in ([MAKE], [MODEL], [MAKE, MODEL])}
-    texts = [*found.texts, text(iptc.get(CAPTION)), text(exif.get(DESCRIPTION)), *notes]
-    texts = [text for text in texts if text.casefold() not in camera and text != file_name]
-    fields = {name: text(iptc[2, number]) for number, name in IPTC_FIELDS.items() if (2, number) in iptc}
-    return replace(found, texts=texts, fields=fields | found.fields)
+        return data.decode("utf-8" if is_utf8(data) else self.encoding or "cp1252", "replace").strip()
 
 
-def best_of(found: Description) -> tuple[str, Author] | None:
-    """The best description and its author. A person's comes before any that fewcap wrote."""
-    texts = [text for text in found.texts if text and not is_missing(text) and not is_boilerplate(text)]
-    text = min(texts, key=found.is_ours, default=None)
-    return (text, found.author_of(text)) if text else None
+def open_metadata(path: Path, encoding: str | None) -> Metadata:
+    """Read an image's metadata, or raise `BadImage`. `encoding` is for IPTC and EXIF that are not UTF-8."""
+    with warnings.catch_warnings(action="ignore"), reading(path) as (file, head):
+        found = _of_tiff(file) if is_tiff(head) else _of_image(with_pillow(file, head))
+    return replace(found, file_name=path.name, encoding=encoding)
+
+
+def best_of(found: Description) -> Mark | None:
+    """The best text and its author. A person's comes before any that fewcap wrote."""
+    texts = [text for text in found.texts if found.field.is_list or not (is_missing(text) or is_boilerplate(text))]
+    if not (text := min(texts, key=found.is_ours, default=None)):
+        return None
+    return found.mark if found.field.is_list and found.is_ours(text) else (text, found.author_of(text))
 
 
 def is_copy(found: Description, data: bytes) -> bool:
     """Whether these bytes are fewcap's text as a catalogue puts it in IPTC or EXIF: in any encoding, or cut short."""
     if not (found.mark and data.strip()):
         return False
-    copies = (found.mark[0].encode(encoding, "replace") for encoding in ("utf-8", *OLD_ENCODINGS))
-    is_cut = len(data) > MAX_CAPTION_BYTES - 5  # it may have lost part of a character, or a space
-    return any(copy.split() == data.split() or (is_cut and copy.startswith(data)) for copy in copies)
+    most = found.field.iptc.most_bytes if found.field.iptc else len(found.mark[0]) * 4
+
+    def fits(text: str, held: bytes) -> bool:
+        copies = (text.encode(encoding, "replace") for encoding in ("utf-8", *OLD_ENCODINGS))
+        is_cut = len(held) > most - 5  # it may have lost part of a character, or a space
+        return any(copy.split() == held.split() or (is_cut and copy.startswith(held)) for copy in copies)
+
+    if not found.field.is_list:
+        return fits(found.mark[0], data)
+    ours = [part for word in split_keywords(found.mark[0]) for part in re.split("[,;]", word)]
+    theirs = [part.strip() for part in re.split(b"[,;]", data)]
+    return len(ours) == len(theirs) and all(any(fits(word.strip(), held) for word in ours) for held in theirs)
+
+
+def _joined(value: Any) -> bytes:
+    data = b", ".join(filter(None, value)) if isinstance(value, list) else value if isinstance(value, bytes) else b""
+    return data.partition(b"\0")[0].strip()
 
 
 def iptc_block(image: ImageFile) -> bytes:
@@ -90,21 +152,36 @@ def iptc_block(image: ImageFile) -> bytes:
         return bytes(with_pillow(file, head).info.get("photoshop", {}).get(IPTC_RESOURCE, b""))
 
 
-def _of_image(image: Image.Image) -> Parts:
+def _of_image(image: Image.Image) -> Metadata:
     if image.format == "PNG":
         _read_late_text(image)
     elif image.format == "JPEG2000":
         image.info["xmp"] = _xmp_box(image.fp)  # type: ignore[attr-defined]
-    exif, iptc = Image.Exif(), None
+    exif, iptc, tags = Image.Exif(), None, dict[int, Any]()
     with suppress(Exception):  # damage to one kind leaves the others
         exif.load(image.info.get("exif") or b"")
+        tags = {tag: value.encode("latin-1") for tag in TEXT_TAGS if isinstance(value := exif.get(tag), str)}
+        tags |= {tag: _from_utf16(bytes(exif[tag])) for tag in WINDOWS_TAGS if tag in exif}
+        if comment := exif.get_ifd(ExifTags.IFD.Exif).get(USER_COMMENT):
+            tags[USER_COMMENT] = _user_comment(comment)
     with suppress(Exception):
         iptc = IptcImagePlugin.getiptcinfo(image)  # type: ignore[arg-type]
-    tags = {
-        tag: value.encode("latin-1") for tag in (DESCRIPTION, MAKE, MODEL) if isinstance(value := exif.get(tag), str)
-    }
-    packet, note = image.info.get("xmp"), image.info.get("Description")
-    return packet.encode() if isinstance(packet, str) else packet, iptc or {}, tags, [note.strip()] if note else []
+    notes = {one.note: text.encode() for one in FIELDS if isinstance(text := image.info.get(one.note), str)}
+    notes |= {COMMENT.note: image.info["comment"]} if isinstance(image.info.get("comment"), bytes) else {}
+    packet = image.info.get("xmp")
+    return Metadata(packet.encode() if isinstance(packet, str) else packet, iptc or {}, tags, notes)
+
+
+def _user_comment(value: bytes | str) -> bytes:
+    """Its first eight bytes name its encoding. Programs write UTF-16 in either byte order, whatever the file's."""
+    data = value.encode("latin-1", "replace") if isinstance(value, str) else value
+    if data.startswith(b"UNICODE\0"):  # text has fewer kinds of high byte than of low
+        return _from_utf16(data[8:], is_big_endian=len(set(data[8::2])) < len(set(data[9::2])))
+    return data[8:] if data.startswith((b"ASCII\0", b"JIS\0", bytes(8))) else data
+
+
+def _from_utf16(data: bytes, is_big_endian: bool = False) -> bytes:
+    return data.decode("utf-16-be" if is_big_endian else "utf-16-le", "ignore").removeprefix("\ufeff").encode()
 
 
 def _read_late_text(image: Any) -> None:
@@ -128,9 +205,9 @@ def _xmp_box(file: IO[bytes]) -> bytes | None:
     return None
 
 
-def _of_tiff(file: IO[bytes]) -> Parts:
+def _of_tiff(file: IO[bytes]) -> Metadata:
     values = _tiff_tags(file)
-    return values.get(XMP), _iptc(values.get(IPTC, b"")), values, []
+    return Metadata(values.get(XMP), _iptc(values.get(IPTC, b"")), values)
 
 
 def _tiff_tags(file: IO[bytes]) -> dict[int, bytes]:
@@ -139,10 +216,13 @@ def _tiff_tags(file: IO[bytes]) -> dict[int, bytes]:
 
     values = {}
     with tifffile.TiffFile(file, name="image") as tiff:
-        for number in (DESCRIPTION, MAKE, MODEL, XMP, IPTC):
+        for number in (*TEXT_TAGS, *WINDOWS_TAGS, XMP, IPTC):
             if tag := tiff.pages.first.tags.get(number):
                 file.seek(tag.valueoffset)
-                values[number] = file.read(tag.valuebytecount)
+                data = file.read(tag.valuebytecount)
+                values[number] = _from_utf16(data) if number in WINDOWS_TAGS else data
+        with suppress(Exception):
+            values[USER_COMMENT] = _user_comment(tiff.pages.first.tags[ExifTags.IFD.Exif].value["UserComment"])
     return values
 
 

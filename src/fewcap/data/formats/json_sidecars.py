@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from posixpath import split
+from typing import Any
 
 from fewcap.data.formats.sidecars import pair_sidecars
 
@@ -24,6 +25,12 @@ def pair_json(files: Iterable[str], images: list[str]) -> dict[str, list[str]]:
             cut.setdefault(f"{folder}/{leaf[:TAKEOUT_LONGEST]}.json".lstrip("/"), []).append(image)
     only = {name: group for name, group in cut.items() if len(group) == 1}
     return {name: found for name in names if (found := plain[name] or renamed[meant[name]] or only.get(name))}
+
+
+def with_nested(record: dict[str, Any]) -> dict[str, Any]:
+    """The fields, and those of the objects in it under names such as "scene.background"."""
+    inner = ((name, with_nested(value)) for name, value in record.items() if isinstance(value, dict))
+    return record | {f"{name}.{key}": value for name, fields in inner for key, value in fields.items()}
 
 
 def _takeout_name(name: str) -> str:

@@ -1,12 +1,12 @@
-"""A text file beside each image, with a caption on each line."""
+"""A text file beside each image, with one caption or a caption on each line."""
 
-import io
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from fewcap.data.authorship.authors import Author
 from fewcap.data.collection.names import folded
+from fewcap.data.formats.sidecar_layout import lines_of, tidied
 from fewcap.data.formats.text import decode, encoding_of, is_utf8, read_bytes
 from fewcap.runtime.errors import naming
 from fewcap.runtime.storage import parse_versioned, write_json
@@ -35,13 +35,13 @@ def pair_sidecars(sidecars: Iterable[str], images: Iterable[str]) -> dict[str, l
     return {name: exact.get(stem) or alike.get(folded(stem), []) for name, stem in stems.items()}
 
 
-def read_sidecars(paths: Iterable[Path], place: Path, encoding: str | None = None) -> dict[Path, list[str]]:
-    """Each file's lines, without blank ones."""
+def read_sidecars(paths: Iterable[Path], place: Path, encoding: str | None = None) -> dict[Path, str]:
+    """Each file's text, `tidied`."""
     contents = {}
     for path in paths:
         with naming(path):
             contents[path] = read_bytes(path)
-    return {path: lines_of(text) for path, text in decode_all(contents, place, encoding).items()}
+    return {path: tidied(text) for path, text in decode_all(contents, place, encoding).items()}
 
 
 def decode_all(contents: Mapping[Path, bytes], place: Path, encoding: str | None) -> dict[Path, str]:
@@ -58,26 +58,36 @@ def decode_all(contents: Mapping[Path, bytes], place: Path, encoding: str | None
     return texts
 
 
-def lines_of(text: str) -> list[str]:
-    return list(filter(None, map(str.strip, io.StringIO(text, newline=None))))
-
-
 class Authorship:
-    """The record of which sidecar lines fewcap wrote, and of each line's author."""
+    """The record of which captions fewcap wrote in sidecars, and their authors. `known` has any that it lacks."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: KnownLines | None) -> None:
+        self._known = known
         self._folders: dict[Path, dict[Author, dict[str, list[str]]]] = {}
 
-    def author_of(self, path: Path, line: str) -> Author | None:
-        """None if fewcap did not write it."""
-        record = self._record(path.parent)
-        return next((author for author in SECTIONS if line in record[author].get(path.name, [])), None)
+    def texts(self, path: Path) -> dict[str, Author]:
+        """What fewcap wrote in this file."""
+        return {text: by for by, files in self._record(path.parent).items() for text in files.get(path.name, [])}
 
-    def claim(self, lines: Mapping[Path, tuple[Sequence[str], Author]], present: Mapping[Path, list[str]]) -> None:
+    def captions(self, path: Path, image: str, content: str, is_whole: bool) -> list[tuple[str, Author | None]]:
+        """The file's captions, each with its author if fewcap wrote it. Those are read as they were written."""
+        ours = self.texts(path)
+
+        def author_of(text: str) -> Author | None:
+            return ours.get(text) or (self._known(image, text) if self._known else None)
+
+        lines = [(line, author_of(line)) for line in lines_of(content)]
+        if len(lines) > 1 and (author := author_of(content)):
+            return [(content, author)]
+        is_whole = (is_whole and len(ours) < 2) or any("\n" in text for text in ours)
+        return [(content, None)] if is_whole and lines and not any(author for _, author in lines) else lines
+
+    def claim(self, lines: Mapping[Path, tuple[Sequence[str], Author]], present: Mapping[Path, str]) -> None:
         """Record lines that are about to be written. Present lines stay recorded, in case the writing stops."""
         for path, (new, by) in lines.items():
+            held = [content := present.get(path, ""), *lines_of(content)]
             for author, files in self._record(path.parent).items():
-                kept = [line for line in files.pop(path.name, []) if line in present.get(path, []) and line not in new]
+                kept = [line for line in files.pop(path.name, []) if line in held and line not in new]
                 if kept := kept + list(new) * (author == by):
                     files[path.name] = kept
         for folder in {path.parent for path in lines}:

@@ -10,8 +10,9 @@ from typing import Any
 
 from fewcap.data.checks.limits import MAX_CAPTION_BYTES, MAX_IMAGE_BYTES, check_limit
 from fewcap.data.collection.folders import DESKTOP_FOLDERS, is_image_name
-from fewcap.data.formats.columns import Columns, is_auxiliary
-from fewcap.data.formats.sidecars import decode_all, is_sidecar_name, lines_of
+from fewcap.data.formats.columns import Columns, is_auxiliary, plain
+from fewcap.data.formats.sidecar_layout import LINES, WHOLE, are_whole, lines_of, tidied
+from fewcap.data.formats.sidecars import decode_all, is_sidecar_name
 from fewcap.data.formats.text import load_json
 from fewcap.runtime.errors import FewcapError, naming
 
@@ -42,6 +43,7 @@ def _records(shard: tarfile.TarFile, members: list[tarfile.TarInfo], path: Path,
     members = [member for member in members if is_sidecar_name(member.name) or member.name.lower().endswith(".json")]
     check_limit(sum(member.size for member in members), MAX_CAPTION_BYTES, "bytes of text")
     texts = decode_all({Path(member.name): _read(shard, member) for member in members}, path, columns.encoding)
+    is_whole = are_whole((tidied(text) for at, text in texts.items() if is_sidecar_name(at.name)), columns, path)
     records: dict[str, dict[str, Any]] = defaultdict(dict)
     for member in sorted(members, key=lambda member: is_sidecar_name(member.name)):  # a text file has the last word
         stem, _, suffix = member.name.rpartition(".")
@@ -51,10 +53,12 @@ def _records(shard: tarfile.TarFile, members: list[tarfile.TarInfo], path: Path,
                 fields = load_json(text) if text.strip() else {}
             fields = fields if isinstance(fields, dict) else {}
         else:
-            fields = {suffix: lines_of(text)} | ({"caption": lines_of(text)} if text.strip() else {})
+            captions = [tidied(text)] if is_whole else lines_of(text)
+            named = {name: captions for name in columns.captions if plain(name) in (LINES, WHOLE)}
+            fields = {suffix: captions} | named | ({"caption": captions} if text.strip() else {})
         records[stem] |= fields
         if field and is_sidecar_name(member.name):  # as "0001.caption.txt"
-            records[_key(stem)][field] = lines_of(text)
+            records[_key(stem)][field] = captions
     return records
 
 

@@ -21,6 +21,7 @@ from fewcap.data.images.files import (
     reading,
     with_pillow,
 )
+from fewcap.data.images.jpeg_xl import is_jpeg_xl
 
 __all__ = ["BadImage", "ImageSource", "check_images", "content_digest", "open_image", "preview", "thumbnail"]
 
@@ -81,7 +82,7 @@ def _opened(path: ImageFile, bands: str) -> Iterator[Image.Image]:
             yield raster.picture(bands) if raster else with_pillow(file, head)
             return
         image = with_pillow(file, head)
-        if is_deep_png(head) or (is_jpeg_2000(head) and image.mode not in ("P", "PA", "CMYK")):
+        if is_deep_png(head) or is_jpeg_xl(head) or (is_jpeg_2000(head) and image.mode not in ("P", "PA", "CMYK")):
             from fewcap.data.images.rasters import read_deep
 
             image = read_deep(file, image).picture(bands if is_jpeg_2000(head) else "")

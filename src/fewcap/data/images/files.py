@@ -11,6 +11,7 @@ from typing import IO, Any
 from PIL import Image
 
 from fewcap.data.checks.limits import MAX_IMAGE_BYTES, check_limit, check_size
+from fewcap.data.images.jpeg_xl import JpegXlHeader, is_jpeg_xl
 from fewcap.runtime.errors import FewcapError
 
 HEAD = 32  # bytes that tell a file's kind
@@ -93,7 +94,9 @@ def with_pillow(file: IO[bytes], head: bytes) -> Image.Image:
     """
     file.seek(0)
     image = _heic(file) if head[4:8] == b"ftyp" and head[8:12] in HEIC_BRANDS and b"avif" not in head else None
-    if image is None:
+    if is_jpeg_xl(head):
+        image = JpegXlHeader(file)
+    elif image is None:
         Image.init()
         readers: Iterator[Any] = (Image.OPEN[kind] for kind in FORMATS if kind in Image.OPEN)
         image = next((read for read, fits in readers if fits and fits(head[:16]) is True), Image.open)(file)

@@ -11,6 +11,7 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from fewcap.data.checks.limits import MAX_IMAGE_BYTES, check_limit, check_size
+from fewcap.data.images import jpeg_xl
 from fewcap.data.images.bands import band_numbers
 from fewcap.data.images.bit_depth import to_bytes
 from fewcap.runtime.errors import FewcapError
@@ -80,8 +81,11 @@ def read_tiff(file: IO[bytes], bands: str) -> Raster | None:
 
 
 def read_deep(file: IO[bytes], image: Image.Image) -> Raster:
-    """A 16-bit PNG or a JPEG 2000 file, whose colours Pillow would cut to their top 8 bits."""
+    """JPEG XL; or a 16-bit PNG or a JPEG 2000 file, whose colours Pillow would cut to their top 8 bits."""
     file.seek(0)
+    if image.format == jpeg_xl.FORMAT:  # its decoder turns it upright
+        samples = np.atleast_3d(imagecodecs.jpegxl_decode(file.read(), index=0, numthreads=1))
+        return Raster(samples, samples.shape[2] in (2, 4))
     decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
     samples = np.atleast_3d(decode(file.read()))
     return Raster(samples, samples.shape[2] in (2, 4), orientation=image.getexif().get(ORIENTATION, 1))

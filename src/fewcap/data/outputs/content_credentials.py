@@ -2,10 +2,10 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from fewcap.data.formats.xmp import Description
 from fewcap.data.images.files import HEAD, is_jpeg_2000, is_tiff, with_pillow
 
 TIFF_TAG = 52545
@@ -14,9 +14,9 @@ UUID_BOX = b"uuid" + bytes.fromhex("d8fec3d61b0e483c92975828877ec481")
 _MANIFEST_ADDRESS = re.compile(r"\S*(://|#jumbf|\.c2pa)\S*")
 
 
-def has_credentials(path: Path, data: bytes, metadata: Description) -> bool:
+def has_credentials(path: Path, data: bytes, properties: Mapping[str, Any]) -> bool:
     """Whether the image has credentials: in the file, in a file beside it, or at an address that its XMP gives."""
-    is_remote = any(map(_MANIFEST_ADDRESS.fullmatch, metadata.fields.get("provenance", [])))
+    is_remote = any(map(_MANIFEST_ADDRESS.fullmatch, properties.get("provenance", [])))
     return is_remote or path.with_suffix(".c2pa").exists() or _holds_manifest(data)
 
 

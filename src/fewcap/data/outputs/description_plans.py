@@ -1,10 +1,11 @@
-"""What an export does to the description in an image or an XMP sidecar, and what it then reports."""
+"""What an export does to one field of an image or an XMP sidecar, and what it then reports."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fewcap.data.authorship.authors import AttributedCaption, Author
 from fewcap.data.formats.embedded import best_of
+from fewcap.data.formats.photo_fields import PhotoField
 from fewcap.data.formats.xmp import Description, with_description, without_description, writable
 from fewcap.data.images.files import BadImage
 from fewcap.runtime.progress import counted, log, some
@@ -25,17 +26,17 @@ class Plan:
     def changes(self) -> bool:
         return bool(self.new or self.removes)
 
-    def applied_to(self, packet: bytes) -> bytes | None:
+    def applied_to(self, packet: bytes, field: PhotoField) -> bytes | None:
         """The changed XMP packet, or None if it would hold nothing."""
         if self.new:
-            return with_description(packet, self.new.texts[0], self.new.author, self.new.confidence)
-        return without_description(packet)
+            return with_description(packet, self.new.texts[0], self.new.author, self.new.confidence, field)
+        return without_description(packet, field)
 
 
 def plan_for(present: Description, caption: AttributedCaption | None, replaces: Callable[[str, Author], bool]) -> Plan:
     best = best_of(present)
     before, is_theirs = best[1] if best else None, bool(best and not present.is_ours(best[0]))
-    if not (present.mark and any(map(present.is_ours, present.texts + present.others))):
+    if not (present.mark and any(map(present.is_ours, [*present.texts, *present.others]))):
         if is_theirs:
             return Plan(before=before, kept=before)
         return Plan(new=caption, removes=bool(present.mark and replaces(*present.mark)))
@@ -78,9 +79,9 @@ class Outcome:
         if plan.drops_draft:
             self.drafts_left.append(name)
 
-    def log(self, noun: str) -> None:
+    def log(self, noun: str, what: object = "description") -> None:
         if self.kept:
-            log.info("Kept the description already in %s: %s", counted(len(self.kept), noun), some(self.kept))
+            log.info("Kept the %s already in %s: %s", what, counted(len(self.kept), noun), some(self.kept))
         for reason in dict.fromkeys(self.failures.values()):
             names = [name for name, cause in self.failures.items() if cause == reason]
             log.warning("Left %s unchanged (%s): %s", counted(len(names), noun), reason, some(names))

@@ -1,4 +1,4 @@
-"""Keeping an image's EXIF, IPTC and comment from contradicting the description in its XMP.
+"""Keeping an image's EXIF, IPTC and comment from contradicting a field of its XMP.
 
 By the Metadata Working Group's rules, a reader takes EXIF's description unless that is blank. Otherwise it takes XMP's,
 unless the stored digest of the IPTC block shows that IPTC was changed later.
@@ -8,12 +8,17 @@ import hashlib
 import re
 from typing import Any
 
-from fewcap.data.formats.embedded import MAX_CAPTION_BYTES, is_copy
+from PIL import ExifTags
+
+from fewcap.data.formats.embedded import TEXT_TAGS, WINDOWS_TAGS, Metadata, is_copy
+from fewcap.data.formats.photo_fields import COMMENT, FIELDS, IMAGE_DESCRIPTION, USER_COMMENT, Dataset, split_keywords
 from fewcap.data.formats.text import is_utf8
 from fewcap.data.formats.xmp import Description
 
-IPTC_CAPTION, IPTC_CHARSET, UTF_8 = "Iptc.Application2.Caption", "Iptc.Envelope.CharacterSet", "\x1b%G"
-EXIF_DESCRIPTION = "Exif.Image.ImageDescription"
+IPTC_CHARSET, UTF_8 = "Iptc.Envelope.CharacterSet", "\x1b%G"
+EXIF_KEYS = {tag: f"Exif.Image.{ExifTags.TAGS[tag]}" for tag in (*TEXT_TAGS, *WINDOWS_TAGS)}
+EXIF_KEYS[USER_COMMENT] = "Exif.Photo.UserComment"
+EXIF_DESCRIPTION = EXIF_KEYS[IMAGE_DESCRIPTION]
 EXIF_COMMENTS = ("Exif.Photo.UserComment", "Exif.Image.XPTitle", "Exif.Image.XPComment", "Exif.Image.XPSubject")
 DIGEST_RESOURCE = b"8BIM\x04\x25"
 # Scientific programs keep an image's scale and axes in the place of its description, and need them to open it.
@@ -22,12 +27,20 @@ _DATA = re.compile(rb'ImageJ=|\{"shape":|<\?xml|<OME|Aperio Image Library')
 Fields = dict[str, bytes]
 
 
-def old_fields(image: Any) -> tuple[Fields, Fields]:
+def found_by_exiv2(image: Any) -> Metadata:
+    iptc, exif = _old_fields(image)
+    datasets = {(2, field.iptc.number): iptc.get(_key(field.iptc)) for field in FIELDS if field.iptc}
+    tags = {tag: exif.get(key) for tag, key in EXIF_KEYS.items()}
+    return Metadata(image.read_raw_xmp().encode(), datasets, tags, encoding="latin-1")
+
+
+def _old_fields(image: Any) -> tuple[Fields, Fields]:
     """The IPTC and the EXIF of an image that Exiv2 has open. Their encodings are unknown, so the values are bytes."""
 
     def as_bytes(key: str, value: str | list[str]) -> bytes:
         text = value if isinstance(value, str) else ", ".join(value)
-        return text.encode("utf-8" if ".XP" in key else "latin-1", "replace")  # pyexiv2 decodes Windows' tags itself
+        data = text.encode("utf-8" if ".XP" in key else "latin-1", "replace")  # pyexiv2 decodes Windows' tags itself
+        return re.sub(rb"^charset=\w+ ", b"", data)
 
     iptc, exif = image.read_iptc("latin-1"), image.read_exif("latin-1")
     return {key: as_bytes(key, iptc[key]) for key in iptc}, {key: as_bytes(key, exif[key]) for key in exif}
@@ -36,35 +49,45 @@ def old_fields(image: Any) -> tuple[Fields, Fields]:
 def reconcile(image: Any, present: Description, new: str | None, iptc_is_newer: bool) -> None:
     """Clear the copies of fewcap's earlier text, and whatever would hide the new one.
 
-    `new` is given only if no person has described the image.
+    `new` is given only if no person has filled the field.
     """
-    iptc, exif = old_fields(image)
+    field, (iptc, exif) = present.field, _old_fields(image)
 
     def is_old(value: bytes) -> bool:
-        return is_copy(present, re.sub(rb"^charset=\w+ ", b"", value).strip(b"\0 "))
+        return is_copy(present, value.strip(b"\0 "))
 
-    cleared = [key for key in (EXIF_DESCRIPTION, *EXIF_COMMENTS) if is_old(exif.get(key, b""))]
-    if new and (value := exif.get(EXIF_DESCRIPTION, b"").strip(b" ")) and not _DATA.match(value):
-        cleared.append(EXIF_DESCRIPTION)
+    keys = [EXIF_KEYS[tag] for tag in field.exif] + list(EXIF_COMMENTS) * field.is_description
+    cleared = [key for key in keys if is_old(exif.get(key, b""))]
+    if new and field.is_description and (value := exif.get(EXIF_DESCRIPTION, b"").strip(b" ")):
+        cleared += [] if _DATA.match(value) else [EXIF_DESCRIPTION]
     if cleared:
         # Exiv2 empties a value where it lies. To delete or lengthen one it would move the maker notes.
         image.modify_exif(dict.fromkeys(cleared, ""))
-    if new and (IPTC_CAPTION in iptc or iptc_is_newer):
-        image.modify_iptc(_iptc_caption(iptc, new), "latin-1")
-    elif is_old(iptc.get(IPTC_CAPTION, b"")):
-        image.modify_iptc({IPTC_CAPTION: None})
-    if is_old(image.read_comment("latin-1").encode("latin-1")):  # which in a PNG file is its own description
+    if field.iptc and new and (_key(field.iptc) in iptc or iptc_is_newer):
+        image.modify_iptc(_iptc_values(iptc, field.iptc, split_keywords(new) if field.is_list else [new]), "latin-1")
+    elif field.iptc and is_old(iptc.get(_key(field.iptc), b"")):
+        image.modify_iptc({_key(field.iptc): None})
+    # In a PNG file, the comment is its own description.
+    if (field.is_description or field == COMMENT) and is_old(image.read_comment("latin-1").encode("latin-1")):
         image.modify_comment(new or "")
 
 
-def _iptc_caption(iptc: Fields, text: str) -> dict[str, str | None]:
+def _iptc_values(iptc: Fields, dataset: Dataset, texts: list[str]) -> dict[str, Any]:
     """The fields to set, one character a byte. The whole block has one encoding, so the other fields decide it."""
-    others = [value for key, value in iptc.items() if key != IPTC_CAPTION]
-    if text.isascii() or iptc.get(IPTC_CHARSET) == UTF_8.encode() or all(map(is_utf8, others)):
-        data = text.encode()[:MAX_CAPTION_BYTES].decode(errors="ignore").encode()
-        return {IPTC_CAPTION: data.decode("latin-1"), **({} if text.isascii() else {IPTC_CHARSET: UTF_8})}
-    data = text.encode("cp1252", "replace")
-    return {IPTC_CAPTION: data[:MAX_CAPTION_BYTES].decode("latin-1") if data.decode("cp1252") == text else None}
+    key, text = _key(dataset), "".join(texts)
+    others = [value for other, value in iptc.items() if other != key]
+    is_unicode = text.isascii() or iptc.get(IPTC_CHARSET) == UTF_8.encode() or all(map(is_utf8, others))
+    encoding = "utf-8" if is_unicode else "cp1252"
+    if text.encode(encoding, "replace").decode(encoding) != text:
+        return {key: None}
+    cut = (one.encode(encoding)[: dataset.most_bytes].decode(encoding, "ignore") for one in texts)
+    values = [one.encode(encoding).decode("latin-1") for one in cut]
+    charset = {IPTC_CHARSET: UTF_8} if is_unicode and not text.isascii() else {}
+    return {key: values[0] if len(values) == 1 else values, **charset}
+
+
+def _key(dataset: Dataset) -> str:
+    return f"Iptc.Application2.{dataset.name}"
 
 
 def is_iptc_newer(file: bytes, iptc_block: bytes) -> bool:

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from fewcap.data.authorship.authors import AttributedCaption, Author, Replaces
-from fewcap.data.formats.embedded import read_embedded
+from fewcap.data.formats.embedded import open_metadata
+from fewcap.data.formats.photo_fields import ANY_DESCRIPTION, PhotoField
 from fewcap.data.formats.text import read_bytes
 from fewcap.data.formats.xmp import Description, read_xmp, without_description
 from fewcap.data.outputs.description_plans import Outcome, Plan, plan_for
@@ -19,9 +20,13 @@ from fewcap.runtime.storage import rewrite
 
 
 def write_xmp_sidecars(
-    folder: Path, images: Mapping[str, Path], captions: Mapping[str, AttributedCaption], replaces: Replaces
+    folder: Path,
+    images: Mapping[str, Path],
+    captions: Mapping[str, AttributedCaption],
+    replaces: Replaces,
+    field: PhotoField = ANY_DESCRIPTION,
 ) -> Outcome:
-    """Write each caption, and remove fewcap's own where an image has none.
+    """Write each caption to the field, and remove fewcap's own where an image has none.
 
     Everything else in a sidecar is kept.
     """
@@ -40,7 +45,7 @@ def write_xmp_sidecars(
             overall = Plan(new=caption)
             try:
                 packets = {path: read_bytes(path) if path.exists() else b"" for path in (target, *present)}
-                found = {path: read_xmp(data) if data.strip() else Description() for path, data in packets.items()}
+                found = {path: read_xmp(data, field) for path, data in packets.items()}
                 plans = {
                     path: plan_for(description, caption, partial(all_replace, described[path]))
                     for path, description in found.items()
@@ -50,16 +55,16 @@ def write_xmp_sidecars(
                 overall = _combined(list(plans.values()), own, caption)
                 for path, plan in plans.items():
                     if overall.new and path == target:
-                        _write(path, overall.applied_to(packets[path]))
+                        _write(path, overall.applied_to(packets[path], field))
                     elif plan.drops_draft or (plan.removes and (overall.new or not caption)):
-                        _write(path, without_description(packets[path]))
+                        _write(path, without_description(packets[path], field))
             except (FewcapError, OSError) as error:
                 outcome.failed(name, replace(overall, drops_draft=False), error)
                 outcome.drafts_left += [f"the sidecar of {name}"] * overall.drops_draft
             else:
                 outcome.done(name, overall, caption)
             advance(1)
-    outcome.log("sidecar")
+    outcome.log("sidecar", field)
     return outcome
 
 
@@ -68,7 +73,7 @@ def _plan_for_image(
 ) -> Plan:
     """What writing into the image would do. A catalogue may have copied the sidecar's text there without its mark."""
     with suppress(FewcapError):
-        return plan_for(read_embedded(image, "latin-1", sidecar.mark), caption, replaces)
+        return plan_for(open_metadata(image, "latin-1").read(sidecar.field, sidecar.mark), caption, replaces)
     return Plan()
 
 
