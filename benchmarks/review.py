@@ -9,17 +9,18 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import psutil
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.materials import Materials
 from benchmarks.timing import Check, Row, duration, timed
-from fewcap.data.authorship.draft_files import write_drafts
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.edits import NAME, read_edits
 from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import USUAL
 from fewcap.demo.scenes import draw_scene
-from fewcap.runs.draft_store import write_for_review
+from fewcap.review.rows import id_of
+from fewcap.runs.draft_store import hand_out
 
 IMAGES, SCENES, LAPS = 100_000, 100, 3
 FILTERS = [
@@ -41,18 +42,18 @@ FILTER = """async ([name, value]) => {
     await new Promise(requestAnimationFrame);
     return (performance.now() - start) / 1000;
 }"""
-# The quickest of three saves, after accepting all the drafts if that is asked for.
-SAVE = """async (acceptAll) => {
+ACCEPT_ALL = """async () => {
     const { ask } = await import(new URL("page/api.js", location));
-    if (acceptAll) await ask("POST", "accept", { stamps: await ask("POST", "stamps", {}) });
-    const times = [];
-    for (const { id, stamp } of (await ask("POST", "list", { query: {}, limit: 3 })).cards) {
-        const start = performance.now();
-        await ask("PUT", `cards/${id}`, { texts: [`Written at ${start}.`], stamp });
-        times.push((performance.now() - start) / 1000);
-    }
-    return Math.min(...times);
+    await ask("POST", "accept", { stamps: await ask("POST", "stamps", {}) });
 }"""
+SAVE = """async (image) => {
+    const { ask } = await import(new URL("page/api.js", location));
+    const { id, stamp } = await ask("GET", "cards/${image}");
+    const start = performance.now();
+    await ask("PUT", `cards/${id}`, { texts: [`Written at ${start}.`], stamp });
+    return (performance.now() - start) / 1000;
+}"""
+FIRST = id_of("000000.jpg")
 
 
 def review(materials: Materials) -> Iterator[Row]:
@@ -67,22 +68,36 @@ def review(materials: Materials) -> Iterator[Row]:
         tab = playwright.chromium.launch(executable_path=program).new_page()
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
             try:
-                start, address = timed(server.stdout.readline)
+                address, start = server.stdout.readline(), _processor_time(server.pid)
                 opening = max(timed(partial(_open, tab, address.strip(), screen)).seconds for screen in (False, True))
                 listed = tab.inner_text("#found")
                 filtering = max(min(_filter(tab, change) for _ in range(LAPS)) for change in FILTERS)
                 tab.goto(address.strip() + "#train")
-                saves = [tab.evaluate(SAVE, accept_all) for accept_all in (False, True)]
+                save = min(tab.evaluate(SAVE, FIRST) for _ in range(LAPS))
+                tab.evaluate(ACCEPT_ALL)
+                last_save = min(_save(tab, server.pid) for _ in range(LAPS))
             finally:
                 server.kill()
     check, started = (
         Check(f"it lists {listed}", listed == f"{count:,} images"),
-        f"the command starts in {duration(start)}",
+        f"the command starts in {duration(start)} of processor time",
     )
     yield Row(f"{stage}: opening the page", duration(opening), "", started, check)
     yield Row(f"{stage}: the slowest filter", duration(filtering), "", "", check)
-    saved, crowded = len(read_edits(materials.work / "review/images" / NAME)), f"{duration(saves[1])} with all saved"
-    yield Row(f"{stage}: a save", duration(saves[0]), "", crowded, Check(f"{saved:,} edits", saved == count))
+    saved = len(read_edits(materials.work / "review/images" / NAME))
+    crowded = f"{duration(last_save)} of processor time with all saved"
+    yield Row(f"{stage}: a save", duration(save), "", crowded, Check(f"{saved:,} edits", saved == count))
+
+
+def _processor_time(process: int) -> float:
+    return sum(psutil.Process(process).cpu_times()[:2])
+
+
+def _save(tab: Page, server: int) -> float:
+    """The server's processor time."""
+    before = _processor_time(server)
+    tab.evaluate(SAVE, FIRST)
+    return _processor_time(server) - before
 
 
 def _write_run(run: Path, count: int) -> Path:
@@ -99,8 +114,7 @@ def _write_run(run: Path, count: int) -> Path:
         unsure = ("background",) * (draw.random() < 0.2)
         drafts[name] = Draft(scene.captions[0], round(draw.random(), 3), tuple(scene.captions[1:]), unsure_words=unsure)
     (run / "run.json").touch()
-    write_for_review(run, Source.of(folder, None, USUAL, None), drafts)
-    write_drafts(run / "captions.jsonl", drafts)
+    hand_out(run, Source.of(folder, None, USUAL, None), drafts)
     return run
 
 
