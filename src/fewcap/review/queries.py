@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 from typing import Literal, get_args
 
@@ -30,20 +31,28 @@ class Finder:
     def __init__(self, session: EditSession, suggested: dict[str, None]) -> None:
         self._session, self._by_name = session, list(session.rows.values())
         self.suggested = suggested
-        self.reorder()
 
     def reorder(self) -> None:
-        """For new confidences or suggestions."""
+        """For new confidences or suggestions. The orders are made again when they are next asked for."""
+        for order in ("_doubtful", "_queue"):
+            vars(self).pop(order, None)
+
+    @cached_property
+    def _doubtful(self) -> list[Row]:
         rows = list(self._by_name)
         random.Random(0).shuffle(rows)  # neighbours in a folder are often alike
-        rows.sort(key=attrgetter("rating"))
-        self._doubtful, first = rows, [self._session.rows[name] for name in self.suggested]
-        self._queue = first + [row for row in _spaced(rows) if row.name not in self.suggested]
+        return sorted(rows, key=attrgetter("rating"))
+
+    @cached_property
+    def _queue(self) -> list[Row]:
+        first = [self._session.rows[name] for name in self.suggested]
+        return first + [row for row in _spaced(self._doubtful) if row.name not in self.suggested]
 
     def find(self, query: Query, order: Sequence[Row] | None = None) -> Sequence[Row]:
         """`order` takes the place of the query's."""
-        starts = {"queue": self._queue, "doubtful": self._doubtful, "confident": self._doubtful}
-        rows = _filtered(order or starts.get(query.sort, self._by_name), query)
+        is_rated = query.sort in ("doubtful", "confident")
+        start = order or (self._queue if query.sort == "queue" else self._doubtful if is_rated else self._by_name)
+        rows = _filtered(start, query)
         match "" if order else query.sort:
             case "doubtful" | "confident":
                 rated = [row for row in rows if row.confidence is not None]

@@ -3,9 +3,10 @@
 import hashlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -148,16 +149,18 @@ class Workbench:
                 raise FewcapError(NO_MODEL)
             return self.refitting.audit
 
-    def finding(self, max_error: float) -> Finding:
+    def findings(self) -> Callable[[float], Finding]:
+        """What the marks allow now, by error rate."""
         with self.editing() as session:
-            audit, rows = self.audit(), session.rows
-            return audit.finding(max_error, [n for n in audit.drafts if n not in rows or rows[n].source != "draft"])
+            audit = self.audit()
+            settled = audit.drafts.keys() - {name for name, row in session.rows.items() if row.source == "draft"}
+            return cache(partial(audit.finding, settled=settled))
 
-    def update_report(self) -> Publishing:
+    def update_report(self, findings: Callable[[float], Finding]) -> Publishing:
         """Give its first section, as the marks now have it."""
         with self.editing():
             chances = self.refitting.chances if self.refitting else None
-            update_report(self.audit(), section := publishing(self.audit(), self.finding, self.source, chances))
+            update_report(self.audit(), section := publishing(self.audit(), findings, self.source, chances))
         if self._large:
             return section
         return replace(section, steps=[replace(s, screen="") if "large" in s.screen else s for s in section.steps])

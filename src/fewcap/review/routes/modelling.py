@@ -60,7 +60,7 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
     def report() -> Response:
         if not (bench.run and (path := bench.run / REPORT).is_file()):
             abort(404)
-        page = bench.update_report().put_into(path.read_bytes().decode(errors="replace"), on_page=True)
+        page = bench.update_report(bench.findings()).put_into(path.read_bytes().decode(errors="replace"), on_page=True)
         response = Response(page, mimetype="text/html")
         response.headers["Content-Security-Policy"] = REPORT_POLICY
         return response
@@ -87,9 +87,10 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
                 }
                 for name in found.sample()
             ]
+        findings = bench.findings()
         if asked.draw or asked.mark:
-            bench.update_report()
-        finding = bench.finding(asked.max_error)
+            bench.update_report(findings)
+        finding = findings(asked.max_error)
         return {"sample": sample, "finding": str(finding), "more": finding.to_draw, "undrawn": found.undrawn()}
 
     @routes.post("/export")

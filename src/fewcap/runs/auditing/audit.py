@@ -131,5 +131,5 @@ class Audit:
         return [*groups, later] if later.drafts or not groups else groups
 
     def _later(self, groups: list[Group]) -> Group:
-        covered = {name for group in groups for name in group.drafts if name not in group.retired}
-        return Group.of({name: draft for name, draft in self.drafts.items() if name not in covered})
+        covered = set[str]().union(*(group.drafts.keys() - group.retired for group in groups))
+        return Group.of({name: self.drafts[name] for name in self.drafts.keys() - covered})

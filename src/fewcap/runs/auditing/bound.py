@@ -75,10 +75,11 @@ def cuts(ranked: Sequence[str], right: Mapping[str, bool], planned: int, settled
     of them was wrong.
     """
     found, first = [], dict(islice(right.items(), planned))
+    places = {name: place for place, name in enumerate(ranked) if name in right or name in settled}
+    left_over = [name for name in ranked if name not in places]
     for size in dict.fromkeys(math.ceil(share * len(ranked)) for share in SHARES):
-        names = [name for name in ranked[:size] if name in right]
-        marks, early = ([some[name] for name in names if name in some] for some in (right, first))
-        unchecked = [name for name in ranked[:size] if name not in right and name not in settled]
+        marks, early = ([some[name] for name in some if places[name] < size] for some in (right, first))
+        unchecked = left_over[: size - sum(place < size for place in places.values())]
         at_plan = (len(early), early.count(False)) if 0 < planned <= len(right) else None
         left = _wrong_left(size, len(marks), wrong := marks.count(False), planned > 0, at_plan)
         found.append(Cut(unchecked, len(marks), wrong, min(left / max(len(unchecked), 1), 1.0), size))

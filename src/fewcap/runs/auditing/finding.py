@@ -34,12 +34,14 @@ class GroupFinding:
     def of(cls, group: Group, marks: Mapping[str, bool], settled: set[str], max_error: float) -> "GroupFinding":
         ranked, drawn, right = group.ranked(), list(chain(*group.draws)), marks_in_order(group, marks)
         checked = {*settled, *marks, *group.retired}
-        found, left = cuts(ranked, right, group.planned, checked) if drawn else [], len(set(ranked) - checked)
+        found = cuts(ranked, right, group.planned, checked)
         passing = next((cut for cut in found if right and cut.unchecked and cut.bound <= max_error), None)
-        needed = (marks_needed(cut, found[0], max_error, group.planned) for cut in found if not passing)
+        needed = (marks_needed(cut, found[0], max_error, group.planned) for cut in found if drawn and not passing)
         more = min(filter(None, needed), default=None) if drawn else first_count(len(ranked), max_error)
         waiting = [name for name in drawn if name not in marks and name not in group.retired]
-        return cls(len(ranked), left, len(drawn), len(right), sum(right.values()), waiting, passing, more)
+        return cls(
+            len(ranked), len(found[0].unchecked), len(drawn), len(right), sum(right.values()), waiting, passing, more
+        )
 
     @property
     def to_draw(self) -> int:
