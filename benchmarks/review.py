@@ -48,7 +48,7 @@ ACCEPT_ALL = """async () => {
 }"""
 SAVE = """async (image) => {
     const { ask } = await import(new URL("page/api.js", location));
-    const { id, stamp } = await ask("GET", "cards/${image}");
+    const { id, stamp } = await ask("GET", `cards/${image}`);
     const start = performance.now();
     await ask("PUT", `cards/${id}`, { texts: [`Written at ${start}.`], stamp });
     return (performance.now() - start) / 1000;
