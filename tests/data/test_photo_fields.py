@@ -187,14 +187,20 @@ def test_a_photos_fields_are_context_even_beside_a_table_but_drafts_are_not(tmp_
         read_collection(images, table, Columns(context=("headline",)))
 
 
-@pytest.mark.parametrize(("kind", "corrected"), [(IMAGE, "In the description"), (TITLE.kind(IMAGE), "In the title")])
-def test_a_correction_is_taken_from_the_field_that_the_export_wrote(tmp_path, kind, corrected):
-    """Earlier releases wrote a title column into the description."""
+@pytest.mark.parametrize(("kind", "captions"), [(IMAGE, []), (TITLE.kind(IMAGE), ["In the title"])])
+def test_a_correction_is_taken_only_from_the_field_that_the_export_wrote(tmp_path, kind, captions):
     images = write_pictures(tmp_path / "images", "a.jpg")
     (table := tmp_path / "c.csv").write_text("image,title\na.jpg,\n")
     record = Record(edits_file(images), images)
-    record.add_drafts({}, tmp_path)
-    record.add_sidecars({"a.jpg": (["A draft"], Author.MODEL)}, kind, is_beside=True)
     record.add("drafts", {"a.jpg": ("A draft", 0.5)})
+    record.add_sidecars({"a.jpg": (["A draft"], Author.MODEL)}, kind, is_beside=True)
     edit("-XMP:Title=In the title", "-XMP:Description=In the description", images / "a.jpg")
-    assert read_collection(images, table, Columns(captions=("title",))).items[0].captions == [corrected]
+    assert read_collection(images, table, Columns(captions=("title",))).items[0].captions == captions
+
+
+def test_a_title_that_was_exported_as_the_description_and_corrected_there_is_named(tmp_path):
+    export(write_pictures(tmp_path, "a.jpg", "b.jpg"), None, "A draft", sidecars=True)
+    (tmp_path / "metadata.csv").write_text("file_name,title\nb.jpg,A cat\n")
+    assert problems(tmp_path, "title") == []
+    edit("-XMP:Description=A dog", tmp_path / "a.xmp")
+    assert "the description in a.xmp has been corrected" in problems(tmp_path, "title")[0]

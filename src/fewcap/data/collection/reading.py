@@ -3,7 +3,6 @@
 from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from fewcap.data.authorship.authors import Author
@@ -22,8 +21,8 @@ from fewcap.data.formats import read_captions
 from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import CaptionFile, Entry, context_of
 from fewcap.data.formats.folder import read_folder
-from fewcap.data.formats.photo_fields import export_field, photo_field
-from fewcap.data.formats.photos import SIDECAR, Exported, Photos
+from fewcap.data.formats.photo_fields import ANY_DESCRIPTION, export_field, photo_field
+from fewcap.data.formats.photos import SIDECAR, Photos
 from fewcap.data.formats.sidecar_layout import lines_of
 from fewcap.data.formats.sidecars import is_sidecar_name
 from fewcap.data.formats.text import silenced
@@ -128,11 +127,8 @@ def list_collection(
     )
     names, every = listing.images(), listing.every_image()
     changes = Changes(record or Record(edits_file(folder, edits), folder), with_edits=bool(edits))
-    exported = partial(export_field(columns).exported_to, changes.record.beside)
     if source == folder:
-        listed = read_folder(
-            listing, columns, unopened=unopened, known=changes.record.sidecar_author, exported=exported
-        )
+        listed = read_folder(listing, columns, unopened=unopened, known=changes.record.sidecar_author)
     else:
         listed = _read_with_photos_fields(source, columns, NameIndex(every), changes.record)
     with naming(source):
@@ -140,9 +136,7 @@ def list_collection(
     changes.read_audits()
     _keep_known_lines_apart(listed, images, changes, is_export=source != folder)
     if source != folder and changes.record.beside:
-        changes.read_captions(
-            _exported_beside(listing, columns, changes.record, unopened, exported), {n: n for n in every}
-        )
+        changes.read_captions(_exported_beside(listing, columns, changes.record, unopened), {n: n for n in every})
     changes.read_captions(listed, images, is_image_folder=source == folder)
     _drop_outdated_copies(listed, changes.edits)
     with naming(source):
@@ -182,7 +176,7 @@ def _read_with_photos_fields(source: Path, columns: Columns, index: NameIndex, r
 
 def _add_photos_context(items: dict[str, Item], listing: Listing, columns: Columns, file: Path, record: Record) -> None:
     wanted = Columns(context=columns.context, with_captions=False, encoding=columns.encoding)
-    photos = Photos(listing, found := CaptionFile(listing.folder, wanted), record.sidecar_author, None)
+    photos = Photos(listing, found := CaptionFile(listing.folder, wanted), record.sidecar_author)
     found.entries += photos.sidecars(listing.every_image())
     found.entries += photos.images(())
     if lacking := set(columns.context).difference(*(entry.context for entry in found.entries)):
@@ -191,19 +185,18 @@ def _add_photos_context(items: dict[str, Item], listing: Listing, columns: Colum
         items[entry.image].context |= {column: value for column, value in entry.context.items() if value}
 
 
-def _exported_beside(
-    listing: Listing, columns: Columns, record: Record, unopened: Container[str], exported: Exported
-) -> CaptionFile:
+def _exported_beside(listing: Listing, columns: Columns, record: Record, unopened: Container[str]) -> CaptionFile:
     """Read the sidecars and images that an export wrote to. A correction there counts even beside a caption file."""
+    field, found = export_field(columns), CaptionFile(listing.folder)
 
     def was_written(entry: Entry) -> bool:
         kind = IMAGE if entry.file == entry.image else Path(entry.file).suffix.lower()
-        return bool(exported(entry.image, kind)) if kind in (IMAGE, SIDECAR) else (entry.image, kind) in record.beside
+        return (entry.image, field.kind(kind) if kind in (IMAGE, SIDECAR) else kind) in record.beside
 
-    closed = {name for name in listing.every_image() if name in unopened or not exported(name, IMAGE)}
-    found = CaptionFile(listing.folder)
+    closed = {n for n in listing.every_image() if n in unopened or (n, field.kind(IMAGE)) not in record.beside}
+    wanted = Columns(captions=() if field == ANY_DESCRIPTION else (str(field),), encoding=columns.encoding)
     with suppress(FewcapError):
-        found = read_folder(listing, Columns(encoding=columns.encoding), True, closed, record.sidecar_author, exported)
+        found = read_folder(listing, wanted, unopened=closed, known=record.sidecar_author)
     return replace(found, entries=list(filter(was_written, found.entries)))
 
 

@@ -15,7 +15,7 @@ from fewcap.data.formats.entries import CaptionFile, Entry, context_of
 from fewcap.data.formats.json_sidecars import pair_json, with_nested
 from fewcap.data.formats.metadata import read_metadata
 from fewcap.data.formats.photo_fields import photo_fields
-from fewcap.data.formats.photos import Exported, Photos
+from fewcap.data.formats.photos import Photos
 from fewcap.data.formats.sidecar_layout import are_whole, count_words
 from fewcap.data.formats.sidecars import Authorship, KnownLines, is_sidecar_name, pair_sidecars, read_sidecars
 from fewcap.data.formats.text import load_json, read_bytes, text_of
@@ -29,14 +29,12 @@ def read_folder(
     beside_images: bool = True,
     unopened: Container[str] | None = (),
     known: KnownLines | None = None,
-    exported: Exported | None = None,
 ) -> CaptionFile:
     """Read every caption in a folder. With `beside_images`, a sidecar counts only if its image exists.
 
     An image's own metadata is read only if no other file describes it. Images in `unopened` are skipped, and all
     are if it is None.
-    `known` gives the author of a text that fewcap wrote, for files in which that is no longer marked. `exported` gives
-    the field in which an export put a table's column.
+    `known` gives the author of a text that fewcap wrote, for files in which that is no longer marked.
     """
     found, images = CaptionFile(listing.folder, columns), listing.every_image()
     read_metadata(listing, images, found)
@@ -45,7 +43,7 @@ def read_folder(
     is_column = bool(found.tables) or any(entry.captions for entry in records)
     fields = [] if is_column else photo_fields(columns)
     only_ours = bool(fields) and not any(field.is_description for field in fields)  # a text file is no photo's title
-    photos = Photos(listing, found, known, None if fields else exported)
+    photos = Photos(listing, found, known)
     texts = _text_files(listing, images, found, beside_images, known, only_ours)
     for entry in (*texts, *records, *photos.sidecars(images)):
         found.entries.append(replace(entry, captions=[c for c in entry.captions if (entry.image, c) not in listed]))

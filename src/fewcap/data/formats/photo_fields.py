@@ -1,7 +1,7 @@
 """The fields of a photo's metadata that can be captions, and where XMP, IPTC, EXIF and PNG keep each."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -60,13 +60,7 @@ class PhotoField:
 
     def kind(self, file_kind: str) -> str:
         """What a collection's record calls this field of an XMP sidecar or an image."""
-        return f"{file_kind}:{self}"
-
-    def exported_to(self, written: Container[tuple[str, str]], image: str, file_kind: str) -> "PhotoField | None":
-        """Where an export put this field's text, if anywhere. Earlier releases put any column's in the description."""
-        if (image, self.kind(file_kind)) in written:
-            return self
-        return ANY_DESCRIPTION if (image, file_kind) in written else None
+        return file_kind if self.is_description else f"{file_kind}:{self}"
 
 
 TITLE = PhotoField("title", ((DC, "title"),), "Alt", Dataset(5, "ObjectName", 64), (XP_TITLE,), "Title")

@@ -1,7 +1,7 @@
 """The captions and known fields in a folder's XMP sidecars, and in the images themselves."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from fewcap.data.authorship.authors import Author
@@ -19,14 +19,14 @@ from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import counted, progress, some
 
 SIDECAR = ".xmp"
-Exported = Callable[[str, str], PhotoField | None]  # from an image and a kind of file, to the field written there
 
 
 class Photos:
-    """`known` gives the author of a text that has lost its mark. A field in `exported` is read in place of others."""
+    """`known` gives the author of a text that fewcap wrote, and that has lost its mark."""
 
-    def __init__(self, listing: Listing, found: CaptionFile, known: KnownLines | None, exported: Exported | None):
-        self._listing, self._found, self._known, self._exported = listing, found, known, exported
+    def __init__(self, listing: Listing, found: CaptionFile, known: KnownLines | None) -> None:
+        self._listing, self._found, self._known = listing, found, known
+        self._corrected: list[str] = []  # files whose exported description a person has changed
         self._columns, self._named = found.columns, photo_fields(found.columns)
         self._others: dict[PhotoField, dict[str, str]] = defaultdict(dict)  # people's texts, by field and image
 
@@ -92,6 +92,9 @@ class Photos:
         for entry in self._found.entries:
             captions[entry.image] += entry.captions
         is_empty, read = not any(captions.values()), self._named or [ANY_DESCRIPTION]
+        if self._corrected:
+            advice = f"if it is meant as the {read[0]}, copy it there"
+            self._found.note(Kind.UNREAD, f"the description in {some(self._corrected)} has been corrected; {advice}")
         for field, texts in self._others.items():
             if field.language:  # a translation matters only where it is all that an image has
                 is_near = any(field.name == other.name for other in read)
@@ -107,8 +110,7 @@ class Photos:
                 )
 
     def _entries(self, image: str, metadata: Metadata, file: str, kind: str, context: Sequence[str]) -> list[Entry]:
-        exported, entries = self._exported(image, kind) if self._exported else None, []
-        fields = [exported] if exported else self._named or [ANY_DESCRIPTION]
+        fields, entries = self._named or [ANY_DESCRIPTION], []
         facts = self._context(metadata, context)
         for field in fields if self._columns.with_captions else ():
             found = metadata.read(field)
@@ -120,6 +122,13 @@ class Photos:
             entries.append(replace(entry, is_copy=found.is_ours(text)))
         if entries:
             self._keep_others(image, metadata, {*map(str, fields), *map(str, map(photo_field, self._columns.context))})
+        if (
+            self._found.tables
+            and kind == SIDECAR
+            and not any(f.is_description or metadata.read(f).mark for f in fields)
+        ):
+            found = metadata.read(ANY_DESCRIPTION)  # where earlier releases exported any column of a table
+            self._corrected += [file] * bool(found.mark and (best := best_of(found)) and not found.is_ours(best[0]))
         return entries or [Entry(image, [], context=facts, file=file)]
 
     def _context(self, metadata: Metadata, columns: Sequence[str]) -> dict[str, str]:
