@@ -19,9 +19,10 @@ from fewcap.data.formats.columns import Columns
 from fewcap.data.images.bands import checked_bands
 from fewcap.data.images.digests import allowing_deleted
 from fewcap.languages.table import detect_language
-from fewcap.model.asking import Asker, announce
+from fewcap.model.asking import Asker, prompter_of
 from fewcap.model.model import Model
 from fewcap.model.parts import ModelParts
+from fewcap.model.prompting import announce
 from fewcap.report.run_page import run_page
 from fewcap.runs import folder as run
 from fewcap.runs.draft_store import source_of
@@ -186,7 +187,7 @@ def _in_the_answers_language(request: Request, large: LargeModel, source: Source
         return request
     questions = [Question(source.folder / item.name, item.context) for item in items[:LANGUAGE_SAMPLE]]
     announce(large, len(questions))
-    answers = large.ask(Style(settings.instruction, [], settings.bands), questions)
+    answers = large.ask(Style(settings.instruction, [], settings.bands, settings.rules.instruction), questions)
     return Request({**request.asked, "language": detect_language([t for _, one in answers for t in one.captions]).name})
 
 
@@ -226,7 +227,7 @@ def load(
     loaded = Model(replace(parts, checker=checker), *places)
     if large:
         trained_on = source_of(Path(model))
-        loaded._asker = Asker(large, loaded._parts, trained_on.folder if trained_on else None)
+        loaded._asker = Asker(large, prompter_of(loaded._parts, trained_on.folder if trained_on else None))
     if warm_up:
         loaded.warm_up()
     return loaded

@@ -65,6 +65,8 @@ def test_a_run_asks_once_keeps_no_address_and_asks_again_where_it_failed(job, cl
             == {name for name, draft in drafts.items() if draft.written_by == LARGE}
             == {*job.others} - {failed}
         )
+        assert all("provisional" in draft.flags for draft in early.values())
+        assert not any(draft.provisional for draft in drafts.values())
         assert "sorry" not in drafts[failed].caption and len(server.requests) == 10
 
         refuses = False
@@ -131,3 +133,22 @@ def test_a_file_of_answers_for_other_images_is_refused(job, tmp_path):
     (file := tmp_path / "answers.csv").write_text("image,caption\nother.png,A tower.\n")
     with pytest.raises(fewcap.FewcapError, match="names none of these images"):
         quick_train(job.images, job.captions, job.out, drafts=file)
+
+
+def test_the_service_sends_each_upload_until_its_requests_are_spent(run, scenes, cli, monkeypatch, tmp_path):
+    def serve(app, **_):
+        for path in sorted(scenes.images.glob("*.png"))[30:32]:
+            replies.append(app.test_client().post("/caption", data=path.read_bytes()).json)
+        return SimpleNamespace(run=lambda: None)
+
+    replies = []
+    monkeypatch.setenv("FEWCAP_CACHE", str(tmp_path))
+    monkeypatch.setattr("fewcap.service.server.create_server", serve)
+    with stand_in(answer) as server:
+        result = cli("serve", run, "--port", 0, "--endpoint", server.url, "--endpoint-model", "big", "--requests", 1)
+    assert result.code == 0 and "is sent to 127.0.0.1" in result.err and len(server.requests) == 1
+    assert [(one["written_by"] == LARGE, "lighthouse" in one["caption"]) for one in replies] == [
+        (True, True),
+        (False, False),
+    ]
+    assert len(images_of(server.requests[0])) == 13

@@ -158,6 +158,24 @@ def test_a_caption_that_resembles_talk_stays(caption):
 @pytest.mark.parametrize(
     "reply",
     [
+        "Alt text in Dutch, one sentence",
+        "Caption: alt text in Dutch, one sentence. Name the breed.",
+        "The collection's owner asks: Name the breed.",
+        "Write the caption for this image.",
+        "Caption: Say only what the image shows or its record states.",
+        "Caption: Write at most 80 characters.",
+    ],
+)
+def test_an_echo_of_the_prompt_is_no_caption(reply):
+    style = Style("Alt text in Dutch, one sentence. Name the breed.", limits="Write at most 80 characters.")
+    assert parse(reply, style).has_failed
+    sound = "A sign says to name the breed."
+    assert parse(f"Caption: {sound}\nAlternative: {reply}", style).captions == (sound,)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
         "",
         "...",
         "Caption:",

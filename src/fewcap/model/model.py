@@ -105,7 +105,7 @@ class Model(Publishable):
             originals = [Original(source, fields, bands=self.bands) for source, fields, fault in each if not fault]
             for batch in self._embed([original.source for original in originals], "Captioning"):
                 features = self._features(batch, originals[len(drafts) : len(drafts) + len(batch)])
-                drafts += (self._asker or self._parts).draft(features, self._cache.texts)
+                drafts += self._draft(features, self._asker)
         written = iter(drafts)
         return [fault or next(written) for fault in faults]
 
@@ -115,7 +115,7 @@ class Model(Publishable):
             list(self._backbone.embed_each_text(["a photo"]))
             if not (self._regions and self._regions.by_name):
                 [batch] = self._embed([image := Image.radial_gradient("L")], "Captioning")
-                self._parts.draft(self._features(batch, [Original(image, bands=self.bands)]), self._cache.texts)
+                self._draft(self._features(batch, [Original(image, bands=self.bands)]), None)
 
     def explain(self, image: AnyImage, caption: str | None = None, context: Record | None = None) -> Explanation:
         """How a caption, by default the model's own, compares with the image."""
@@ -147,6 +147,11 @@ class Model(Publishable):
         """A function that rewards batches of these images' captions, for your own training loop. It reads them once."""
         with TURN:
             return self._reward(self._summaries(checked_sources(images)))
+
+    def _draft(self, features: Features, asker: Asker | None) -> list[Draft]:
+        parts = self._parts
+        answers = asker.answers(features, lambda: parts.quick_confidence(parts.images(features))) if asker else ()
+        return parts.draft(features, self._cache.texts, answers)
 
     def _reward(self, summaries: Iterable[Tensor]) -> GraphReward:
         matcher = self._parts.matcher

@@ -8,14 +8,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch.nn import functional as F
 
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.collection.items import Item
-from fewcap.model.asking import announce
+from fewcap.model.prompting import EXAMPLES, Prompter, announce
 from fewcap.runs import folder
 from fewcap.runs.inputs import RunInputs
-from fewcap.runtime.batching import chunks
 from fewcap.runtime.progress import counted, log, progress, some
 from fewcap.runtime.storage import write_json
 from fewcap.selection.checks.checker import Checker
@@ -23,13 +21,12 @@ from fewcap.selection.checks.names import Known, Names
 from fewcap.selection.reranking import Reranking
 from fewcap.sources.endpoint.client import Answer
 from fewcap.sources.endpoint.prompts import Example, Question, Style
-from fewcap.sources.large_model import EXAMPLES, LARGE, SIMILAR, LargeModel
-from fewcap.vision.suggestions import SAMPLE, cover, similarity
+from fewcap.sources.large_model import LARGE, LargeModel
+from fewcap.vision.suggestions import SAMPLE
 
 FIRST_CONFIDENCE = 0.5  # of every first draft, since nothing has been fitted that could rank them
 NAMES_SAMPLE = 200  # images from which names are told
 SECONDS_BETWEEN_DRAFTS = 3
-AT_ONCE = 1024  # images whose nearest captions are found together
 
 Answers = dict[str, Answer]
 
@@ -39,29 +36,24 @@ class Questions:
         self.large, self._run, self._described = large, run, run.final.described[:SAMPLE]
 
     @cached_property
-    def style(self) -> Style:
-        """With the described images that best stand for the others. Any that people wrote come first."""
-        run, items = self._run, [item for item in self._described if not item.accepted] or self._described
-        if len(items) > EXAMPLES:
-            alike = similarity(run.features(items).summaries(range(len(items))))
-            items = [items[n] for n in sorted(cover(alike, len(items), EXAMPLES))]
+    def _prompter(self) -> Prompter:
+        run, items, settings = self._run, self._described, self._run.settings
         examples = [Example(run.images / item.name, item.captions[0], item.context) for item in items]
-        return Style(run.settings.instruction, examples, run.settings.bands)
+        # With so few examples all are shown, and no image need go through the backbone before it is asked about.
+        few = len(items) <= EXAMPLES
+        vectors = torch.zeros(len(items), 1) if few else run.features(items).summaries(range(len(items)))[:, 0]
+        written = [] if few else [n for n, item in enumerate(items) if not item.accepted]
+        style = Style(settings.instruction, examples, settings.bands, settings.rules.instruction)
+        return Prompter(style, vectors, written)
+
+    @property
+    def style(self) -> Style:
+        return self._prompter.style
 
     def about(self, items: Sequence[Item]) -> list[Question]:
-        nearest: list[list[int]] = [[] for _ in items]
-        if items and len(self._described) > EXAMPLES:
-            known, features = self._run.features(self._described), self._run.features(list(items))
-            centre = (unit := F.normalize(known.summaries(range(len(known))), dim=2)).mean(0)
-            examples = F.normalize((unit - centre).flatten(1), dim=1)
-            blocks = (
-                F.normalize(features.summaries(rows), dim=2) - centre for rows in chunks(range(len(items)), AT_ONCE)
-            )
-            nearest = torch.cat([(block.flatten(1) @ examples.T).topk(SIMILAR).indices for block in blocks]).tolist()
-        return [
-            Question(self._run.images / item.name, item.context, [self._described[n].captions[0] for n in near])
-            for item, near in zip(items, nearest, strict=True)
-        ]
+        if items and self._prompter.needs_features:
+            return self._prompter.questions(self._run.features(list(items)))
+        return [Question(self._run.images / item.name, item.context) for item in items]
 
     def free(self, items: Sequence[Item]) -> Answers:
         """The answers that cost no request."""
@@ -105,6 +97,7 @@ def first_drafts(run: RunInputs, items: Sequence[Item], answers: Mapping[str, An
         forbidden=settings.forbid,
         names=names,
         written={},
+        rules=settings.rules,
         keeps_product_words=True,
     )
     for item in answered:
@@ -127,7 +120,8 @@ def saved_answers(run: RunInputs) -> Answers | None:
 
 
 def report_failures(large: LargeModel, answers: Mapping[str, Answer]) -> None:
-    log.info("%s", large.usage())
+    if usage := large.usage():
+        log.info("%s", usage)
     if failed := [f"{name} ({one.failure})" for name, one in answers.items() if one.has_failed]:
         advice = "Each gets a local draft and a flag, and the same command asks again"
         log.warning(

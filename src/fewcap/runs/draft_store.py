@@ -23,10 +23,11 @@ REVIEW, FORMAT_VERSION = "review.json", 2
 def hand_out(out: Path, source: Source | None, drafts: Mapping[str, Draft], is_first: bool = False) -> None:
     """Write a run's captions, without any that a person has rejected, and put them on the collection's record.
 
-    First drafts are a large model's answers, which the run replaces once it has a model of its own to check them with.
+    First drafts are flagged as provisional, and the run replaces them when it ends.
     """
     if is_first:
         (out / FIRST_DRAFTS).touch()
+        drafts = {name: replace(draft, provisional=True) for name, draft in drafts.items()}
     if (out / CAPTIONS).exists():
         earlier = read_drafts(out / CAPTIONS)
         Audit(out).retire([n for n, draft in earlier.items() if n not in drafts or drafts[n].caption != draft.caption])

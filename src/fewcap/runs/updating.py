@@ -78,7 +78,7 @@ class RunCollection:
         """Caption the outdated images, and keep their drafts in the run. The model is loaded only if there are any."""
         done, can_save = Update({}, {}), os.access(self.run, os.W_OK)
         if (self.run / FIRST_DRAFTS).exists():
-            log.info("%s has not finished, so it has only a large model's first drafts", self.run)
+            log.warning("%s has not finished, so its drafts are provisional, and it will replace them", self.run)
             return done
         with FileLock(self.run / ".update.lock") if can_save else nullcontext():
             if self._stamp != (self.run / CAPTIONS).stat().st_mtime_ns:

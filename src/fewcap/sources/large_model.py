@@ -10,7 +10,6 @@ from fewcap.sources.endpoint.prompts import Question, Style
 from fewcap.sources.file import DraftsFile
 
 LARGE = "large model"  # its name among the sources
-EXAMPLES, SIMILAR = 12, 5  # described images in every prompt, and captions of the nearest ones
 
 
 class LargeModel(Protocol):

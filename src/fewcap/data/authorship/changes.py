@@ -9,7 +9,7 @@ from typing import Any
 from fewcap.data.authorship.audit_files import AuditFiles
 from fewcap.data.authorship.authors import Author
 from fewcap.data.authorship.edits import Edit
-from fewcap.data.authorship.present import wording
+from fewcap.data.authorship.present import one_line, wording
 from fewcap.data.authorship.record import Record
 from fewcap.data.checks.boilerplate import is_boilerplate
 from fewcap.data.collection.items import has_words
@@ -123,7 +123,7 @@ class Changes:
         text, draft = next(iter(like.items()))
         if draft is None:
             self.unknown += [name] * (entry.author == Author.MODEL)
-        elif draft.split() == text.split():
+        elif one_line(draft) == one_line(text):
             self._reject(place, name, draft, False)
         elif is_ours:
             self._accept(place, name, text)
@@ -159,7 +159,7 @@ class Changes:
             if entry.author == Author.MODEL or not (outdated or rejected):
                 return True
             is_rejected = entry.author == Author.ACCEPTED and wording(text) in rejected
-            return not (is_rejected or (is_copy and _line(text) in outdated))
+            return not (is_rejected or (is_copy and one_line(text) in outdated))
 
         return [replace(entry, captions=[text for text in entry.captions if stays(entry, text)]) for entry in entries]
 
@@ -179,14 +179,14 @@ class Changes:
         """
         edit = self.edits.get(name)
         edit = edit if edit and not edit.accepted else Edit("")
-        current, earlier = {_line(text): text for text in edit.texts}, _lines(self.record.replaced.get(name, ()))
-        new = [text for text in now if _line(text) not in _lines([*before, *current])]
-        gone = [text for text in before if _line(text) not in _lines(now)]
+        current, earlier = {one_line(text): text for text in edit.texts}, _lines(self.record.replaced.get(name, ()))
+        new = [text for text in now if one_line(text) not in _lines([*before, *current])]
+        gone = [text for text in before if one_line(text) not in _lines(now)]
         swaps, corrects, added = {}, dict(edit.corrects), list[str]()
         for old, text in zip(gone, new + [""] * len(gone) * may_remove, strict=False):
-            if _line(old) in current:
-                swaps[current[_line(old)]] = text
-            elif _line(old) in earlier or (is_copy and old in corrects):  # it has been changed elsewhere too
+            if one_line(old) in current:
+                swaps[current[one_line(old)]] = text
+            elif one_line(old) in earlier or (is_copy and old in corrects):  # it has been changed elsewhere too
                 added += filter(None, [text])
             elif is_copy and text:
                 corrects[old] = text
@@ -235,11 +235,11 @@ class Changes:
 
     def _draft_like(self, name: str, text: str) -> str | None:
         """The draft on record, or the accepted one, that this text is or has the wording of."""
-        edit, words = self.edits.get(name), text.split()
+        edit = self.edits.get(name)
         known = [draft for draft, _ in self.record.drafts.get(name, ())] + (
             [edit.caption] if edit and edit.accepted else []
         )
-        exact = next((draft for draft in known if draft.split() == words), None)
+        exact = next((draft for draft in known if one_line(draft) == one_line(text)), None)
         return exact or next((draft for draft in known if wording(draft) == wording(text)), None)
 
     def _drafts_as_sure(self, name: str, entry: Entry) -> list[str]:
@@ -250,10 +250,5 @@ class Changes:
         return [draft for gap, draft in sorted(gaps, key=lambda pair: -pair[0]) if gap <= ROUNDING]
 
 
-def _line(text: str) -> str:
-    """A sidecar holds a caption on one line, and a spreadsheet may change its line ends."""
-    return " ".join(text.split())
-
-
 def _lines(texts: Iterable[str]) -> set[str]:
-    return set(map(_line, texts))
+    return set(map(one_line, texts))

@@ -31,3 +31,8 @@ def present_caption(
 def wording(caption: str) -> str:
     """A caption without its case, spaces and punctuation. A draft with only those changed is still the same draft."""
     return "".join(filter(str.isalnum, caption.casefold())) or caption
+
+
+def one_line(text: str) -> str:
+    """For comparing texts, since a sidecar holds a caption on one line, and a spreadsheet may change its line ends."""
+    return " ".join(text.split())

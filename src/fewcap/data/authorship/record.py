@@ -25,7 +25,7 @@ from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.edits import Edit, EditsFile, companion
 from fewcap.data.authorship.history import History
 from fewcap.data.authorship.journal import Journal
-from fewcap.data.authorship.present import wording
+from fewcap.data.authorship.present import one_line, wording
 from fewcap.data.authorship.sidecar_notes import SidecarNotes
 
 FORMAT_VERSION = 1
@@ -92,7 +92,7 @@ class Record:
 
     def is_withdrawn(self, name: str, text: str, author: Author) -> bool:
         """Whether a person has changed, removed or rejected a text since fewcap wrote it."""
-        is_replaced = author != Author.MODEL and any(old.split() == text.split() for old in self.replaced.get(name, ()))
+        is_replaced = author != Author.MODEL and one_line(text) in map(one_line, self.replaced.get(name, ()))
         return is_replaced or (author != Author.WRITTEN and self.is_rejected(name, text))
 
     def may_replace(self, name: str, text: str, author: Author, new: AttributedCaption | None) -> bool:

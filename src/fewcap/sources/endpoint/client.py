@@ -53,7 +53,7 @@ class Endpoint:
 
     def cached(self, style: Style, question: Question) -> Answer | None:
         with suppress(BadImage):
-            return self._recall([self._cache.entry(messages) for messages in conversations(style, question)])
+            return self._recall(style, [self._cache.entry(messages) for messages in conversations(style, question)])
         return None
 
     def ask(self, style: Style, questions: Sequence[Question]) -> Iterator[tuple[int, Answer]]:
@@ -99,9 +99,9 @@ class Endpoint:
         wanted, remaining = 2 * self.concurrency if self._health.has_answered else 1, self.remaining
         return wanted if remaining is None else max(1, min(wanted, remaining))
 
-    def _recall(self, entries: Sequence[Path]) -> Answer | None:
+    def _recall(self, style: Style, entries: Sequence[Path]) -> Answer | None:
         for entry in entries:
-            if (answer := parse(read_reply(entry))).captions:
+            if (answer := parse(read_reply(entry), style)).captions:
                 self._health.has_cached_answers = True
                 return answer
         return None
@@ -113,7 +113,7 @@ class Endpoint:
             return failed(f"the image cannot be read ({error.reason})")
         entries = [self._cache.entry(messages) for messages in forms]
         with lock_of(entries[-1]):
-            if answer := self._recall(entries):
+            if answer := self._recall(style, entries):
                 return answer
             if self.remaining == 0:
                 return failed(NO_REQUESTS_LEFT)
@@ -121,11 +121,13 @@ class Endpoint:
             # Requests go one by one until the server has answered, so that a mistake costs only one.
             with self._first:
                 if not self._health.has_answered:
-                    return self._request(forms, entries, stop)
+                    return self._request(style, forms, entries, stop)
             with self._slots:
-                return self._request(forms, entries, stop)
+                return self._request(style, forms, entries, stop)
 
-    def _request(self, forms: Sequence[list[Message]], entries: Sequence[Path], stop: threading.Event) -> Answer:
+    def _request(
+        self, style: Style, forms: Sequence[list[Message]], entries: Sequence[Path], stop: threading.Event
+    ) -> Answer:
         started = time.monotonic()
         try:
             self._health.check()
@@ -135,7 +137,7 @@ class Endpoint:
                 raise FewcapError(f"{self._connection.url}, model {self.model!r}: {error}") from None
             return failed(str(error))
         self._health.answered(time.monotonic() - started)
-        answer = failed(failure) if failure else parse(reply)
+        answer = failed(failure) if failure else parse(reply, style)
         if answer.captions:
             write_reply(entries[form], reply)
         return answer

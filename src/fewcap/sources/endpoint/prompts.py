@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +12,14 @@ from typing import Any
 
 from PIL import Image
 
+from fewcap.data.authorship.present import one_line, wording
 from fewcap.data.images.decoding import BadImage, ImageSource, preview
 from fewcap.data.images.digests import is_deleted
 
 Message = dict[str, Any]
 
 IMAGE_SIDE = 1024
+ECHO = 0.2  # an answer with less than this share of its own words only repeats the prompt
 EXAMPLE_SIDE = 384  # Examples only show the style, and every request carries them.
 
 RULES = """\
@@ -32,11 +35,18 @@ each with another caption. If the image has legible text, copy it on a last line
 Keep these labels in English. If you cannot caption the image, reply "Declined"."""
 
 REQUEST = "Write the caption for this image."
+OWNER = "The collection's owner asks:"
+
+RECORD_FORMAT = """\
+Here a caption is a whole record. Reply with one JSON object, which has each of the keys below. \
+Its values must agree with each other, and with the image's record where that has one of them already. \
+If the image has legible text, copy it under the key "legible text". \
+If you cannot caption the image, reply "Declined"."""
 
 
 @dataclass(frozen=True)
 class Example:
-    image: ImageSource
+    image: ImageSource | None  # without it, only the caption is shown
     caption: str
     fields: Mapping[str, str]
 
@@ -48,16 +58,36 @@ class Style:
     instruction: str = ""
     examples: Sequence[Example] = ()
     bands: str = ""
+    limits: str = ""  # a sentence on the caption's length
+    form: str = ""  # what each key holds, where a record of several fields is wanted in place of a caption
+
+    @property
+    def request(self) -> str:
+        return _joined([f"{RECORD_FORMAT}\n{self.form}" if self.form else FORMAT, self.limits, REQUEST])
+
+    def is_echo(self, text: str) -> bool:
+        """Whether a text is next to nothing but the prompt's own sentences, which a weak model may repeat."""
+        rest = whole = wording(text)
+        for sentence in self._sentences:
+            rest = rest.replace(sentence, "")
+        return len(rest) < ECHO * len(whole)
+
+    @cached_property
+    def _sentences(self) -> list[str]:
+        prompt = "\n".join([RULES, OWNER, self.instruction, self.request])
+        return sorted(map(wording, re.split(r"\n|(?<=[.!?])\s|[\u3002\uff01\uff1f]", prompt)), key=len, reverse=True)
 
     @cached_property
     def turns(self) -> list[Message]:
         """The examples, as earlier questions and answers."""
         turns: list[Message] = []
         for example in self.examples:
-            if not _is_deleted(example.image):
+            if example.image is not None and not _is_deleted(example.image):
                 picture = _picture(example.image, EXAMPLE_SIDE, self.bands)
                 turns.append(_user([_record(example.fields), REQUEST], picture))
-                turns.append({"role": "assistant", "content": f"Caption: {' '.join(example.caption.split())}"})
+                turns.append(
+                    {"role": "assistant", "content": "Caption: " * (not self.form) + one_line(example.caption)}
+                )
         return turns
 
 
@@ -74,8 +104,8 @@ def conversations(style: Style, question: Question) -> list[list[Message]]:
         raise BadImage(str(question.image), "it was deleted")
     similar = _listed("Example captions of similar images, which may differ from this one:", question.similar)
     picture = _picture(question.image, IMAGE_SIDE, style.bands)
-    last = _user([similar, _record(question.fields), FORMAT, REQUEST], picture)
-    instruction = style.instruction.strip() and f"The collection's owner asks: {style.instruction.strip()}"
+    last = _user([similar, _record(question.fields), style.request], picture)
+    instruction = style.instruction.strip() and f"{OWNER} {style.instruction.strip()}"
     captions = _listed("Example captions:", [example.caption for example in style.examples])
     one_image = [_system([RULES, instruction, captions]), last]
     return [[_system([RULES, instruction]), *style.turns, last], one_image] if style.turns else [one_image]

@@ -2,9 +2,12 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
+from fewcap.data.authorship.present import wording
 from fewcap.sources.endpoint.failures import NO_REQUESTS_LEFT
+from fewcap.sources.endpoint.prompts import Style
 
 MOST_CAPTIONS = 3
 LONGEST = 2000  # characters
@@ -80,7 +83,7 @@ def failed(reason: str) -> Answer:
     return Answer((), failure=reason)
 
 
-def parse(reply: str) -> Answer:
+def parse(reply: str, style: Style = Style()) -> Answer:  # noqa: B008
     """Read labelled lines, as the prompt asks for, or else JSON, a list or a bare caption."""
     text = _THOUGHT_END.split(reply)[-1]
     if _THOUGHT_START.search(text):
@@ -88,15 +91,38 @@ def parse(reply: str) -> Answer:
     text = _WRAPPER.sub("", text).strip()
     if not text:
         return failed(EMPTY)
+    if style.form:
+        return _record(text)
     found, writing = _from_json(text) or _from_lines(text)
     captions = [_cleaned(caption) for caption in found]
     if not captions:
         return failed(_fault(text) or NO_CAPTION)
     # An alternative never stands in for a bad first caption, since it may be the rest of a refusal.
-    if fault := _fault(captions[0]):
+    if fault := _fault(captions[0]) or NO_CAPTION * style.is_echo(captions[0]):
         return failed(fault)
-    sound = dict.fromkeys(caption for caption in captions if not _fault(caption))
+    sound = dict.fromkeys(caption for caption in captions if not (_fault(caption) or style.is_echo(caption)))
     return Answer(tuple(sound)[:MOST_CAPTIONS], "" if _NOTHING.fullmatch(writing) else _unquoted(writing))
+
+
+def _record(text: str) -> Answer:
+    """The reply's JSON object, as its one caption. `value_of` checks what it holds."""
+    with suppress(ValueError, RecursionError):
+        return Answer((json.dumps(json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))[0]),))
+    return failed(_fault(text) or NO_CAPTION)
+
+
+def value_of(record: Answer, key: str, style: Style, separator: str = " ") -> Answer:
+    """One field's part of the answer to a request for a record. `separator` joins the items of a list."""
+    if not record.captions:
+        return record
+    values = {wording(name): value for name, value in json.loads(record.captions[0]).items()}
+    parts = value if isinstance(value := values.get(wording(key)), list) else [value]
+    text = separator.join(str(part).strip() for part in parts if type(part) in (str, int, float))
+    own_words = re.sub(r"</?\w[^<>]*>|^#", " ", text)  # a record's values may be HTML or hashtags, as the examples' are
+    if fault := _fault(own_words.strip()) or NO_CAPTION * style.is_echo(text):
+        return failed(fault)
+    writing = values.get("legibletext")
+    return Answer((text,), writing if isinstance(writing, str) else "")
 
 
 def _from_json(text: str) -> tuple[list[str], str] | None:
