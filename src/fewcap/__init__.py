@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fewcap.metrics.scores import score
     from fewcap.model.model import Model
     from fewcap.parsing import parse
-    from fewcap.runs.updating import update
+    from fewcap.runs.opening import update
     from fewcap.settings.registry import register_captioner
     from fewcap.sources.words.network import WordNetwork as Captioner
 
@@ -40,7 +40,7 @@ _HOMES = {
     "load": "api:load",
     "suggest": "api:suggest",
     "train": "api:train",
-    "update": "runs.updating:update",
+    "update": "runs.opening:update",
     "parse": "parsing:parse",
     "score": "metrics.scores:score",
     "BadImage": "data.images.files:BadImage",

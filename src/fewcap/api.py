@@ -4,46 +4,42 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
 from fewcap.data.authorship.edits import edits_file
-from fewcap.data.checks.problems import Kind, Problem, warn_of
-from fewcap.data.collection.deleted_images import with_deleted_images
+from fewcap.data.checks.problems import warn_of
 from fewcap.data.collection.in_memory import store_images
-from fewcap.data.collection.items import Item
-from fewcap.data.collection.reading import usable
 from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
 from fewcap.data.images.bands import checked_bands
-from fewcap.data.images.digests import allowing_deleted
-from fewcap.languages.table import detect_language
 from fewcap.model.asking import Asker, prompter_of
+from fewcap.model.fields.asking import row_prompter
+from fewcap.model.fields.parts import RowParts, load_parts
+from fewcap.model.fields.schema import has_fields
 from fewcap.model.model import Model
 from fewcap.model.parts import ModelParts
-from fewcap.model.prompting import announce
 from fewcap.report.run_page import run_page
 from fewcap.runs import folder as run
 from fewcap.runs.draft_store import source_of
+from fewcap.runs.fields.options import EVERY, kinds_asked, rules_asked
+from fewcap.runs.fields.reading import read_one_kind
+from fewcap.runs.fields.training import train_fields
 from fewcap.runs.inputs import RunOptions
 from fewcap.runs.reuse_trial import check_finished
-from fewcap.runs.run import train_into
-from fewcap.runs.updating import RunCollection
+from fewcap.runs.starting import start
 from fewcap.runtime import processes
 from fewcap.runtime.config import flatten
 from fewcap.runtime.errors import FewcapError, choose
 from fewcap.runtime.progress import log
 from fewcap.selection.checks.checker import Policy
 from fewcap.settings.request import Request
-from fewcap.settings.run_settings import AUTO
-from fewcap.sources.endpoint.prompts import Question, Style
-from fewcap.sources.large_model import LargeModel, open_large_model, tell_names
+from fewcap.sources.large_model import LargeModel, open_large_model
 from fewcap.training.curves import check_tracker
 from fewcap.vision.suggestions import suggest_images
 
 PathLike = str | os.PathLike[str]
-LANGUAGE_SAMPLE = 8  # images
 
 
 def train(
@@ -53,6 +49,7 @@ def train(
     *,
     image_column: str | None = None,
     caption_column: str | Sequence[str] = (),
+    field: str | Sequence[str] | Mapping[str, str | None] = (),
     split_column: str | None = None,
     context_column: str | Sequence[str] = (),
     encoding: str | None = None,
@@ -61,6 +58,10 @@ def train(
     instruction: str | None = None,
     names: str | None = None,
     forbid: Iterable[str] | None = None,
+    max_characters: int | Mapping[str, int] | None = None,
+    max_words: int | Mapping[str, int] | None = None,
+    prefix: str | Mapping[str, str] | None = None,
+    suffix: str | Mapping[str, str] | None = None,
     method: str | None = None,
     captioner: str | None = None,
     preset: str | None = None,
@@ -84,7 +85,8 @@ def train(
     """Learn to caption the folder `images` from the file `captions`, and write the run into the folder `out`.
 
     `images` may also be a list of PIL images or paths, with a list of captions, or a `datasets` object.
-    The arguments are the flags of `fewcap train`; `config` may also be a nested dict of settings. Called again
+    The arguments are the flags of `fewcap train`; `config` may also be a nested dict of settings. `field` may be a dict
+    of the fields' kinds, and `max_characters`, `max_words`, `prefix` and `suffix` may be dicts by field. Called again
     with the same arguments, it resumes an unfinished run, or returns a finished run's model. Under `torchrun` or
     `accelerate launch`, every process must call it, and they share the work.
     """
@@ -92,7 +94,11 @@ def train(
         raise FewcapError("give out=, the folder for the run")
     out = Path(out)
     check_tracker(track)
-    if after is not None and not (out / run.METRICS).exists():
+    kinds = kinds_asked(field, caption_column)
+    rules = rules_asked(kinds, max_characters=max_characters, max_words=max_words, prefix=prefix, suffix=suffix)
+    if not kinds and has_fields(out):
+        raise FewcapError(f"{out}: holds a run of several fields; give its --field flags, or choose another --out")
+    if after is not None and not kinds and not (out / run.METRICS).exists():
         check_finished(Path(after))
     large = open_large_model(endpoint, endpoint_model, _path(drafts), requests)
     flags = {
@@ -112,6 +118,7 @@ def train(
         "names": names,
         "forbid": _phrases(forbid) or None,
         "bands": checked_bands(bands) or None,
+        **rules.get(EVERY, {}),
     }
     with processes.together():
         request = Request.of(config if config is None or isinstance(config, Mapping) else Path(config), **flags)
@@ -127,68 +134,21 @@ def train(
                 raise FewcapError("with a folder of images, captions must be a file")
             source = Source.of(Path(images), _path(captions), columns, _path(edits))
         else:  # edits must not be in the cache, which may be deleted
-            stored = store_images(images, captions, columns)  # type: ignore[arg-type]
+            if kinds and captions is not None:
+                raise FewcapError("with field=, give a folder and a table, or a data set that has those columns")
+            read = replace(columns, captions=tuple(kinds)[:1], context=(*context, *kinds)) if kinds else columns
+            stored = store_images(images, captions, read)  # type: ignore[arg-type]
             source = Source.of(
                 stored, None, Columns(context=context, exclude=columns.exclude, bands=columns.bands), _path(edits)
             )
             source = replace(source, edits=edits_file(out, _path(edits)))
-        extras = RunOptions(
-            source, (), track, list(flatten(request.asked)), run_page, _path(after), _path(teacher), large
-        )
-        for earlier in filter(None, (extras.after, extras.teacher)):
-            processes.on_first(_put_on_record, earlier, source)
-        while not _attempt(out, source, request, extras):
-            log.warning("An undescribed image was deleted while the run was using it, so the run goes on without it")
+        extras = RunOptions(source, (), track, [], run_page, _path(after), _path(teacher), large)
+        if kinds:
+            train_fields(out, kinds, request, {name: rules.get(name, {}) for name in kinds}, extras)
+        else:
+            extras = replace(extras, asked=list(flatten(request.asked)))
+            start(out, source, request, extras, partial(read_one_kind, source, True))
     return load(out)
-
-
-def _put_on_record(earlier: Path, source: Source) -> None:
-    """So that the new run heeds the audit of an earlier run on the same images, wherever that has been moved."""
-    if (trained_on := source_of(earlier)) and trained_on.folder.resolve() == source.folder.resolve():
-        source.open_record().add_drafts(read_drafts(earlier / CAPTIONS), earlier)
-
-
-def _attempt(out: Path, source: Source, request: Request, extras: RunOptions) -> bool:
-    """Begin or resume the run. False if it stopped for want of an undescribed image, which it can do without."""
-    large, found = extras.large_model, processes.on_first(source.read, True)
-    if large:
-        warn_of(found.problems)
-        tell_names(large, {item.name: source.folder / item.name for item in found.items})
-    else:
-        processes.on_first(usable, found, source.folder, source.captions)
-    if large and not (out / run.RUN).exists() and not any(item.captions for item in found.items):
-        request = processes.on_first(_in_the_answers_language, request, large, source, found.items)
-    settings = processes.on_first(run.settings_for, out, request, found.items)
-    split, manifest = settings.split(found.items), processes.on_first(run.manifest_in, out)
-    items, deleted = (
-        with_deleted_images(manifest, source.folder, found.items, split) if split.held_out else (found.items, {})
-    )
-    problems = [Problem(Kind.BAD_IMAGE, str(path.relative_to(source.folder)), "it was deleted") for path in deleted]
-    warn_of(problems)
-    extras = replace(extras, problems=found.problems + problems)
-    try:
-        with allowing_deleted(deleted):
-            if not train_into(out, source.folder, items, settings, extras):
-                log.info("The run in %s has already finished", out)
-                if large and settings.write_captions and not processes.rank:
-                    with processes.alone():
-                        RunCollection(out, source, large=large).update()  # which asks again where it failed
-    except FewcapError:
-        gone = [item for item in found.items if not (source.folder / item.name).exists()]
-        if processes.count > 1 or not gone or any(item.captions for item in gone):
-            raise
-        return False
-    return True
-
-
-def _in_the_answers_language(request: Request, large: LargeModel, source: Source, items: list[Item]) -> Request:
-    """With no caption to tell the language by, the first few answers tell it. They are cached for the run."""
-    if (settings := request.resolve()).language != AUTO:
-        return request
-    questions = [Question(source.folder / item.name, item.context) for item in items[:LANGUAGE_SAMPLE]]
-    announce(large, len(questions))
-    answers = large.ask(Style(settings.instruction, [], settings.bands, settings.rules.instruction), questions)
-    return Request({**request.asked, "language": detect_language([t for _, one in answers for t in one.captions]).name})
 
 
 def load(
@@ -217,17 +177,34 @@ def load(
     """
     large = open_large_model(endpoint, endpoint_model, _path(drafts), requests)
     places = (None if place is None else os.fspath(place) for place in (backbone, regions))
-    parts = ModelParts.load(os.fspath(model), os.fspath(base) if base else None)
+    parts, banned = load_parts(os.fspath(model), os.fspath(base) if base else None), _phrases(forbid)
+
+    def reworded(parts: ModelParts) -> ModelParts:
+        policy = choose("--names", names or parts.checker.policy, {policy: policy for policy in get_args(Policy)})
+        if names == "supported" and not parts.checker.names:
+            raise FewcapError(f"{model}: this model has learned nothing of names, so it can only guess; train it again")
+        return replace(
+            parts, checker=replace(parts.checker, policy=policy, forbidden=[*parts.checker.forbidden, *banned])
+        )
+
+    if isinstance(parts, RowParts):
+        fields = tuple(replace(field, forbidden=(*field.forbidden, *banned)) for field in parts.schema.fields)
+        texts = {name: reworded(one) for name, one in parts.texts.items()}
+        parts = replace(parts, schema=replace(parts.schema, fields=fields), texts=texts)
+    else:
+        parts = reworded(parts)
     if bands:
         parts = replace(parts, backbone=replace(parts.backbone, bands=checked_bands(bands)))
-    policy = choose("--names", names or parts.checker.policy, {policy: policy for policy in get_args(Policy)})
-    if names == "supported" and not parts.checker.names:
-        raise FewcapError(f"{model}: this model has learned nothing of names, so it can only guess; train it again")
-    checker = replace(parts.checker, policy=policy, forbidden=[*parts.checker.forbidden, *_phrases(forbid)])
-    loaded = Model(replace(parts, checker=checker), *places)
+    loaded = Model(parts, *places)
+    loaded._wording = names, banned
     if large:
-        trained_on = source_of(Path(model))
-        loaded._asker = Asker(large, prompter_of(loaded._parts, trained_on.folder if trained_on else None))
+        folder = trained_on.folder if (trained_on := source_of(Path(model))) else None
+        loaded._asker = Asker(
+            large,
+            row_prompter(parts.schema, parts.vectors, folder, loaded.bands)
+            if isinstance(parts, RowParts)
+            else prompter_of(parts, folder),
+        )
     if warm_up:
         loaded.warm_up()
     return loaded

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from pictures import write_pictures
 
 from fewcap import FewcapError
-from fewcap.data.authorship.authors import AttributedCaption, Author
+from fewcap.data.authorship.authors import IMAGE, AttributedCaption, Author
 from fewcap.data.authorship.edits import edits_file
-from fewcap.data.authorship.record import IMAGE, Record
+from fewcap.data.authorship.record import Record
 from fewcap.data.collection.reading import list_collection, read_collection
 from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.photo_fields import TITLE, export_field, join_keywords, photo_field, split_keywords

@@ -58,7 +58,7 @@ class Captioning:
 
     def _drafts(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[tuple[str, Draft]]:
         """In order. In each round every process takes a block, unless that was kept."""
-        names, size, self.problems = iter(self.images), BATCHES * self.model._parts.drafter.chunk, []
+        names, size, self.problems = iter(self.images), BATCHES * self.model._chunk, []
         written = False
         while round_ := [block for _ in range(processes.count) if (block := list(islice(names, size)))]:
             kept, rank = processes.on_first(self._look_up, round_), processes.rank
@@ -102,11 +102,11 @@ class Captioning:
 
     def _key(self, block: Sequence[str]) -> str:
         """Of all that decides its captions, so that none is kept from another model, record or file."""
-        parts = self.model._parts
+        model, records = self.model, [self.records.for_field(name) for name in self.model.fields] or [self.records]
         images = [(name, _stamp(self.images[name]), self.context.get(name)) for name in self._wanted(block)]
-        rejected = [(name, texts) for name in self._wanted(block) if (texts := self.records.rejected(name))]
+        rejected = [(name, texts) for name in self._wanted(block) for one in records if (texts := one.rejected(name))]
         large = [self.model._asker.large.model] if self.model._asker else []
-        facts = parts.digest, parts.checker.policy, parts.checker.forbidden, self.model.bands, images, *rejected, *large
+        facts = model._whole.digest, model._wording, self.model.bands, images, *rejected, *large
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]
 
     def _wanted(self, block: Sequence[str]) -> list[str]:

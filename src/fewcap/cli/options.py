@@ -21,6 +21,13 @@ CaptionFile = Annotated[
 ]
 ImageColumn = Annotated[str | None, Option(metavar="NAME", help="The column or field that names the image.")]
 CaptionColumns = Annotated[list[str] | None, Option(metavar="NAME", help="One that holds captions. May be repeated.")]
+Fields = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME[=KIND]",
+        help="A column to fill, of the kind text, choice or tags. By default its values tell which. May be repeated.",
+    ),
+]
 SplitColumn = Annotated[str | None, Option(metavar="NAME", help="The one that holds train, val or test.")]
 ContextColumns = Annotated[
     list[str] | None,
@@ -89,6 +96,12 @@ def count_or_share(text: str) -> int | float:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:
         raise FewcapError(f"--described takes a count or a share, as 300, 0.01 or 1%, not {text!r}") from None
+
+
+def limits(flag: str, given: dict[str, str]) -> dict[str, int]:
+    if wrong := [text for text in given.values() if not text.isdecimal()]:
+        raise FewcapError(f"{flag} takes a number, or a --field and a number, as 80 or title=80, not {wrong[0]!r}")
+    return {field: int(text) for field, text in given.items()}
 
 
 def share(text: str) -> float:

@@ -44,18 +44,33 @@ def graph_text(graph: SceneGraph) -> str:
     return "".join(f"{label:11}{', '.join(items) or '(none)'}\n" for label, items in rows.items())
 
 
-def print_export(images: int, authors: Counter[Author]) -> None:
+def print_export(images: int, authors: Counter[Author], fields: int = 1) -> None:
     written, accepted, drafts = (authors[author] for author in Author)
     blank = f", and {images - authors.total()} with no caption" if images > authors.total() else ""
     counts = f"{written} written by a person, {accepted} accepted and {drafts} the model's"
-    print(f"{counted(images, 'image')}: {counts}{blank}")
+    print(f"{counted(images, 'image' if fields == 1 else 'cell')}: {counts}{blank}")
 
 
 def print_run(folder: Path) -> None:
-    from fewcap.runs.distillation import tell
     from fewcap.runs.folder import REPORT, read_metrics
 
     metrics = read_metrics(folder)
+    for name, field in metrics.get("fields", {}).items():
+        parts = ((field[part], label) for part, label in (("held_out", "held-out"), ("test", "test")) if part in field)
+        scores = [f"{one['score']:.1f} on {one['images']} {label} images" for one, label in parts]
+        print(printable(f"{name} ({field['holds']}), {field['measure']}: {', '.join(scores) or 'not scored'}"))
+    if "fields" not in metrics:
+        _print_scores(metrics)
+    if (folder / CAPTIONS).exists():
+        print(f"Captions for the undescribed images: {folder / CAPTIONS}")
+    if (folder / REPORT).exists():
+        print(f"Report: {folder / REPORT}")
+    print(f"Model: {folder}")
+
+
+def _print_scores(metrics: dict[str, Any]) -> None:
+    from fewcap.runs.distillation import tell
+
     counts = metrics["images"]
     for part, label in (("held_out", "Held-out"), ("test", "Test")):
         if part in metrics:
@@ -78,11 +93,6 @@ def print_run(folder: Path) -> None:
         print(
             f"On only {counts['held_out']} images CIDEr-D is rough, and can be far above what a large set would give."
         )
-    if (folder / CAPTIONS).exists():
-        print(f"Captions for the undescribed images: {folder / CAPTIONS}")
-    if (folder / REPORT).exists():
-        print(f"Report: {folder / REPORT}")
-    print(f"Model: {folder}")
 
 
 def print_demo(folder: Path, supervised: dict[str, Any], default: dict[str, Any], examples: list[str]) -> None:

@@ -27,8 +27,11 @@ class Asker:
         """Where requests are short, they go to the images in whose local drafts there is least `confidence`."""
         large, style, questions = self.large, self._prompter.style, self._prompter.questions(features)
         files = {str(one.source): one.source for one in features.originals if isinstance(one.source, Path)}
-        tell_names(large, files, are_all=False)
-        answers = [large.cached(style, question) for question in questions]
+        tell_names(large, files, style.form, are_all=False)
+        is_whole = [style.form and style.form.keys() <= question.fields.keys() for question in questions]
+        answers = [
+            NOT_ASKED if whole else large.cached(style, one) for one, whole in zip(questions, is_whole, strict=True)
+        ]
         wanted = [n for n, answer in enumerate(answers) if not answer]
         share = len(features) / max(self._expected, len(features))
         self._expected = max(self._expected - len(features), 0)

@@ -22,6 +22,7 @@ from fewcap.data.images.inputs import AnyImage, checked_sources, fault_of, sourc
 from fewcap.graphs.comparison import compare
 from fewcap.graphs.judgement import Judgement, judgements
 from fewcap.model.asking import Asker
+from fewcap.model.fields.parts import RowParts
 from fewcap.model.parts import ModelParts
 from fewcap.model.publishing import Publishable
 from fewcap.model.reward import GraphReward
@@ -33,6 +34,7 @@ from fewcap.runtime.devices import best_device
 from fewcap.runtime.errors import FewcapError, choose
 from fewcap.runtime.progress import progress, some
 from fewcap.settings.registry import open_regions
+from fewcap.sources.protocol import CHUNK
 from fewcap.vision.backbone import Backbone, pool_cells
 from fewcap.vision.cache import FeatureCache, Features, Original, Rows
 from fewcap.vision.detections import Detections, RegionSource
@@ -52,28 +54,34 @@ class Model(Publishable):
 
     def __init__(
         self,
-        parts: ModelParts,
+        parts: ModelParts | RowParts,
         backbone: str | None = None,
         regions: str | None = None,
         *,
         hub: Mapping[str, Any] | None = None,
     ) -> None:
         """`hub` holds the options with which its backbone and detector are fetched."""
-        if regions and not parts.regions:
+        if regions and (isinstance(parts, RowParts) or not parts.regions):
             raise FewcapError("this model reads the backbone's grid, and no regions")
-        self._parts, self._backbone_name, self._regions_name = parts, backbone, regions
+        self._whole, self._backbone_name, self._regions_name = parts, backbone, regions
         self._hub, self._caches = hub, dict[Path, FeatureCache]()
         self._asker: Asker | None = None  # only `load` sets it, so a saved model never holds an address
+        self._wording: object = None  # what `load` was told of names and forbidden words
 
     @property
     def context_columns(self) -> tuple[str, ...]:
-        """The known fields that it was trained with."""
-        return self._parts.context
+        """The known fields that it was trained with, and then any `fields`, since a cell that is given is kept."""
+        return self._whole.context
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """Those that it fills, if it was trained with `field`. `Draft.fields` has a draft for each."""
+        return self._whole.schema.names if isinstance(self._whole, RowParts) else ()
 
     @property
     def bands(self) -> str:
         """Those of a raster that it looks at, as "4,3,2"; empty for the first."""
-        return self._parts.backbone.bands
+        return self._whole.backbone.bands
 
     @overload
     def caption(self, images: Images, context: Records = None, *, errors: Literal["raise"] = ...) -> list[str]: ...
@@ -124,7 +132,9 @@ class Model(Publishable):
         with TURN:
             [batch], embed = self._embed([source], "Reading the image"), self._cache.texts
             features = self._features(batch, [Original(source, self._known(context or {}), bands=self.bands)])
-            caption = parts.draft(features, embed)[0].caption if caption is None else caption
+            if caption is None:
+                [draft] = self._draft(features, None)
+                caption = next((draft.fields[name] for name in self._texts if name), draft).caption
             [doubts] = parts.drafter.doubts(images := parts.images(features), [caption], embed)
             compared = compare(matcher, images.reading, caption, doubts, embed)
         return Explanation(caption, compared.distance, doubts, embedded(source, PICTURE_SIDE, self.bands), compared)
@@ -149,9 +159,20 @@ class Model(Publishable):
             return self._reward(self._summaries(checked_sources(images)))
 
     def _draft(self, features: Features, asker: Asker | None) -> list[Draft]:
-        parts = self._parts
-        answers = asker.answers(features, lambda: parts.quick_confidence(parts.images(features))) if asker else ()
-        return parts.draft(features, self._cache.texts, answers)
+        answers = asker.answers(features, lambda: self._confidence(features)) if asker else ()
+        return self._whole.draft(features, self._cache.texts, answers)
+
+    def _confidence(self, features: Features) -> list[float]:
+        """That of drafts which are quick to write."""
+        parts = self._whole
+        if isinstance(parts, RowParts) and parts.labels:
+            return parts.label_confidence(features)
+        return self._parts.quick_confidence(self._parts.images(features))
+
+    @property
+    def _chunk(self) -> int:
+        """A good number of images to draft at once."""
+        return min((parts.drafter.chunk for parts in self._texts.values()), default=CHUNK)
 
     def _reward(self, summaries: Iterable[Tensor]) -> GraphReward:
         matcher = self._parts.matcher
@@ -162,7 +183,7 @@ class Model(Publishable):
 
     @cached_property
     def _backbone(self) -> Backbone:
-        return Backbone.from_id(self._parts.backbone, best_device(), self._backbone_name, self._hub)
+        return Backbone.from_id(self._whole.backbone, best_device(), self._backbone_name, self._hub)
 
     @property
     def _cache(self) -> FeatureCache:
@@ -173,7 +194,7 @@ class Model(Publishable):
 
     @cached_property
     def _regions(self) -> RegionSource | None:
-        if not (wanted := self._parts.regions):
+        if isinstance(self._whole, RowParts) or not (wanted := self._whole.regions):
             return None
         name, revision = (self._regions_name, None) if self._regions_name else (wanted.name, wanted.revision)
         source = open_regions(name, self._parts.region_count, revision, self._hub)
@@ -192,24 +213,27 @@ class Model(Publishable):
             )
         return {column: value for column, value in known.items() if value}
 
+    def _cell(self, field: str, texts: Sequence[str]) -> str:
+        assert isinstance(self._whole, RowParts)
+        return self._whole.schema.fields[self.fields.index(field)].cell(texts)
+
     def _features(self, batch: Tensor, originals: Sequence[Original]) -> Features:
         rows, sources = np.arange(len(batch)), [original.source for original in originals]
         found = Detections(np.stack(list(self._regions.find(sources, self.bands))), rows) if self._regions else None
         return Features(batch.numpy(), rows[:, None], found, originals)
 
     def _embed(self, sources: list[ImageSource], label: str) -> Iterator[Tensor]:
-        size = self._parts.drafter.chunk
         with progress(label, len(sources)) as advance, closing(self._rows(sources)) as rows:
-            for chunk in chunks(sources, size):
+            for chunk in chunks(sources, self._chunk):
                 yield torch.stack(list(islice(rows, len(chunk))))
                 advance(len(chunk))
 
     def _rows(self, sources: list[ImageSource]) -> Rows:
         """The backbone works ahead on other threads, unless a pretrained captioner is to have them all in its turn."""
-        if not any(one.captioner.shares_prompt for one in self._parts.captioners):
+        if not any(one.captioner.shares_prompt for parts in self._texts.values() for one in parts.captioners):
             yield from self._cache.stream(sources)
             return
-        for chunk in chunks(sources, self._parts.drafter.chunk):
+        for chunk in chunks(sources, self._chunk):
             yield from list(self._cache.stream(chunk))
 
 

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from importlib.resources import files
@@ -12,7 +13,9 @@ from typing import Any, Self
 from huggingface_hub import ModelCard, ModelHubMixin, hub_mixin
 
 from fewcap.languages.english.language import English
-from fewcap.model.parts import ModelParts
+from fewcap.model.fields.parts import RowParts, load_parts
+from fewcap.model.fields.schema import SCHEMA
+from fewcap.model.parts import DESCRIPTION, ModelParts
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.hub import PATIENCE
 from fewcap.runtime.progress import log, some
@@ -28,11 +31,22 @@ class Publishable(
     tags=["image-captioning"],
     model_card_template=files("fewcap.model").joinpath("model_card.md").read_text("utf-8"),
 ):
-    _parts: ModelParts
+    _whole: ModelParts | RowParts
     _local_paths = True  # whether what is saved says where a backbone in a folder is
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         return object.__new__(cls)  # the mixin's would copy all the weights into a config
+
+    @property
+    def _texts(self) -> Mapping[str, ModelParts]:
+        """The parts of each field of free text. A model of one caption has one, with no name."""
+        return self._whole.texts if isinstance(self._whole, RowParts) else {"": self._whole}
+
+    @property
+    def _parts(self) -> ModelParts:
+        if not self._texts:
+            raise FewcapError("this model has no field of free text, so it cannot compare a text with an image")
+        return next(iter(self._texts.values()))
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> str | None:
         """The mixin's, but it refuses a folder in which it would replace another model."""
@@ -40,8 +54,9 @@ class Publishable(
         if folder.is_dir() and any(folder.iterdir()):
             with TemporaryDirectory() as work:
                 self._save_pretrained(Path(work))
-                present = [path for path in sorted(Path(work).iterdir()) if (folder / path.name).exists()]
-                if taken := [path.name for path in present if not filecmp.cmp(path, folder / path.name, shallow=False)]:
+                ours = {str(path.relative_to(work)) for path in Path(work).rglob("*") if path.is_file()}
+                present = sorted(name for name in {*ours, DESCRIPTION, SCHEMA} if (folder / name).exists())
+                if taken := sorted({*present} - {*filecmp.cmpfiles(work, folder, present, shallow=False)[0]}):
                     raise FewcapError(f"{folder}: holds another model's {some(taken)}; choose another folder")
         return super().save_pretrained(folder, **options)
 
@@ -72,37 +87,40 @@ class Publishable(
         if unknown := sorted(hub.keys() - HUB_OPTIONS):
             raise TypeError(f"from_pretrained() got an unexpected keyword argument {unknown[0]!r}")
         backbone, regions, base = (os.fspath(place) if place else None for place in (backbone, regions, base))
-        parts = ModelParts.load(os.fspath(pretrained_model_name_or_path), base, revision=revision, **hub)
+        parts = load_parts(os.fspath(pretrained_model_name_or_path), base, revision=revision, **hub)
         return cls(parts, backbone, regions, hub=hub)
 
     def generate_model_card(self, *arguments: Any, **options: Any) -> ModelCard:
-        parts = self._parts
+        parts, names = self._whole, (one.name for parts in self._texts.values() for one in parts.captioners)
         facts = {
             "backbone": f"`{parts.backbone.name}`" if parts.backbone.revision else "a backbone in a local folder",
-            "captioner": " + ".join(one.name for one in parts.captioners),
-            "held_out": parts.held_out,
+            "captioner": " + ".join(dict.fromkeys(names)) or "a classifier",
+            "held_out": self._parts.held_out if self._texts else None,
             "disclosure": self._disclosure(),
         }
         card = super().generate_model_card(*arguments, **facts | options)
-        card.data["language"] = ["en"] if isinstance(parts.language, English) else None
+        card.data["language"] = ["en"] if any(isinstance(p.language, English) for p in self._texts.values()) else None
         return card
 
     def _save_pretrained(self, save_directory: Path) -> None:
-        self._parts.save(save_directory, self._local_paths)
+        self._whole.save(save_directory, self._local_paths)
         write_json(save_directory / "config.json", {"library": "fewcap"})  # the Hub counts downloads by it
 
     def _disclosure(self) -> str:
-        reranking, held = self._parts.reranking, ["every word of its captions"]
-        if reranking.matcher:
+        held = ["every word of its captions"]
+        if isinstance(self._whole, RowParts):
+            held.append("the described rows, word for word, and embeddings of up to 2,000 of the collection's images")
+        elif (reranking := self._whole.reranking).matcher:
             evidence = reranking.matcher.image_parser.evidence
             text = "their captions, word for word" if reranking.retrieval else "the base words of their captions"
             held.append(f"embeddings of {len(evidence.examples):,} described images, with {text}")
             if evidence.neighbourhood:
                 held.append(f"reduced embeddings of {len(evidence.neighbourhood.members):,} of the collection's images")
         held.append("the described images' file names")
-        if any(one.name == "pretrained" for one in self._parts.captioners) or self._parts.context:
+        captioners = [one for parts in self._texts.values() for one in parts.captioners]
+        if any(one.name == "pretrained" for one in captioners) or self._whole.context:
             held.append("weights that were tuned on its captions and records, and can repeat them")
-        if any(getattr(one.captioner, "shots", None) for one in self._parts.captioners):
+        if any(getattr(one.captioner, "shots", None) for one in captioners):
             return f"The model holds the described images that its prompt shows, and {'; '.join(held)}."
         return f"The model holds no pixels. It does hold {'; '.join(held)}."
 

@@ -10,6 +10,7 @@ from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.edits import NAME as EDITS
 from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
+from fewcap.model.fields.schema import has_fields
 from fewcap.runs.auditing.audit import Audit
 from fewcap.runs.pictures import Pictures
 from fewcap.runtime.errors import FewcapError
@@ -73,8 +74,8 @@ def find_source(
 ) -> Source:
     """Of a run or a folder of images. A run knows its source, and the arguments change that."""
     source = None
-    if (folder / "run.json").is_file():
-        if not (folder / CAPTIONS).is_file():
+    if (folder / "run.json").is_file() or has_fields(folder):
+        if not ((folder / CAPTIONS).is_file() or has_fields(folder)):
             raise FewcapError(f"{folder}: this run has written no captions; finish it, or review the image folder")
         source = source_of(folder)
         if not (images or (source and source.folder.is_dir())):

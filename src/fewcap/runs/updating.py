@@ -1,7 +1,7 @@
 """A finished run with its collection as that is now, which may have new and replaced images."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,21 +14,21 @@ from fewcap.data.authorship.draft_files import CAPTIONS, write_drafts
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.checks.problems import warn_of
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import Columns
 from fewcap.data.images.validation import look_at
 from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.runs.auditing.audit import Audit, Finding
-from fewcap.runs.draft_store import FIRST_DRAFTS, find_source, read_for_review, write_for_review
+from fewcap.runs.draft_store import FIRST_DRAFTS, read_for_review, write_for_review
 from fewcap.runs.pictures import Pictures
 from fewcap.runtime.batching import chunks
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import counted, log, progress, some, watching
-from fewcap.sources.large_model import LargeModel, open_large_model, tell_names
+from fewcap.sources.large_model import LargeModel, tell_names
 
 BLOCK = 512  # images between saves, which is the most that a kill costs
 SAME_CONFIDENCE = 0.01  # a changed file whose draft comes out the same, to within this, shows the same picture
 
 PathLike = str | os.PathLike[str]
+Writer = Callable[[list[str]], list[Draft]]  # from images' names
 
 
 @dataclass(frozen=True)
@@ -76,29 +76,22 @@ class RunCollection:
 
     def update(self) -> Update:
         """Caption the outdated images, and keep their drafts in the run. The model is loaded only if there are any."""
-        done, can_save = Update({}, {}), os.access(self.run, os.W_OK)
+        done = Update({}, {})
         if (self.run / FIRST_DRAFTS).exists():
             log.warning("%s has not finished, so its drafts are provisional, and it will replace them", self.run)
             return done
-        with FileLock(self.run / ".update.lock") if can_save else nullcontext():
-            if self._stamp != (self.run / CAPTIONS).stat().st_mtime_ns:
-                self._read()
+        with self._changing() as can_save:
             names = self.outdated()
             sound, problems = look_at({name: self.catalogue.images[name] for name in names}, self.source.columns.bands)
             warn_of(problems)
             if sound:
                 log.info("Captioning %s that the run has no draft for", counted(len(sound), "new or changed image"))
-            tell_names(self._large, self.catalogue.images)
-            model = fewcap.load(self.run, **self._places, endpoint=self._large) if sound else None  # type: ignore[arg-type]
-            if model and model._asker:
-                model._asker.expect(len(sound))
-            context = {item.name: item.context for item in self.catalogue.listed.items}
+            write = self._writer(len(sound)) if sound else lambda _: []
             with progress("Captioning", len(names)) as advance:
                 for block in chunks(names, BLOCK):
                     files, wanted = {n: self.pictures.look_at(n) for n in block}, [n for n in block if n in sound]
                     with watching(lambda *_: None):
-                        paths = [self.catalogue.images[name] for name in wanted]
-                        drafts = model.draft(paths, [context[name] for name in wanted]) if model else []
+                        drafts = write(wanted)
                     self._take(block, dict(zip(wanted, drafts, strict=True)), done, can_save)
                     for name in block:
                         self.pictures.set(name, files[name])
@@ -107,6 +100,10 @@ class RunCollection:
         if self._large and sound:
             log.info("%s", self._large.usage())
         return done
+
+    def catalogues(self, max_error: float | None = None) -> list[Catalogue]:
+        """What an export holds. With `max_error`, that is only the drafts that the audit allows."""
+        return [self.whole() if max_error is None else self.audited(max_error)]
 
     def whole(self) -> Catalogue:
         """With every draft that no one has rejected."""
@@ -147,6 +144,36 @@ class RunCollection:
             self.pictures.note([name for name in untouched if not self.pictures.is_untouched(name)])
             self.pictures.save()
 
+    @contextmanager
+    def _changing(self) -> Iterator[bool]:
+        """With the drafts as they are now, and no other process changing them. Yield whether they can be saved."""
+        can_save = os.access(self.run, os.W_OK)
+        with FileLock(self.run / ".update.lock") if can_save else nullcontext():
+            if self._stamp != (self.run / CAPTIONS).stat().st_mtime_ns:
+                self._read()
+            yield can_save
+
+    def revise(self, drafts: Mapping[str, Draft]) -> None:
+        """Put these in the place of the same images' drafts."""
+        with self._changing() as can_save:
+            reworded = [name for name, draft in drafts.items() if draft.caption != self.drafts.get(name, draft).caption]
+            self.drafts |= drafts
+            self.catalogue.record.add_drafts(drafts, self.run)
+            if can_save and drafts:
+                self._save(reworded)
+
+    def _writer(self, count: int) -> Writer:
+        """What captions this many images, in several calls."""
+        model, context = self.load(self.run, count), {item.name: item.context for item in self.catalogue.listed.items}
+        return lambda names: model.draft([self.catalogue.images[n] for n in names], [context[n] for n in names])
+
+    def load(self, folder: Path, count: int) -> "fewcap.Model":
+        model = fewcap.load(folder, **self._places, endpoint=self._large)  # type: ignore[arg-type]
+        if model._asker:
+            tell_names(self._large, self.catalogue.images, model.fields)
+            model._asker.expect(count)
+        return model
+
     def _read(self) -> None:
         self._stamp = (self.run / CAPTIONS).stat().st_mtime_ns
         self._trained_on, self.drafts = read_for_review(self.run)
@@ -167,55 +194,16 @@ class RunCollection:
         self.catalogue.withdraw_accepted([n for n in gone if n not in new or new[n].caption != gone[n].caption])
         record.add_drafts(new, self.run)
         if can_save and (gone or new):
-            Audit(self.run).retire(gone)
-            write_for_review(self.run, self._trained_on or self.source, self.drafts)
-            write_drafts(self.run / CAPTIONS, self.drafts)
-            self._stamp = (self.run / CAPTIONS).stat().st_mtime_ns
+            self._save(gone)
+
+    def _save(self, replaced: Collection[str]) -> None:
+        Audit(self.run).retire(replaced)
+        write_for_review(self.run, self._trained_on or self.source, self.drafts)
+        write_drafts(self.run / CAPTIONS, self.drafts)
+        self._stamp = (self.run / CAPTIONS).stat().st_mtime_ns
 
 
 def _is_same(old: Draft, new: Draft) -> bool:
     return (old.caption, old.unanswered) == (new.caption, new.unanswered) and abs(
         old.confidence - new.confidence
     ) <= SAME_CONFIDENCE
-
-
-def open_run(
-    run: Path,
-    images: Path | None,
-    captions: Path | None,
-    columns: Columns,
-    edits: Path | None,
-    backbone: str | None = None,
-    base: str | None = None,
-    large: LargeModel | None = None,
-) -> RunCollection:
-    """From a command's arguments, which change what the run knows of its collection."""
-    if not (run / "run.json").is_file():
-        raise FewcapError(f"{run}: is not a run's folder, as `fewcap train --out` makes")
-    if edits and not edits.is_file():
-        raise FewcapError(f"{edits}: no such file")
-    return RunCollection(run, find_source(run, images, captions, columns, edits), backbone, base, large)
-
-
-def update(
-    run: PathLike,
-    *,
-    images: PathLike | None = None,
-    captions: PathLike | None = None,
-    edits: PathLike | None = None,
-    backbone: PathLike | None = None,
-    base: PathLike | None = None,
-    endpoint: str | None = None,
-    endpoint_model: str | None = None,
-    drafts: PathLike | None = None,
-    requests: int | None = None,
-) -> Update:
-    """Caption the new and replaced images of a run's collection, and keep those drafts in the run.
-
-    The last four arguments are those of `train`. The others say where something has moved since it was trained.
-    """
-    folder, file, saved = (None if path is None else Path(path) for path in (images, captions, edits))
-    places = (None if place is None else os.fspath(place) for place in (backbone, base))
-    large = open_large_model(endpoint, endpoint_model, None if drafts is None else Path(drafts), requests)
-    moved_backbone, moved_base = places
-    return open_run(Path(run), folder, file, Columns(), saved, moved_backbone, moved_base, large).update()

@@ -86,4 +86,6 @@ def _context(fields: dict[str, str], columns: tuple[str, ...]) -> dict[str, str]
 def _record(draft: Draft | BadImage) -> dict[str, Any]:
     if isinstance(draft, BadImage):
         return {"error": f"cannot read this image ({draft.reason})"}
+    if draft.fields:
+        return {"fields": {name: _record(one) for name, one in draft.fields.items()}}
     return draft.record() | {"alternatives": draft.alternatives}

@@ -1,6 +1,6 @@
 """A large model, behind an endpoint or as a file of its answers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -50,9 +50,14 @@ def open_large_model(
     return DraftsFile(drafts, requests) if drafts else None
 
 
-def tell_names(large: LargeModel | None, images: Mapping[str, Path], are_all: bool = True) -> None:
-    """A file of answers goes by the images' names, which an endpoint is never told. Unless `are_all`, more follow."""
+def tell_names(
+    large: LargeModel | None, images: Mapping[str, Path], fields: Iterable[str] = (), are_all: bool = True
+) -> None:
+    """A file of answers goes by the images' names, which an endpoint is never told. Unless `are_all`, more follow.
+
+    With `fields`, it has a column for each.
+    """
     if isinstance(large, DraftsFile):
-        large.match(images)
+        large.match(images, tuple(fields))
         if are_all and not large.is_matched:
             raise FewcapError(f"{large.model}: names none of these images")

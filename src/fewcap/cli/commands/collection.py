@@ -23,6 +23,7 @@ from fewcap.cli.options import (
     Endpoint,
     EndpointModel,
     Exclude,
+    Fields,
     ImageColumn,
     ImageFolder,
     MaxError,
@@ -36,6 +37,7 @@ from fewcap.cli.options import (
 )
 from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import Columns
+from fewcap.runs.fields.options import kinds_asked
 from fewcap.runtime.errors import CannotKeep, FewcapError
 from fewcap.runtime.progress import counted
 from fewcap.sources.large_model import open_large_model
@@ -46,7 +48,9 @@ def inspect(
     captions: CaptionFile = None,
     image_column: ImageColumn = None,
     caption_column: CaptionColumns = None,
+    field: Fields = None,
     split_column: SplitColumn = None,
+    context_column: ContextColumns = None,
     encoding: Encoding = None,
     exclude: Exclude = None,
     bands: Bands = None,
@@ -55,7 +59,8 @@ def inspect(
 ) -> None:
     """Show what train would read, and what it would skip, without loading a model."""
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
-    inspection.inspect(Source.of(images, captions, columns, edits).read(), as_json)
+    source = Source.of(images, captions, replace(columns, context=tuple(context_column or ())), edits)
+    inspection.inspect(source, kinds_asked(field, caption_column), as_json)
 
 
 def suggest(
@@ -144,18 +149,18 @@ def export(
 ) -> None:
     """Write out the whole collection, with a person's caption wherever there is one and the model's elsewhere."""
     from fewcap.data.outputs.export import check_export, write_export
-    from fewcap.runs.updating import open_run
+    from fewcap.runs.opening import open_run
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
     found = open_run(run, images, captions, columns, edits, backbone, base)
     check_export(found.source, out, xmp, embed)
-    catalogue = found.whole() if max_error is None else found.audited(share(max_error))
+    catalogues = found.catalogues(None if max_error is None else share(max_error))
     with found.embedding() if embed else nullcontext():
         try:
-            exported = write_export(catalogue, out, xmp, embed, plain=plain)
+            exported = write_export(catalogues, out, xmp, embed, plain=plain)
         except CannotKeep as error:
             raise FewcapError(f"{error} (give --plain)") from None
-    output.print_export(exported.images, exported.authors)
+    output.print_export(exported.images, exported.authors, len(catalogues))
 
 
 def update(
@@ -176,7 +181,7 @@ def update(
     requests: Requests = None,
 ) -> None:
     """Caption the collection's new and replaced images, and keep those drafts in the run."""
-    from fewcap.runs.updating import open_run
+    from fewcap.runs.opening import open_run
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
     large = open_large_model(endpoint, endpoint_model, drafts, requests)

@@ -30,7 +30,7 @@ from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.records import Records
 from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.text import read_text
-from fewcap.data.outputs.caption_output import open_output
+from fewcap.data.outputs.caption_output import SidecarOutput, open_output
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log
 from fewcap.runtime.storage import json_line, write_atomically
@@ -82,7 +82,6 @@ def caption(
         images, folders = processes.on_first(files.named_images, paths, columns)
         known = Records(images, folders, edits)
         writer = processes.on_first(open_output, out, images, known, ids)
-        peoples = human_captions(Path(model), folders, images, captions, columns, edits) if edits else {}
         banned = read_text(forbid, encoding) if forbid else None
         loaded = fewcap.load(
             model,
@@ -94,12 +93,18 @@ def caption(
             forbid=banned,
             endpoint=large,
         )
-        tell_names(large, images)
-        records = None if edits and not loaded.context_columns else captions
-        context = files.known_fields(records, image_column, loaded.context_columns, images, encoding)
-        given = {name: Draft(found.texts[0], 1.0) for name, found in peoples.items()}
+        tell_names(large, images, loaded.fields)
+        if loaded.fields and isinstance(writer, SidecarOutput):
+            raise FewcapError("a .txt sidecar holds one text, and this model fills fields; give a file as --out")
+        peoples = human_captions(Path(model), folders, images, captions, columns, edits, loaded.fields)
+        wanted = tuple(name for name in loaded.context_columns if name not in loaded.fields)
+        records = captions if wanted or not (edits or loaded.fields) else None
+        context = files.known_fields(records, image_column, wanted, images, encoding)
+        given = {name: Draft(found.texts[0], 1.0) for (name, field), found in peoples.items() if not field}
+        for (name, field), found in peoples.items():
+            context.setdefault(name, {}).update({field: loaded._cell(field, found.texts)} if field else {})
         Captioning(loaded, images, context, given, writer, known).finish(
-            {name: c.author for name, c in peoples.items()}
+            {key: one.author for key, one in peoples.items()}
         )
 
 
@@ -144,7 +149,8 @@ def explain(
     """Draw an image's graph, a caption's, and the transport between them."""
     files.check_drawing(out)
     loaded = fewcap.load(model, backbone=backbone, base=base)
-    context = files.known_fields(captions, image_column, loaded.context_columns, {str(image): image}, None)
+    wanted = tuple(name for name in loaded.context_columns if name not in loaded.fields)
+    context = files.known_fields(captions, image_column, wanted, {str(image): image}, None)
     found = loaded.explain(image, caption, context.get(str(image)))
     write_atomically(out, (found.svg() if out.suffix.lower() == ".svg" else found.html()).encode())
     output.print_explanation(found.caption, found.distance, found.unsupported, found.left_out)

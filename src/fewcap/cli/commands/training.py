@@ -24,6 +24,7 @@ from fewcap.cli.options import (
     Endpoint,
     EndpointModel,
     Exclude,
+    Fields,
     Forbid,
     ImageColumn,
     ImageFolder,
@@ -33,9 +34,11 @@ from fewcap.cli.options import (
     Requests,
     SplitColumn,
     count_or_share,
+    limits,
 )
 from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.text import read_text
+from fewcap.runs.fields.options import by_field, kinds_asked
 
 
 def demo(
@@ -55,6 +58,7 @@ def train(
     captions: CaptionFile = None,
     image_column: ImageColumn = None,
     caption_column: CaptionColumns = None,
+    field: Fields = None,
     split_column: SplitColumn = None,
     context_column: ContextColumns = None,
     encoding: Encoding = None,
@@ -65,6 +69,12 @@ def train(
     ] = None,
     names: Names = None,
     forbid: Forbid = None,
+    max_characters: Annotated[
+        list[str] | None, Option(metavar="[FIELD=]N", help="The most in a draft, with any prefix and suffix.")
+    ] = None,
+    max_words: Annotated[list[str] | None, Option(metavar="[FIELD=]N", help="Likewise, of words.")] = None,
+    prefix: Annotated[list[str] | None, Option(metavar="[FIELD=]TEXT", help="What every draft starts with.")] = None,
+    suffix: Annotated[list[str] | None, Option(metavar="[FIELD=]TEXT", help="What every draft ends with.")] = None,
     method: Annotated[
         str | None,
         Option(
@@ -112,13 +122,14 @@ def train(
     show_request: Annotated[bool, Option("--show-request", help="Print the first request, and send nothing.")] = False,
 ) -> None:
     """Learn from the described images, and caption the rest. Run it again to resume."""
-    count = None if described is None else count_or_share(described)
+    count, fields = None if described is None else count_or_share(described), kinds_asked(field)
     start = partial(
         fewcap.train,
         images,
         captions,
         image_column=image_column,
         caption_column=caption_column or (),
+        field=fields,
         split_column=split_column,
         context_column=context_column or (),
         encoding=encoding,
@@ -127,6 +138,10 @@ def train(
         instruction=instruction,
         names=names,
         forbid=read_text(forbid, encoding) if forbid else None,
+        max_characters=limits("--max-characters", by_field(max_characters, fields)),
+        max_words=limits("--max-words", by_field(max_words, fields)),
+        prefix=by_field(prefix, fields),
+        suffix=by_field(suffix, fields),
         method=method,
         captioner=captioner,
         preset=preset,

@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from fewcap.data.authorship.drafts import Draft
 
+IMAGE = "image"  # the kind of file that a caption is written into, where that is no sidecar
+
 
 class Author(StrEnum):
     """The values of an export's `source`."""

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+GIVEN = "given"  # what a cell is `written_by` if it came with the image
+
 
 @dataclass(frozen=True)
 class Draft:

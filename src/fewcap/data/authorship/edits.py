@@ -70,6 +70,16 @@ def edits_file(images: Path, given: Path | None = None) -> Path:
     return given or (images.with_name(f"{images.stem}-{NAME}") if images.is_file() else images / NAME)
 
 
+def field_edits(edits: Path, field: str) -> Path:
+    """Each field has edits of its own, and so its own record and history."""
+    return edits.with_name(f"{file_name_of(field)}.{edits.name}") if field else edits
+
+
+def file_name_of(field: str) -> str:
+    """A field's name as a file or folder can have it on any system."""
+    return "".join(filter(str.isalnum, field.casefold()))[:30]
+
+
 class EditsFile:
     """The edits of one folder's images. The file's names may be relative to a folder above or below that one."""
 

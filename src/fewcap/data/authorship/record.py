@@ -29,7 +29,6 @@ from fewcap.data.authorship.present import one_line, wording
 from fewcap.data.authorship.sidecar_notes import SidecarNotes
 
 FORMAT_VERSION = 1
-IMAGE = "image"  # the kind of file that a caption is written into, where that is no sidecar
 
 EditChanges = Mapping[str, tuple[Edit | None, Edit | None]]  # by image: its edit before, and after
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fewcap.data.authorship.authors import Author
+from fewcap.data.authorship.authors import IMAGE, Author
 from fewcap.data.authorship.changes import Changes
 from fewcap.data.authorship.edits import Edit, edits_file
 from fewcap.data.authorship.present import present_caption
-from fewcap.data.authorship.record import IMAGE, Record
+from fewcap.data.authorship.record import Record
 from fewcap.data.checks.duplicate_captions import duplicate_problems
 from fewcap.data.checks.masks import mask_problems
 from fewcap.data.checks.problems import Kind, Problem, warn_of

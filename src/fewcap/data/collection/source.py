@@ -1,10 +1,10 @@
 """Where a collection's files are."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fewcap.data.authorship.edits import edits_file
+from fewcap.data.authorship.edits import edits_file, field_edits
 from fewcap.data.authorship.record import Record
 from fewcap.data.collection.reading import Collection, read_collection
 from fewcap.data.collection.unpacking import image_folder
@@ -18,6 +18,7 @@ class Source:
     captions: Path | None
     columns: Columns
     edits: Path  # which need not exist
+    field: str = ""  # the one that is read, where several are filled
 
     @classmethod
     def of(cls, images: Path, captions: Path | None, columns: Columns, edits: Path | None) -> "Source":
@@ -25,6 +26,10 @@ class Source:
         if edits and not edits.is_file():
             raise FewcapError(f"{edits}: no such file")
         return cls(image_folder(images, columns), captions, columns, edits_file(images, edits))
+
+    def for_field(self, name: str) -> "Source":
+        columns = replace(self.columns, captions=(name,))
+        return replace(self, columns=columns, edits=field_edits(self.edits, name), field=name)
 
     def read(self, keep: bool = False) -> Collection:
         return read_collection(self.folder, self.captions, self.columns, self.edits, keep)
@@ -34,12 +39,12 @@ class Source:
 
     def record(self) -> dict[str, Any]:
         paths = {"folder": self.folder, "captions": self.captions, "edits": self.edits}
-        return {name: path and str(path.absolute()) for name, path in paths.items()} | {"columns": asdict(self.columns)}
+        places = {name: path and str(path.absolute()) for name, path in paths.items()}
+        return places | {"columns": asdict(self.columns)} | ({"field": self.field} if self.field else {})
 
     @classmethod
     def restore(cls, record: dict[str, Any]) -> "Source":
         lists = {key: tuple(record["columns"].get(key, ())) for key in ("captions", "context", "exclude")}
         columns = Columns(**record["columns"] | lists)
-        return cls(
-            Path(record["folder"]), record["captions"] and Path(record["captions"]), columns, Path(record["edits"])
-        )
+        captions = record["captions"] and Path(record["captions"])
+        return cls(Path(record["folder"]), captions, columns, Path(record["edits"]), record.get("field", ""))

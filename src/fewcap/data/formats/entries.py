@@ -14,7 +14,7 @@ from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats.cells import as_captions, as_context, as_name, as_split
 from fewcap.data.formats.choice import Choice, choose
 from fewcap.data.formats.columns import USUAL, Columns, plain
-from fewcap.data.formats.marks import author_of, confidence_of, unguarded
+from fewcap.data.formats.marks import author_of, confidence_of, marks_for, unguarded
 from fewcap.runtime.errors import FewcapError
 
 
@@ -91,7 +91,7 @@ class CaptionFile:
     def _entry(self, record: Mapping[str, Any], where: str, choice: Choice) -> Entry | None:
         fields = self.columns.among(name for name in record if name not in choice.ignored)
         captions = [text for name in fields.captions for text in as_captions(record[name], where)]
-        if author := author_of(record):
+        if author := author_of(marks := marks_for(record, fields.captions)):
             captions = list(map(unguarded, captions))
         for name in fields.unread:
             if name not in self._unread and _has_other_text(record[name], captions):
@@ -107,7 +107,7 @@ class CaptionFile:
         context = context_of(record, self.columns)
         if not author:
             return Entry(image, captions, split, number, context)
-        return Entry(image, captions, split, number, context, author, is_marked=True, confidence=confidence_of(record))
+        return Entry(image, captions, split, number, context, author, is_marked=True, confidence=confidence_of(marks))
 
 
 def image_name(record: Mapping[str, Any], columns: list[str], where: str) -> str:

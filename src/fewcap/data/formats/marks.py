@@ -1,7 +1,7 @@
 """Telling who wrote a row's caption, in a file that fewcap wrote."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -15,6 +15,25 @@ OWN = "fewcap_"  # a prefix for those names, in a table that already has such a 
 DRAFTS = (["image", "caption", CONFIDENCE], ["imageid", "filename", "caption", CONFIDENCE])
 FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")  # what a spreadsheet would run
 _AUTHORS = {author.value: author for author in Author}
+
+
+def named_for(field: str, row: Mapping[str, Any]) -> dict[str, Any]:
+    """A caption and its marks, as they are named beside other fields: `title`, `title_source` and so on."""
+    return {field if key == "caption" else f"{field}_{key}": row[key] for key in row} if field else dict(row)
+
+
+@lru_cache(maxsize=1024)
+def mark_column(names: tuple[str, ...], field: str, mark: str) -> str | None:
+    spelt = {plain(name): name for name in names}
+    return spelt.get(plain(OWN + field + mark)) or spelt.get(plain(field + mark))
+
+
+def marks_for(record: Mapping[str, Any], columns: Iterable[str]) -> Mapping[str, Any]:
+    """The marks of the first of these caption columns that has its own, or else the whole row's."""
+    names = tuple(record)
+    for column in (column for column in columns if mark_column(names, column, SOURCE)):
+        return {mark: record.get(mark_column(names, column, mark) or "") for mark in (SOURCE, CONFIDENCE)}
+    return record
 
 
 def author_of(record: Mapping[str, Any]) -> Author | None:

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
-from fewcap.data.authorship.authors import Author
-from fewcap.data.authorship.record import IMAGE
+from fewcap.data.authorship.authors import IMAGE, Author
 from fewcap.data.checks.problems import Kind, Problem
 from fewcap.data.collection.folders import Listing
 from fewcap.data.formats.cells import as_captions, as_context

@@ -9,7 +9,7 @@ from typing import Any
 from fewcap.data.authorship.authors import AttributedCaption, Author
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.records import Records
-from fewcap.data.formats.marks import FLAGS, SOURCE, spreadsheet_name, spreadsheet_text
+from fewcap.data.formats.marks import CONFIDENCE, FLAGS, SOURCE, named_for, spreadsheet_name, spreadsheet_text
 from fewcap.data.outputs import coco
 from fewcap.data.outputs.places import check_new_file, is_folder
 from fewcap.data.outputs.text_sidecars import TextSidecars
@@ -20,7 +20,7 @@ from fewcap.runtime.storage import beside, json_line, write_atomically
 SUFFIXES = (".jsonl", ".csv", ".json")
 UNFINISHED = "fewcap-unfinished"
 
-Authors = Mapping[str, Author]  # of the captions that are not the model's
+Authors = Mapping[tuple[str, str], Author]  # of the captions that are not the model's, by image and any field
 Drafts = Callable[[], Iterable[tuple[str, Draft]]]  # each call iterates afresh, so none need stay in memory
 
 
@@ -79,7 +79,7 @@ class SidecarOutput(Output):
 
     def write(self, drafts: Drafts, authors: Authors) -> None:
         self._captions = {
-            name: AttributedCaption([draft.caption], authors.get(name, Author.MODEL)) for name, draft in drafts()
+            name: AttributedCaption([draft.caption], authors.get((name, ""), Author.MODEL)) for name, draft in drafts()
         }
         self._records.add_sidecars(self._sidecars().write(self._captions), self._folder)
 
@@ -104,9 +104,15 @@ def open_output(out: Path | None, images: Mapping[str, Path], records: Records, 
 
 
 def _records(drafts: Drafts, authors: Authors) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A confidence of 1 marks a person's caption, so an accepted draft needs a mark of its own."""
+    """A confidence of 1 marks a person's caption, so an accepted draft needs a mark of its own. A field has one too."""
     for name, draft in drafts():
-        yield name, draft.record() | ({SOURCE: Author.ACCEPTED.value} if authors.get(name) == Author.ACCEPTED else {})
+        record: dict[str, Any] = {}
+        for field, one in (draft.fields or {"": draft}).items():
+            author = authors.get((name, field), Author.MODEL)
+            record |= named_for(
+                field, one.record() | ({SOURCE: author.value} if field or author == Author.ACCEPTED else {})
+            )
+        yield name, record
 
 
 def _json_lines(drafts: Drafts, authors: Authors) -> Iterator[str]:
@@ -114,18 +120,25 @@ def _json_lines(drafts: Drafts, authors: Authors) -> Iterator[str]:
 
 
 def _csv(drafts: Drafts, authors: Authors) -> Iterator[str]:
-    marked = Author.ACCEPTED in authors.values()
+    fields = next((list(draft.fields) for _, draft in drafts()), [])
+    keys = ["caption", CONFIDENCE, FLAGS, *[SOURCE] * bool(fields or Author.ACCEPTED in authors.values())]
+
+    def line(cells: Iterable[object], quoting: Any = csv.QUOTE_ALL) -> str:
+        """All are quoted, so that a program that splits at semicolons leaves cells whole."""
+        csv.writer(text := io.StringIO(), quoting=quoting).writerow(cells)
+        return text.getvalue()
 
     def lines() -> Iterator[str]:
+        names = (name for field in fields or [""] for name in named_for(field, dict.fromkeys(keys)))
+        yield line(["image", *map(spreadsheet_text, names)], csv.QUOTE_MINIMAL)
         for name, draft in drafts():
-            cells = spreadsheet_name(name), spreadsheet_text(draft.caption), draft.confidence
-            mark = [authors.get(name, Author.MODEL).value] * marked
-            # All are quoted, so that a program that splits at semicolons leaves cells whole.
-            csv.writer(line := io.StringIO(), quoting=csv.QUOTE_ALL).writerow(
-                [*cells, "; ".join(draft.flag_notes()), *mark]
-            )
-            yield line.getvalue()
+            cells: list[object] = [spreadsheet_name(name)]
+            for field, one in (draft.fields or {"": draft}).items():
+                author = authors.get((name, field), Author.MODEL).value
+                cells += [spreadsheet_text(one.caption), one.confidence, "; ".join(one.flag_notes()), author][
+                    : len(keys)
+                ]
+            yield line(cells)
 
     yield "" if all(map(str.isascii, lines())) else "\ufeff"  # Excel needs the mark
-    yield f"image,caption,confidence,{FLAGS}{f',{SOURCE}' * marked}\r\n"
     yield from lines()

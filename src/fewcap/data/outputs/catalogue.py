@@ -1,7 +1,8 @@
 """A whole collection, with a person's caption wherever there is one and a model's elsewhere."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 from fewcap.data.authorship.authors import AttributedCaption, Author
@@ -9,8 +10,10 @@ from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.record import Record
 from fewcap.data.collection.reading import Item, list_collection
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.marks import CONFIDENCE, FLAGS, SOURCE
+from fewcap.data.formats.marks import CONFIDENCE, FLAGS, SOURCE, named_for
 from fewcap.runtime.progress import counted, log, some
+
+EMPTY: dict[str, Any] = {"caption": "", SOURCE: "", CONFIDENCE: None, FLAGS: []}
 
 
 class Catalogue:
@@ -66,6 +69,10 @@ class Catalogue:
         marks |= {key: value for key, value in found.draft.record().items() if key != "caption"} if found.draft else {}
         return [{"caption": text, **marks} for text in found.texts]
 
+    def texts(self) -> dict[str, list[str]]:
+        """Each image's captions, if it has any."""
+        return {name: self.captions[name].texts if name in self.captions else [] for name in self.images}
+
     def flags(self, name: str) -> str:
         """The draft's flags, as the text of a table cell."""
         return "; ".join(found.draft.flag_notes()) if (found := self.captions.get(name)) and found.draft else ""
@@ -75,16 +82,20 @@ class Catalogue:
         context = {column: item.context.get(column, "") for column in self.source.columns.context}
         return context | ({"split": item.split} if self._has_splits else {})
 
-    def records(self) -> list[dict[str, Any]]:
-        """Records for a new file, as opposed to the user's own table. An image with no caption gets one too."""
-        empty: list[dict[str, Any]] = [{"caption": "", SOURCE: "", CONFIDENCE: None, FLAGS: []}]
-        records = []
-        for item in self.listed.items:
-            for row in self.rows(item.name) or empty:
-                record = {"image": item.name, **row}
-                records.append(record | {key: value for key, value in self.facts(item).items() if key not in record})
-        return records
-
     @cached_property
     def _has_splits(self) -> bool:
         return any(item.split != "train" for item in self.listed.items)
+
+
+def records_of(catalogues: Sequence[Catalogue], as_cells: bool = False) -> Iterator[dict[str, Any]]:
+    """Records for a new file, as opposed to the user's own table. An image with no caption gets one too.
+
+    There is a catalogue for each field. `as_cells` gives the flags as one text, with their details.
+    """
+    for item in catalogues[0].listed.items:
+        for rows in zip_longest(*(one.rows(item.name) or [EMPTY] for one in catalogues), fillvalue=EMPTY):
+            record = {"image": item.name}
+            for one, row in zip(catalogues, rows, strict=True):
+                cells = {key: row[key] for key in EMPTY} | {FLAGS: one.flags(item.name) if row[SOURCE] else ""}
+                record |= named_for(one.source.field, cells if as_cells else row)
+            yield record | {key: value for key, value in catalogues[0].facts(item).items() if key not in record}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -37,8 +37,12 @@ def listed_ids(path: Path, names: list[str]) -> dict[str, str | int]:
     return {name: listed[written] for name, written in found.items() if written}
 
 
-def annotations(catalogue: Catalogue) -> bytes:
-    """Images keep the ids that their caption file gave them, and the others get numbers that none has."""
+def annotations(catalogues: Sequence[Catalogue]) -> bytes:
+    """Images keep the ids that their caption file gave them, and the others get numbers that none has.
+
+    Each of several fields has annotations of its own, with its name in place of "caption".
+    """
+    catalogue = catalogues[0]
     ids: dict[str, str | int] = {}
     taken = {str(entry.id) for entry in catalogue.listed.captions.entries}
     owners: dict[str, str] = {}
@@ -58,8 +62,9 @@ def annotations(catalogue: Catalogue) -> bytes:
         number = ids[item.name] if item.name in ids else next(free)
         facts = catalogue.facts(item) | _size(catalogue.images[item.name])
         images.append(facts | {"id": number, "file_name": item.name})
-        for row in catalogue.rows(item.name):
-            captions.append({"id": len(captions) + 1, "image_id": number, **row})
+        for field, row in ((one.source.field, row) for one in catalogues for row in one.rows(item.name)):
+            text = {field or "caption": row.pop("caption")}
+            captions.append({"id": len(captions) + 1, "image_id": number, **text, **row})
     document = {"info": {}, "licenses": [], "type": "captions", "images": images, "annotations": captions}
     return (json.dumps(document, indent=1) + "\n").encode()
 

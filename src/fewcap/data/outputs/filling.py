@@ -3,8 +3,9 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats.cells import as_captions
 from fewcap.data.formats.columns import plain
 from fewcap.data.formats.entries import Entry, Layout, Table
-from fewcap.data.formats.marks import CONFIDENCE, FLAGS, OWN, SOURCE, author_of, unguarded
+from fewcap.data.formats.marks import CONFIDENCE, FLAGS, OWN, SOURCE, mark_column, named_for, unguarded
 from fewcap.data.formats.table import trimmed
-from fewcap.data.outputs.catalogue import Catalogue
+from fewcap.data.outputs.catalogue import Catalogue, records_of
 from fewcap.runtime.progress import counted, log, some
 
 Value = str | int | float | None
+Held = dict[str, list[str]]  # by image: its captions that the sheets hold
 
 # A table with one of these columns, by its `plain` name, lists products, and its importer refuses a row without one.
 PRODUCT_COLUMNS = re.compile(
@@ -40,7 +42,7 @@ class Sheet:
     read: list[int] = field(default_factory=list)  # the columns that fewcap reads
     changes: dict[int, dict[int, Value]] = field(default_factory=lambda: defaultdict(dict))  # by row, then column
     path: Path | None = None
-    held: dict[str, list[str]] = field(default_factory=dict)  # by image: its captions, in this sheet and the others
+    added: dict[tuple[str, int], int] = field(default_factory=dict)  # the new rows, by image and number among its own
 
     def rows(self) -> list[list[Value]]:
         rows: list[list[Value]] = [list(row) for row in self.layout.cells]
@@ -52,18 +54,35 @@ class Sheet:
         return rows
 
 
-def filled_sheets(catalogue: Catalogue) -> list[Sheet]:
-    """Fill each of the caption file's tables, and add missing images to the last. With no table, make a plain one."""
+def filled_sheets(catalogues: Sequence[Catalogue]) -> tuple[list[Sheet], list[Held]]:
+    """Fill each of the caption file's tables, and add missing images to the last. With no table, make a plain one.
+
+    There is a catalogue for each field, and they fill the same sheets in turn.
+    """
+    if not all(map(_can_fill, catalogues)):
+        return [_plain_sheet(catalogues)], [one.texts() for one in catalogues]
+    sheets: dict[str | int, Sheet] = {}
+    held = [_fill(catalogue, sheets) for catalogue in catalogues]
+    return list(sheets.values()), held
+
+
+def _can_fill(catalogue: Catalogue) -> bool:
+    """A metadata file in a subfolder cannot be, since it can name only its own images."""
+    tables, in_folder = catalogue.listed.captions.tables, catalogue.listed.captions.sources
+    is_one_file = len({table.path for table in tables}) == 1 and all(map(_is_flat, tables))
+    return is_one_file and not (in_folder and tables[0].path.parent != catalogue.source.folder)
+
+
+def _fill(catalogue: Catalogue, sheets: dict[str | int, Sheet]) -> Held:
     tables, folder = catalogue.listed.captions.tables, catalogue.source.folder
-    if len({table.path for table in tables}) != 1 or not all(map(_is_flat, tables)):
-        return [_plain_sheet(catalogue)]
-    home = tables[0].path.parent.relative_to(folder).as_posix() if catalogue.listed.captions.sources else "."
-    if home != ".":  # a metadata file in a subfolder can name only its own images
-        return [_plain_sheet(catalogue)]
     written = (entry.image for table in tables for entry in table.entries if entry)
     names = NameIndex(catalogue.listed.listing.every_image()).find_all(written, folder)
     held = defaultdict[str, list[str]](list)
-    fillers = [_Filler(table, catalogue, names, held) for table in tables]
+    fillers = []
+    for number, table in enumerate(tables):
+        place = (table.layout and table.layout.sheet) or number
+        fillers.append(_Filler(table, catalogue, names, held, sheets.get(place)))
+        sheets[place] = fillers[-1].sheet
     for filler in fillers:
         filler.keep_peoples()
     for filler in fillers:
@@ -74,15 +93,16 @@ def filled_sheets(catalogue: Catalogue) -> list[Sheet]:
     key, left_out = _product_column(tables[-1]), []
     for item in catalogue.listed.items:
         rows = [row for row in catalogue.rows(item.name) if row["caption"] not in held.get(item.name, ())]
-        for row in rows if rows or item.name in held else [{}]:
+        rows = [] if any(item.name in filler.skipped for filler in fillers) else rows
+        for number, row in enumerate(rows if rows or item.name in held else [{}]):
             if key:
                 left_out.append(item.name)
             else:
-                fillers[-1].append(start + item.name, row, item)
-    if left_out := list(dict.fromkeys(left_out)):
+                fillers[-1].append(start + item.name, number, row, item)
+    if (left_out := list(dict.fromkeys(left_out))) and fillers[-1].is_first:
         why = f"since a new row would have no {key}. Give each a row of its own, or export to another format"
         log.warning("The table lacks a row for %s, %s: %s", counted(len(left_out), "image"), why, some(left_out))
-    return [filler.sheet for filler in fillers]
+    return held
 
 
 def _product_column(table: Table) -> str | None:
@@ -92,23 +112,28 @@ def _product_column(table: Table) -> str | None:
 
 class _Filler:
     def __init__(
-        self, table: Table, catalogue: Catalogue, images: Mapping[str, str], held: dict[str, list[str]]
+        self, table: Table, catalogue: Catalogue, images: Mapping[str, str], held: Held, sheet: Sheet | None
     ) -> None:
-        """`images` has the image for each name that the table writes. `held` gathers the captions that are in a row."""
+        """`images` has the image for each name that the table writes. `held` gathers the captions that are in a row.
+
+        `sheet` is the table as earlier fields have filled it.
+        """
         self._table, self._catalogue, self._images, self._held = table, catalogue, images, held
         self._others: list[tuple[int, Entry]] = []  # the rows that hold no caption of a person's
         layout = table.layout or _laid_out(table)
         width = max(len(table.names), *(len(trimmed(map(str, layout.cells[row]))) for row in layout.rows), 0)
-        names = table.names + [""] * (width - len(table.names))
+        names = sheet.names if sheet else table.names + [""] * (width - len(table.names))
         fields = catalogue.source.columns.among(name for name in table.names if name not in table.choice.ignored)
         self._captions = [names.index(name) for name in fields.captions]
         self._split = names.index(fields.split) if fields.split else None
-        self._source, self._confidence, self._flags = _mark_columns(table, names)
-        named = [names.index(name) for name in table.choice.images]
-        self.sheet = Sheet(
-            layout, names, named[0], self._captions[0], [*named, *self._captions], path=table.path, held=held
+        self._source, self._confidence, self._flags = _mark_columns(
+            table, names, fields.captions, catalogue.source.field
         )
-        self.sheet.read += [] if self._split is None else [self._split]
+        named, self.is_first = [names.index(name) for name in table.choice.images], not sheet
+        self.sheet = sheet or Sheet(layout, names, named[0], self._captions[0], named, path=table.path)
+        self.sheet.read += self._captions + ([] if self._split is None else [self._split])
+        self._left_blank = _later_rows_of_products(table, layout, catalogue.source.field)
+        self.skipped = set[str]()  # the images of those rows
         if layout.header is not None:
             self.sheet.changes[layout.header] = dict(list(enumerate(names))[width:])
         self._end = max(number for number, row in enumerate(layout.cells) if any(row)) + 1
@@ -116,15 +141,18 @@ class _Filler:
     def keep_peoples(self) -> None:
         """Mark the rows that hold a person's present caption, with any correction."""
         for row, entry, record in zip(self.sheet.layout.rows, self._table.entries, self._table.records, strict=True):
-            self.sheet.changes[row] = {}
+            self.sheet.changes.setdefault(row, {})
             if not entry:
                 continue
             name, texts = self._images.get(entry.image, entry.image), _captions_of(entry)
             if name not in self._catalogue.images:
                 self._leave(row, name, entry, texts)
-            elif kept := self._clean(row, name, record):
+            elif kept := self._clean(row, name, record, entry.is_marked):
                 self._mark(row, Author.WRITTEN.value)
                 self._held[name] += kept
+            elif row in self._left_blank:
+                self._held.setdefault(name, [])
+                self.skipped.add(name)
             else:
                 self._others.append((row, entry))
 
@@ -139,14 +167,14 @@ class _Filler:
             elif entry.is_marked:
                 self._mark(row, None)
 
-    def append(self, image: str, caption: Mapping[str, Any], item: Item) -> None:
-        self.sheet.changes[self._end][self.sheet.images] = image
+    def append(self, image: str, number: int, caption: Mapping[str, Any], item: Item) -> None:
+        row = self.sheet.added.setdefault((image, number), self._end + len(self.sheet.added))
+        self.sheet.changes[row][self.sheet.images] = image
         self._held.setdefault(item.name, [])
         if self._split is not None:
-            self.sheet.changes[self._end][self._split] = item.split
+            self.sheet.changes[row][self._split] = item.split
         if caption:
-            self._put(self._end, item.name, caption)
-        self._end += 1
+            self._put(row, item.name, caption)
 
     def _leave(self, row: int, name: str, entry: Entry, texts: list[str]) -> None:
         """The row's image is not in the collection, so only a rejected draft is taken out."""
@@ -156,13 +184,13 @@ class _Filler:
         elif texts and entry.author == Author.WRITTEN:
             self._mark(row, Author.WRITTEN.value)
 
-    def _clean(self, row: int, name: str, record: Mapping[str, Any]) -> list[str]:
+    def _clean(self, row: int, name: str, record: Mapping[str, Any], is_marked: bool) -> list[str]:
         """Apply corrections to the row, and remove all but people's current captions. Return those that stay."""
         found, corrections = self._catalogue.captions.get(name), self._catalogue.corrections.get(name, {})
         peoples, kept = found.texts if found and found.author == Author.WRITTEN else [], list[str]()
         for column in self._captions:
             texts = as_captions(record.get(self.sheet.names[column]), "a cell")
-            texts = list(map(unguarded, texts)) if texts and author_of(record) else texts
+            texts = list(map(unguarded, texts)) if is_marked else texts
             corrected = (corrections.get(text, text) for text in texts)
             now = [text for text in corrected if text in peoples or (text and not _is_caption(text))]
             if now != texts:
@@ -189,16 +217,31 @@ def _is_caption(text: str) -> bool:
     return has_words(text) and not is_boilerplate(text)
 
 
-def _mark_columns(table: Table, names: list[str]) -> list[int]:
+def _mark_columns(table: Table, names: list[str], captions: list[str], field: str) -> list[int]:
     """The columns for source, confidence and flags: an earlier export's, or new ones that are added to `names`."""
+    marked = next(
+        (name for name in captions if mark_column(tuple(table.names), name, SOURCE)), captions[0] if field else ""
+    )
+    source, confidence, flags = named_for(marked, dict.fromkeys((SOURCE, CONFIDENCE, FLAGS)))
     spelt = {plain(name): name for name in table.names}
-    values = {str(record.get(spelt[SOURCE]) or "").strip().lower() for record in table.records if SOURCE in spelt}
-    is_export = any(map(author_of, table.records)) and values <= {"", *Author}
-    clashes = plain(OWN + SOURCE) in spelt or (not is_export and bool({SOURCE, CONFIDENCE} & spelt.keys()))
-    wanted = [OWN * clashes + name for name in (SOURCE, CONFIDENCE)]
-    wanted.append(OWN * (clashes or plain(OWN + FLAGS) in spelt or (FLAGS in spelt and not is_export)) + FLAGS)
+    values = {str(record.get(spelt.get(plain(source), "")) or "").strip().lower() for record in table.records}
+    is_export = any(entry and entry.is_marked for entry in table.entries) and values <= {"", *Author}
+    clashes = plain(OWN + source) in spelt or (
+        not is_export and bool({plain(source), plain(confidence)} & spelt.keys())
+    )
+    wanted = [OWN * clashes + name for name in (source, confidence)]
+    wanted.append(OWN * (clashes or plain(OWN + flags) in spelt or (plain(flags) in spelt and not is_export)) + flags)
     names += [name for name in wanted if plain(name) not in spelt]
     return [names.index(spelt.get(plain(name), name)) for name in wanted]
+
+
+def _later_rows_of_products(table: Table, layout: Layout, field: str) -> set[int]:
+    """In Shopify's tables, only a product's first row has its fields. Later rows hold its other images and variants."""
+    handle = next((name for name in table.names if plain(name) in ("handle", "urlhandle")), None)
+    if not (handle and field) or plain(field).startswith(("image", "variant", "option")):
+        return set()
+    pairs = zip(layout.rows[1:], pairwise(record.get(handle) for record in table.records), strict=True)
+    return {row for row, (before, own) in pairs if own and own == before}
 
 
 def _is_flat(table: Table) -> bool:
@@ -222,13 +265,8 @@ def _cell(value: Any) -> Any:
     return "" if value is None or value != value else value if type(value) in (int, float) else str(value)
 
 
-def _plain_sheet(catalogue: Catalogue) -> Sheet:
-    details = "copied_from", "unsure_words", "written_by"
-    records = [
-        {key: value for key, value in record.items() if key not in details} | {FLAGS: catalogue.flags(record["image"])}
-        for record in catalogue.records()
-    ]
+def _plain_sheet(catalogues: Sequence[Catalogue]) -> Sheet:
+    records = list(records_of(catalogues, as_cells=True))
     sheet = Sheet(Layout([list(records[0])], 0, []), list(records[0]), 0, 1)
     sheet.changes.update((row, dict(enumerate(record.values()))) for row, record in enumerate(records, start=1))
-    sheet.held = {name: [row["caption"] for row in catalogue.rows(name)] for name in catalogue.images}
     return sheet

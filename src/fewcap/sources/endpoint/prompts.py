@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -59,11 +59,12 @@ class Style:
     examples: Sequence[Example] = ()
     bands: str = ""
     limits: str = ""  # a sentence on the caption's length
-    form: str = ""  # what each key holds, where a record of several fields is wanted in place of a caption
+    form: Mapping[str, str] = field(default_factory=dict)  # what each key holds, where a whole record is wanted
 
     @property
     def request(self) -> str:
-        return _joined([f"{RECORD_FORMAT}\n{self.form}" if self.form else FORMAT, self.limits, REQUEST])
+        keys = [f"{_quoted(key)}: {holds}" for key, holds in self.form.items()]
+        return _joined(["\n".join([RECORD_FORMAT, *keys]) if keys else FORMAT, self.limits, REQUEST])
 
     def is_echo(self, text: str) -> bool:
         """Whether a text is next to nothing but the prompt's own sentences, which a weak model may repeat."""
