@@ -20,6 +20,7 @@ from fewcap.settings.registry import METHODS
 PROJECT = Path(__file__).parents[2]
 FLAGS = {"preset", "method", "captioner", "backbone", "seed", "described", "validation", "words", "corpus", "regions"}
 FLAGS |= {"bands", "context", "instruction", "names", "forbid", "large_model"}
+FLAGS |= {"max_characters", "max_words", "prefix", "suffix"}
 
 
 @pytest.mark.parametrize("captioner", ["guided", "aoanet"])
