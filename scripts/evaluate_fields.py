@@ -5,6 +5,7 @@ import csv
 import json
 import re
 import resource
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -30,6 +31,9 @@ DECAYS = 1.0, 0.1, 0.01, 0.001
 COLOURS = """black white blue red green grey brown pink purple yellow orange beige silver gold navy maroon cream olive
     khaki charcoal tan peach teal lavender magenta mustard turquoise""".split()
 GENDERS = {"men": "Men", "women": "Women", "boy": "Boys", "girl": "Girls", "unisex": "Unisex", "kid": "Kids"}
+THINGS = {"dog": "hund", "man|men": "mann|männ", "woman|women": "frau", "girl": "mädchen", "boy": "jungen?\\b"}
+THINGS |= {"water": "wasser", "snow": "schnee", "beach": "strand", "grass": "gras|wiese|rasen", "ball": "ball"}
+THINGS |= {"black": "schwarz", "white": "weiß", "brown": "braun", "red": "rot", "blue": "blau", "two": "zwei"}
 FEWEST = 3  # images that have a category or a tag, in the whole collection
 
 
@@ -60,6 +64,24 @@ def textures_table(data: Path) -> Table:
         {"image": image["filename"], "split": image["split"], "keywords": cell}
         for image, cell in zip(images, cells, strict=True)
     ]
+
+
+def languages_table(data: Path) -> Table:
+    """The first English and German caption of 300 training, 200 validation and 200 test photos."""
+    english, german = (references(data, name) for name in ("bench", "bench-de"))
+    images = json.loads((data / "flickr8k/bench-de.json").read_bytes())["images"]
+    sizes = {"train": 300, "val": 200, "test": 200}
+    names = {
+        split: [one["filename"] for one in images if one["split"] == split][:size] for split, size in sizes.items()
+    }
+    return [
+        {"image": n, "split": split, "en": english[n][0], "de": german[n][0]} for split in names for n in names[split]
+    ]
+
+
+def references(data: Path, name: str) -> dict[str, list[str]]:
+    images = json.loads((data / f"flickr8k/{name}.json").read_bytes())["images"]
+    return {image["filename"]: [one["raw"] for one in image["sentences"]] for image in images}
 
 
 def train(images: Path, rows: Table, out: Path, *flags: str) -> float:
@@ -127,8 +149,8 @@ def fashion(data: Path, out: Path, rows: Table, flags: list[str]) -> None:
     compare(run, images, rows)
     for label, folder in (("alone", out / "title"), ("among four fields", run / "title")):
         titles = {name: draft.caption for name, draft in read_drafts(folder / TEST_CAPTIONS).items()}
-        references = {row["image"]: [row["title"]] for row in rows if row["image"] in titles}
-        print(f"The title {label}: CIDEr-D {fewcap.score(titles, references)['CIDEr-D']:.1f}")
+        truth = {row["image"]: [row["title"]] for row in rows if row["image"] in titles}
+        print(f"The title {label}: CIDEr-D {fewcap.score(titles, truth)['CIDEr-D']:.1f}")
         for field in Schema.load(run).fields[1:]:
             mentions, drafts = Mentions(field.values), read_drafts(run / field.folder / TEST_CAPTIONS)
             said = [(mentions.stated(titles[name]), field.numbers(one.caption)[0]) for name, one in drafts.items()]
@@ -141,7 +163,42 @@ def textures(data: Path, out: Path, rows: Table, flags: list[str]) -> None:
     compare(out / "textures", images, rows)
 
 
-MEASUREMENTS = {"fashion": (fashion_table, fashion), "textures": (textures_table, textures)}
+def languages(data: Path, out: Path, rows: Table, flags: list[str]) -> None:
+    """Agreement is the F1 of the things that the two drafts name, among a few that a word list can tell."""
+    (images := out / "photos").mkdir(exist_ok=True)
+    for row in rows:
+        shutil.copy(data / "flickr8k/images" / row["image"], images)
+    train(images, rows, out / "german", *flags, "--caption-column", "de")
+    train(images, rows, out / "both", *flags, "--field", "en", "--field", "de")
+    scored, german = [row for row in rows if row["split"] == "test"], references(data, "bench-de")
+    paths, model = [images / row["image"] for row in scored], fewcap.load(out / "both")
+    both, given = model.draft(paths), model.draft(paths, [{"en": row["en"]} for row in scored])
+    found = {
+        "a run of its own": (both, fewcap.load(out / "german").draft(paths)),
+        "with drafted English": (both, [draft.fields["de"] for draft in both]),
+        "with a person's English": (given, [draft.fields["de"] for draft in given]),
+    }
+    for label, (english, drafts) in found.items():
+        texts = {row["image"]: draft.caption for row, draft in zip(scored, drafts, strict=True)}
+        pairs = [
+            (
+                bool(re.search(rf"\b({en})s?\b", first.caption, re.I)),
+                bool(re.search(rf"\b({de})", second.caption, re.I)),
+            )
+            for first, second in zip(english, drafts, strict=True)
+            for en, de in THINGS.items()
+        ]
+        cider = fewcap.score(texts, {name: german[name] for name in texts})["CIDEr-D"]
+        print(
+            f"German, {label}: CIDEr-D {cider:.1f}, agreement {200 * sum(map(all, pairs)) / sum(map(sum, pairs)):.1f}"
+        )
+
+
+MEASUREMENTS = {
+    "fashion": (fashion_table, fashion),
+    "textures": (textures_table, textures),
+    "languages": (languages_table, languages),
+}
 
 
 def main(arguments: list[str] | None = None) -> None:

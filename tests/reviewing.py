@@ -6,9 +6,10 @@ from flask.testing import FlaskClient
 from pictures import write_pictures
 
 from fewcap.data.authorship.draft_files import write_drafts
+from fewcap.data.authorship.edits import EditsFile
 from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import USUAL
-from fewcap.review import workbench
+from fewcap.review import opening
 from fewcap.review.app import make_app
 from fewcap.review.rows import id_of
 from fewcap.runs.draft_store import write_for_review
@@ -24,8 +25,14 @@ def write_run(run, images, drafts, captions=None, columns=USUAL):
     return run
 
 
-def open_bench(folder, images=None, captions=None, edits=None, backbone=None, large=None):
-    return workbench.open_bench(folder, images, captions, USUAL, edits, backbone, large)
+def save_edit(path, image, edit):
+    """As another program would set or remove an image's line."""
+    with (file := EditsFile(path, path.parent)).lock():
+        file.write({image: edit})
+
+
+def open_bench(folder, images=None, captions=None, edits=None, backbone=None, large=None, kinds=None):
+    return opening.open_bench(folder, images, captions, USUAL, edits, backbone, large, kinds)
 
 
 class Client(FlaskClient):
@@ -35,7 +42,7 @@ class Client(FlaskClient):
         super().__init__(app, app.response_class)
 
     def open(self, path, **options):
-        return super().open(path if path.startswith("/") else urljoin("/secret/", path), **options)
+        return super().open(path if path.startswith("/") else urljoin(f"/secret/{self.bench.path}", path), **options)
 
     def cards(self, without=(), **query):
         answer = self.post("list", json={"query": query, "without": list(without)})

@@ -132,7 +132,7 @@ def train(
         if isinstance(images, str | os.PathLike):
             if not isinstance(captions, str | os.PathLike | None):
                 raise FewcapError("with a folder of images, captions must be a file")
-            source = Source.of(Path(images), _path(captions), columns, _path(edits))
+            source = Source.of(Path(images), _path(captions), columns, _path(edits), kinds)
         else:  # edits must not be in the cache, which may be deleted
             if kinds and captions is not None:
                 raise FewcapError("with field=, give a folder and a table, or a data set that has those columns")

@@ -19,11 +19,12 @@ from hypothesis import strategies as st
 from pictures import picture, write_pictures
 from PIL import Image
 from pycocotools.coco import COCO
+from reviewing import save_edit
 
 from fewcap.data.authorship.authors import Author
 from fewcap.data.authorship.draft_files import write_drafts
 from fewcap.data.authorship.drafts import Draft
-from fewcap.data.authorship.edits import NAME, Edit, save_edit
+from fewcap.data.authorship.edits import NAME, Edit
 from fewcap.data.collection.reading import read_collection
 from fewcap.data.collection.source import Source
 from fewcap.data.formats.columns import USUAL, Columns

@@ -9,11 +9,11 @@ import pytest
 from conftest import BACKBONE, FIXTURES, quick_train
 from pictures import write_pictures
 from PIL import Image
-from reviewing import Client, write_run
+from reviewing import Client, save_edit, write_run
 
 import fewcap
 from fewcap.data.authorship.drafts import Draft
-from fewcap.data.authorship.edits import NAME, Edit, companion, read_edits, save_edit
+from fewcap.data.authorship.edits import NAME, Edit, companion, read_edits
 from fewcap.data.collection.reading import Item, read_collection
 from fewcap.data.collection.splits import make_split
 from fewcap.review.rows import id_of

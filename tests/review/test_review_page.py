@@ -16,13 +16,13 @@ import pytest
 from conftest import BACKBONE, quick_train
 from pictures import picture, write_pictures
 from playwright.sync_api import expect, sync_playwright
-from reviewing import open_bench, write_run
+from reviewing import open_bench, save_edit, write_run
 from werkzeug.serving import make_server
 
 import fewcap
 from fewcap.data.authorship.draft_files import write_drafts
 from fewcap.data.authorship.drafts import Draft
-from fewcap.data.authorship.edits import NAME, Edit, read_edits, save_edit
+from fewcap.data.authorship.edits import NAME, Edit, read_edits
 from fewcap.data.collection.reading import load_collection
 from fewcap.data.formats.columns import Columns
 from fewcap.review.app import make_app
@@ -30,6 +30,7 @@ from fewcap.review.replacing import Replacement
 from fewcap.review.rows import id_of
 from fewcap.review.runs import Runs
 from fewcap.runs.auditing.audit import Audit
+from fewcap.runs.draft_store import hand_out
 
 HOSTILE = '</textarea><img src=x onerror="window.ran=1"><script>window.ran=1</script> {{ 7 * 7 }} & dog'
 ODD_NAME = "<img src=x onerror=ran=1> #é%.jpg"
@@ -70,12 +71,12 @@ def serve():
     """In this process, which has its imports done."""
     started = []
 
-    def start(folder):
-        bench = open_bench(folder, backbone=str(BACKBONE))
+    def start(folder, **flags):
+        bench = open_bench(folder, backbone=str(BACKBONE), **flags)
         server = make_server("127.0.0.1", 0, make_app(bench, "secret"), threaded=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         started.append((server, bench))
-        return SimpleNamespace(address=f"http://127.0.0.1:{server.port}/secret/", bench=bench)
+        return SimpleNamespace(address=f"http://127.0.0.1:{server.port}/secret/{bench.path}", bench=bench)
 
     yield start
     for server, bench in started:
@@ -645,3 +646,39 @@ def test_a_bare_folder_becomes_a_catalogue_through_a_real_retraining(
         tab.click("#export-now")
     sources = [row["source"] for row in csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())]
     assert sorted(sources) == ["model"] * 11 + ["written"] * 9
+
+
+def test_a_choice_is_a_list_and_tags_complete(tab, serve, tmp_path):
+    images = write_pictures(tmp_path / "images", "a.jpg", "b.jpg", "c.jpg")
+    (table := tmp_path / "t.csv").write_text("image,colour,tags\na.jpg,Red,wool; winter\nb.jpg,<b>Blue,white; wool\n")
+    tab.goto(serve(images, captions=table, kinds={"colour": None, "tags": None}).address)
+    at(tab, "c.jpg")
+    expect(tab.locator("#values button")).to_have_text(["<b>Blue", "Red"])
+    tab.get_by_role("button", name="Red").click()
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#end")).to_be_visible()
+    tab.get_by_role("link", name="tags").click()
+    expect(tab.locator("#context dd")).to_have_text(["Red"])
+    at(tab, "c.jpg")
+    tab.keyboard.type("wo")
+    tab.keyboard.press("Tab")
+    tab.keyboard.type(";w")
+    expect(tab.locator("#values button")).to_have_text(["white Tab", "winter"])
+    tab.keyboard.press("Tab")
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#end")).to_be_visible()
+    saved = [read_edits(images / f"{field}.{NAME}") for field in ("colour", "tags")]
+    assert saved == [{"c.jpg": Edit("Red")}, {"c.jpg": Edit("wool; white")}]
+
+
+def test_the_length_is_counted_and_first_drafts_are_called_provisional(tab, serve, job):
+    (job.run / "run.json").write_text(json.dumps({"settings": {"max_characters": 24, "max_words": 7}}))
+    hand_out(job.run, None, DRAFTS, is_first=True)
+    tab.goto(serve(job.run).address)
+    at(tab, "a.jpg")
+    expect(tab.locator("#notices")).to_contain_text("provisional")
+    expect(tab.locator("#facts")).to_contain_text("Provisional")
+    tab.keyboard.type(" T-shirt 🐕")
+    expect(tab.locator("#length")).to_have_text("32 of 24 characters, 8 too many. 6 of 7 words.")
+    hand_out(job.run, None, DRAFTS)
+    expect(tab.locator("#notices li")).to_have_count(0)

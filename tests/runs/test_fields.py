@@ -4,6 +4,9 @@ import csv
 import json
 import re
 import shutil
+import subprocess
+import sys
+import time
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -12,11 +15,14 @@ import pytest
 from conftest import BACKBONE, quick_train
 from data.test_folders import exiftool, needs_exiftool
 from PIL import Image
+from reviewing import Client
 from stand_in_endpoint import images_of, stand_in, text_of
 
 import fewcap
 from fewcap import FewcapError
 from fewcap.data.authorship.draft_files import read_drafts
+from fewcap.model.fields.schema import Schema
+from fewcap.review.rows import id_of
 from fewcap.service.app import make_app
 from fewcap.service.batcher import Batcher
 
@@ -279,3 +285,50 @@ def test_a_photos_own_fields_are_read_and_filled(trained_shop, cli, tmp_path, fl
         ["Paris, France", "art"],
     ) and "Description" not in found
     assert "6 filled, 3 empty" in cli("inspect", photos, *fields).out.splitlines()[4]
+
+
+def test_each_field_has_its_own_audit(shop, cli, tmp_path):
+    result = cli("audit", shop.run, "--count", 4)
+    assert result.code == 0 and [line for line in result.out.splitlines() if line.endswith(":")] == [
+        f"{n}:" for n in FIELDS
+    ]
+    with (file := shop.run / "tags/audit.csv").open(encoding="utf-8-sig") as lines:
+        marked = {row["image"]: row | {"mark": "wrong"} for row in csv.DictReader(lines)}
+    write(file, marked)
+    cli("export", shop.run, "--out", tmp_path / "filled.csv")
+    rows = read(tmp_path / "filled.csv")
+    assert {name for name, row in rows.items() if not row["Tags"]} == marked.keys() and len(marked) == 4
+    assert all(row["Name"] and row["Colour"] for row in rows.values())
+    assert (
+        "name: needs a marked sample" in cli("export", shop.run, "--out", tmp_path / "b.csv", "--max-error", "20%").err
+    )
+    assert "--field=Colour=choice" in (shop.run / "name/report.html").read_text()
+
+
+def test_on_the_page_a_title_follows_a_new_colour_and_training_keeps_the_fields(shop, cli, monkeypatch):
+    def train_here(command, **options):
+        assert cli(*command[command.index("train") :]).code == 0
+        return popen([sys.executable, "-c", ""], **options)
+
+    page, popen = Client(shop.run / "colour"), subprocess.Popen
+    state = page.get("state").json
+    assert (state["field"]["kind"], len(state["field"]["values"]), state["run"]["measure"]) == ("choice", 8, "% right")
+    page.save(EMPTY, "Teal")
+    assert "Teal" in page.get("state").json["field"]["values"] and page.get("report").status_code == 200
+    page.get("../field-1/").close()
+    card = page.get(f"../field-1/cards/{id_of(EMPTY)}").json
+    assert card["texts"][0].startswith("Teal") and ["Colour", "Teal"] in card["context"] and card["source"] == "draft"
+    assert page.get("../field-1/state").json["rules"]["max_characters"] == 40
+    assert len(page.post("audit", json={"run": "run", "draw": 3}).json["sample"]) == 3
+    assert b"Name_source" in (table := page.export("csv")) and b"Teal" in table and b"Tags_flags" in table
+
+    monkeypatch.setattr(
+        "fewcap.review.training.subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": train_here})
+    )
+    assert page.post("train", json={"kind": "quick"}).status_code == 200
+    while page.get("state").json["training"]["status"] == "running":
+        time.sleep(0.02)
+    assert [page.get(f"../field-{n}/state").json["run"]["name"] for n in (1, 2, 3)] == ["run-2"] * 3
+    before, after = (Schema.load(shop.run.with_name(name)).fields for name in ("run", "run-2"))
+    assert [one.rules for one in before] == [one.rules for one in after] and "Teal" in after[1].values
+    assert "after" in json.loads((shop.run.with_name("run-2") / "name/metrics.json").read_text())

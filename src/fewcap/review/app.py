@@ -1,6 +1,6 @@
 """The page's server, as a Flask application."""
 
-from flask import Blueprint, Flask, Response, send_from_directory
+from flask import Blueprint, Flask, Response, request, send_from_directory
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException, InternalServerError
 
@@ -15,19 +15,23 @@ TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 
 
 def make_app(bench: Workbench, secret: str) -> Flask:
-    app, routes = Flask(__name__, static_folder=None), Blueprint("routes", __name__, url_prefix=f"/{secret}")
+    app, tabs = Flask(__name__, static_folder=None), {tab.path: tab for tab in bench.tabs}
     guard(app, secret)
-    for group in (browsing, editing, modelling):
-        group.add_routes(routes, bench)
-    app.register_blueprint(routes)
 
-    @app.get(f"/{secret}/")
     def page() -> Response:
+        tabs[request.path.removeprefix(f"/{secret}/")].follow_other_fields()
         return part("index.html")
 
-    @app.get(f"/{secret}/page/<name>")
     def part(name: str) -> Response:
         return send_from_directory("page", name, mimetype=TYPES.get(name.rpartition(".")[2]))
+
+    for number, (path, tab) in enumerate(tabs.items()):
+        routes = Blueprint(f"routes{number or ''}", __name__, url_prefix=f"/{secret}/{path}")
+        for group in (browsing, editing, modelling):
+            group.add_routes(routes, tab)
+        app.register_blueprint(routes)
+        app.add_url_rule(f"/{secret}/{path}", view_func=page)
+        app.add_url_rule(f"/{secret}/{path}page/<name>", view_func=part)
 
     @app.errorhandler(HTTPException)
     def refusal(error: HTTPException) -> ResponseReturnValue:

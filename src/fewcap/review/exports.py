@@ -12,7 +12,7 @@ from typing import Any, Literal
 from fewcap.data.authorship.authors import Author
 from fewcap.data.collection.source import Source
 from fewcap.data.outputs.catalogue import Catalogue
-from fewcap.runs.updating import RunCollection
+from fewcap.review.workbench import Workbench
 from fewcap.runtime.cache_root import cache_root
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log
@@ -38,12 +38,14 @@ class _Notes(logging.Handler):
             self.lines.append(record.getMessage())
 
 
-def export(
-    order: Order, source: Source, run: Path | None, backbone: str | None, work: Path
-) -> tuple[dict[str, Any], Catalogue]:
-    """Give the counts, the notices and any file's name in `work`; and the collection as it was exported."""
+def export(order: Order, bench: Workbench) -> tuple[dict[str, Any], list[Catalogue]]:
+    """Give the counts, the notices and any file's name among the downloads; and each field as it was exported.
+
+    Text sidecars hold one field, so they get the one that the page shows.
+    """
     from fewcap.data.outputs.export import check_export, write_export  # on use, since it is slow to import
 
+    source, work = bench.source, Path(bench.downloads.name)
     xmp, embed, sidecars = order.format == "xmp", order.format == "embed", order.format in ("txt", "xmp")
     in_place = embed or (sidecars and order.beside)
     if in_place and source.folder.resolve().is_relative_to(cache_root().resolve()):
@@ -53,15 +55,16 @@ def export(
     check_export(source, out, xmp, embed)
     log.addHandler(notes := _Notes())
     try:
-        found = RunCollection(run, source, backbone) if run else None
+        found = bench.collection() if bench.whole else None
         if not found or order.drafts == "none":
-            catalogue = found.catalogue if found else Catalogue(source)
+            catalogues = [Catalogue(tab.source) for tab in bench.tabs]
         else:
-            catalogue = found.audited(order.max_error) if order.drafts == "audited" else found.whole()
-        if not (catalogue.captions or in_place):
+            catalogues = found.catalogues(order.max_error if order.drafts == "audited" else None)
+        chosen = [one for one in catalogues if order.format != "txt" or one.source.field == source.field]
+        if not (any(one.captions for one in chosen) or in_place):
             raise FewcapError("no image has a caption yet")
         with found.embedding() if found and embed else nullcontext():
-            exported = write_export(catalogue, out, xmp, embed, is_download=not in_place, plain=order.format == "plain")
+            exported = write_export(chosen, out, xmp, embed, is_download=not in_place, plain=order.format == "plain")
     finally:
         log.removeHandler(notes)
     if sidecars and not in_place:
@@ -70,9 +73,11 @@ def export(
     return {
         "counts": {author.value: exported.authors[author] for author in Author},
         "blank": exported.images - exported.authors.total(),
-        "notes": [line for line in notes.lines if not line.startswith(f"{source.edits} adds")],
+        "notes": [
+            line for line in notes.lines if not line.startswith(tuple(f"{t.source.edits} adds" for t in bench.tabs))
+        ],
         "file": None if in_place else file.relative_to(work).as_posix(),
-    }, catalogue
+    }, catalogues
 
 
 def _suffix(order: Order, source: Source) -> str:

@@ -20,7 +20,9 @@ GROUPS = {"waiting": WAITING, "own": ("own", "corrected")}
 class Query:
     search: str = ""
     source: Origin | Literal["", "waiting", "saved"] = ""
-    flag: Literal["", "any", "none", "unfamiliar", "copied", "unsure", "unanswered", "wrong", "changed"] = ""
+    flag: Literal[
+        "", "any", "none", "unfamiliar", "copied", "unsure", "unanswered", "disagrees", "wrong", "changed"
+    ] = ""
     least: float | None = None  # confidence
     most: float | None = None
     sort: Literal["name", "queue", "doubtful", "confident", "source", "flags", "caption", "recent"] = "name"

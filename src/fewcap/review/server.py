@@ -27,11 +27,11 @@ def serve(open_bench: Callable[[], Workbench], port: int, browse: bool) -> None:
         secret = secrets.token_hex(16)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a grid's images always queue
         server = create_server(make_app(bench, secret), sockets=[listener], threads=THREADS)
-        print(address := f"http://{HOST}:{listener.getsockname()[1]}/{secret}/", flush=True)
+        print(address := f"http://{HOST}:{listener.getsockname()[1]}/{secret}/{bench.path}", flush=True)
         log.info("Edits are saved in %s. Stop with Ctrl+C", bench.source.edits)
         for notice in bench.notices.values():
             log.info("%s", notice)
-        if bench.outdated:
+        if any(tab.outdated for tab in bench.tabs):
             threading.Thread(target=bench.update, daemon=True).start()
         if not bench.run and bench.session.counts["none"]:
             threading.Thread(target=bench.suggest, daemon=True).start()

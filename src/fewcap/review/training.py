@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -26,7 +26,7 @@ from fewcap.sources.large_model import open_large_model
 Kind = Literal["quick", "thorough", "same", "large"]
 
 STEP = re.compile(r"(.+): (\d+) of (\d+), (?:(\d+) days?, )?(\d+):(\d\d):(\d\d) left")
-PART = re.compile(r"Part \d+ of \d+: .+")
+PART, FIELD = (re.compile(rf"{word} \d+ of \d+: .+") for word in ("Part", "Field"))
 SENT = re.compile(r"Sent ([\d,]+) requests? ")
 SECONDS = 86_400, 3600, 60, 1
 
@@ -80,10 +80,11 @@ class Training:
         settings: Mapping[str, Any],
         then: Callable[[Path], None],
         large: LargeModelOffer | None = None,
+        fields: Sequence[str] = (),
     ) -> None:
-        """It starts at once, and calls `then` with the finished run."""
+        """It starts at once, and calls `then` with the finished run. `fields` has the flags for any."""
         self.out, self.status, self._then = out, "running", then
-        self._lines: list[str] = []
+        self._lines, self._parts = list[str](), list[str]()
         self._step: dict[str, Any] | None = None
         self._began, self._cancelled = time.monotonic(), False
         self._work = TemporaryDirectory()
@@ -94,7 +95,7 @@ class Training:
         if large and large.requests is not None:
             large.requests = 0  # until the run says how many it sent, since a killed one may have sent them all
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fewcap", "train", *places, *source_arguments(source)],
+            [sys.executable, "-P", "-m", "fewcap", "train", *places, *fields, *source_arguments(source)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
@@ -117,7 +118,7 @@ class Training:
             "out": self.out.name,
             "step": self._step,
             "elapsed": round(time.monotonic() - self._began),
-            "part": next(filter(PART.fullmatch, reversed(self._lines)), None),
+            "part": ". ".join(self._parts) or None,
             "lines": self._lines[-40:],
         }
 
@@ -142,6 +143,8 @@ class Training:
             return
         if self.large and self._allowed is not None and (sent := SENT.match(line)):
             self.large.requests = max(self._allowed - int(sent[1].replace(",", "")), 0)
+        if FIELD.fullmatch(line) or PART.fullmatch(line):
+            self._parts = [*filter(FIELD.fullmatch, self._parts if PART.fullmatch(line) else ()), line]
         self._step = None
         self._lines.append(line)
 

@@ -1,7 +1,7 @@
 """The captions that a run writes, and what `review` and `export` need with them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -70,11 +70,16 @@ def _read_review(out: Path) -> tuple[Source | None, dict[str, list[str]]]:
 
 
 def find_source(
-    folder: Path, images: Path | None, captions: Path | None, columns: Columns, edits: Path | None
+    folder: Path,
+    images: Path | None,
+    captions: Path | None,
+    columns: Columns,
+    edits: Path | None,
+    fields: Iterable[str] = (),
 ) -> Source:
     """Of a run or a folder of images. A run knows its source, and the arguments change that."""
     source = None
-    if (folder / "run.json").is_file() or has_fields(folder):
+    if (folder / "run.json").is_file():
         if not ((folder / CAPTIONS).is_file() or has_fields(folder)):
             raise FewcapError(f"{folder}: this run has written no captions; finish it, or review the image folder")
         source = source_of(folder)
@@ -84,7 +89,7 @@ def find_source(
         raise FewcapError(f"{folder}: is not a run, so it takes no --images")
     columns = source.columns.changed_by(columns) if source else columns
     if images or not source:
-        moved = Source.of(images or folder, captions, columns, None)
+        moved = Source.of(images or folder, captions, columns, None, fields)
         source = _moved(source, moved) if source else moved
     return replace(source, captions=captions or source.captions, columns=columns, edits=edits or source.edits)
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from fewcap.data.formats.columns import Columns
-from fewcap.model.fields.schema import has_fields
+from fewcap.model.fields.schema import run_of_fields
 from fewcap.runs.draft_store import find_source
 from fewcap.runs.fields.collection import FieldsCollection
 from fewcap.runs.updating import PathLike, RunCollection, Update
@@ -26,8 +26,7 @@ def open_run(
 
     One field's folder gives that field alone.
     """
-    whole = next((folder for folder in (run, run.resolve().parent) if has_fields(folder) and run.is_dir()), None)
-    if not (whole or (run / "run.json").is_file()):
+    if not (((whole := run_of_fields(run)) or run) / "run.json").is_file():
         raise FewcapError(f"{run}: is not a run's folder, as `fewcap train --out` makes")
     if edits and not edits.is_file():
         raise FewcapError(f"{edits}: no such file")

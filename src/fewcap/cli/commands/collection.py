@@ -59,8 +59,8 @@ def inspect(
 ) -> None:
     """Show what train would read, and what it would skip, without loading a model."""
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
-    source = Source.of(images, captions, replace(columns, context=tuple(context_column or ())), edits)
-    inspection.inspect(source, kinds_asked(field, caption_column), as_json)
+    columns, kinds = replace(columns, context=tuple(context_column or ())), kinds_asked(field, caption_column)
+    inspection.inspect(Source.of(images, captions, columns, edits, kinds), kinds, as_json)
 
 
 def suggest(
@@ -99,6 +99,7 @@ def review(
     captions: CaptionFile = None,
     image_column: ImageColumn = None,
     caption_column: CaptionColumns = None,
+    field: Fields = None,
     split_column: SplitColumn = None,
     context_column: ContextColumns = None,
     encoding: Encoding = None,
@@ -116,14 +117,15 @@ def review(
     ] = None,
 ) -> None:
     """Browse, write, correct, train, audit and export on a local page. Train reads what you save."""
+    from fewcap.review.opening import open_bench
     from fewcap.review.server import serve
     from fewcap.review.training import LargeModelOffer
-    from fewcap.review.workbench import open_bench
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude, bands)
     columns = replace(columns, context=tuple(context_column or ()))
     offer = LargeModelOffer.of(endpoint, endpoint_model, requests, instruction)
-    serve(partial(open_bench, folder, images, captions, columns, edits, backbone, offer), port, browser)
+    kinds = kinds_asked(field, caption_column)
+    serve(partial(open_bench, folder, images, captions, columns, edits, backbone, offer, kinds), port, browser)
 
 
 def export(

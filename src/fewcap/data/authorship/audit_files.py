@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
 from fewcap.data.authorship.drafts import Draft
-from fewcap.data.authorship.present import wording
+from fewcap.data.authorship.present import one_line, wording
 from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats import read_captions
 from fewcap.data.formats.columns import Columns, plain
@@ -104,7 +104,7 @@ class AuditFiles:
                 )
             if name in sample:
                 text = unguarded(next((cell for key, cell in record.items() if plain(key) == "caption"), ""))
-                correction = "" if text.split() == sample[name].split() or not any(map(str.isalnum, text)) else text
+                correction = "" if one_line(text) == one_line(sample[name]) or not any(map(str.isalnum, text)) else text
                 before = verdicts.get(name, Verdict("", None, ""))
                 is_wrong = before.right is False or (correction and wording(correction) != wording(sample[name]))
                 right = False if is_wrong else WORDS.get(word, before.right)

@@ -94,7 +94,7 @@ class EditsFile:
         return {name: edit for written, edit in edits.items() if (name := self.name_of(written))}
 
     def lock(self) -> FileLock:
-        return _lock(self._path)
+        return FileLock(companion(self._path, "lock"))
 
     def write(self, changes: Mapping[str, Edit | None]) -> None:
         """Set or remove these images' lines, all or none. The caller holds the lock."""
@@ -138,20 +138,10 @@ def read_edits(path: Path) -> dict[str, Edit]:
     return {image: edit for _, image, edit in _lines(path) if edit}
 
 
-def save_edit(path: Path, image: str, edit: Edit | None) -> None:
-    """Set or remove an image's line. It is on disk when this returns, and other lines are as they were."""
-    with _lock(path):
-        _write(path, {image: edit})
-
-
 def companion(path: Path, ending: str) -> Path:
     """A hidden file that belongs with the edits."""
     real = path.resolve()
     return real.with_name(f".{real.name[:50]}.{ending}")
-
-
-def _lock(path: Path) -> FileLock:
-    return FileLock(companion(path, "lock"))
 
 
 def _write(path: Path, changes: Mapping[str, Edit | None]) -> None:

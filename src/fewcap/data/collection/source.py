@@ -1,5 +1,6 @@
 """Where a collection's files are."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,18 @@ class Source:
     field: str = ""  # the one that is read, where several are filled
 
     @classmethod
-    def of(cls, images: Path, captions: Path | None, columns: Columns, edits: Path | None) -> "Source":
-        """From a command's arguments."""
+    def of(
+        cls, images: Path, captions: Path | None, columns: Columns, edits: Path | None, fields: Iterable[str] = ()
+    ) -> "Source":
+        """From a command's arguments. Shards are unpacked with the columns of any `fields`."""
         if edits and not edits.is_file():
             raise FewcapError(f"{edits}: no such file")
-        return cls(image_folder(images, columns), captions, columns, edits_file(images, edits))
+        return cls(
+            image_folder(images, replace(columns, context=(*columns.context, *fields))),
+            captions,
+            columns,
+            edits_file(images, edits),
+        )
 
     def for_field(self, name: str) -> "Source":
         columns = replace(self.columns, captions=(name,))

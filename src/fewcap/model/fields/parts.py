@@ -18,7 +18,7 @@ from fewcap.model.fields.agreement import Agreement
 from fewcap.model.fields.asking import answers_for
 from fewcap.model.fields.hints import Hints
 from fewcap.model.fields.labels import LABELS, Labeller
-from fewcap.model.fields.schema import SCHEMA, Schema, has_fields
+from fewcap.model.fields.schema import SCHEMA, Schema, has_fields, run_of_fields
 from fewcap.model.parts import FILES, ModelParts
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.hub import find_folder
@@ -91,8 +91,8 @@ def load_parts(name: str, base: str | None = None, **hub: Any) -> ModelParts | R
     """Of a model of one caption or of several fields. The arguments are those of `ModelParts.load`."""
     folder, _ = find_folder(name, "model", [*FILES, *ROW_FILES], **hub)
     if not has_fields(folder):
-        if has_fields(folder.resolve().parent):
-            raise FewcapError(f"{name}: holds one field of a model; give {folder.resolve().parent}")
+        if whole := run_of_fields(folder):
+            raise FewcapError(f"{name}: holds one field of a model; give {whole}")
         return ModelParts.load(str(folder), base, **hub)
     schema, texts, labels = Schema.load(folder), {}, {}
     try:

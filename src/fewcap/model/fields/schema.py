@@ -23,7 +23,6 @@ class Schema:
     context: tuple[str, ...]
     rows: dict[str, dict[str, str]]  # of the training images that people described, by name
     instruction: str = ""
-    inputs: str = ""  # a digest of what the run began with
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -58,3 +57,11 @@ class Schema:
 
 def has_fields(run: Path) -> bool:
     return (run / SCHEMA).is_file()
+
+
+def run_of_fields(folder: Path) -> Path | None:
+    """The run of several fields that this folder is, or is one field of."""
+    above = folder.resolve().parent
+    if has_fields(folder) or not has_fields(above):
+        return folder if has_fields(folder) else None
+    return above if folder.resolve().name in (field.folder for field in Schema.load(above).fields) else None

@@ -3,7 +3,8 @@ import { make } from "./dom.js";
 import { state } from "./state.js";
 
 export const SOURCES = { none: "No caption", draft: "Draft", accepted: "Accepted", written: "Written", corrected: "Corrected", own: "From your file" };
-const FLAGS = { unsure: "Words in doubt", copied: "Copied", unfamiliar: "Unfamiliar", unanswered: "No answer from the large model", wrong: "Marked wrong" };
+const FLAGS = { unsure: "Words in doubt", copied: "Copied", unfamiliar: "Unfamiliar", unanswered: "No answer from the large model", wrong: "Marked wrong",
+  disagrees: "Disagrees with its row", provisional: "Provisional" };
 
 // No chance is shown as certain, since it rests on a sample.
 const confidence = (value) =>

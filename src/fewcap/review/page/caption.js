@@ -77,8 +77,9 @@ function describe() {
   fill("context", knownFields(card.context));
   fill("doubts",
     card.rejected && make("span", {}, "Rejected: ", make("del", {}, isolated(card.rejected))),
-    note("unsure", "Nothing supports: ", isolated(card.unsure.join(", "))),
+    note("unsure", (state.field?.kind ?? "text") === "text" ? "Nothing supports: " : "In doubt: ", isolated(card.unsure.join(", "))),
     note("copied", "Word for word the caption of ", isolated(card.copied_from)),
+    note("disagrees", "It disagrees with ", isolated(card.disagrees.join(", "))),
     note("unfamiliar", "This image is unlike the rest of the collection."),
     note("unanswered", "The large model gave no caption, so this is a local draft."),
     card.source === "draft" && card.written_by === "large model" && make("span", {}, "By the large model."),
@@ -86,7 +87,7 @@ function describe() {
   fill("note", `${query === QUEUE ? state.note : `Image ${place + 1} of those that you listed`}.`);
   fill("removing", card.saved && !isWaiting(card) && `Save it empty to ${card.own.length ? "go back to your file's caption" : "remove it"}.`);
   $("like").href = `#images?like=${card.id}`;
-  $("open-explain").hidden = !state.run;
+  $("open-explain").hidden = !state.run || state.field?.explained === false;
 }
 
 function end() {
@@ -199,7 +200,7 @@ document.addEventListener("keydown", (event) => {
 });
 $("save").onclick = () => step(save);
 $("fields").addEventListener("input", () => glance.end());
-$("drafts").addEventListener("click", () => glance.end());
+for (const id of ["drafts", "values"]) $(id).addEventListener("click", () => glance.end());
 $("back").onclick = () => step(() => move(-1));
 $("skip").onclick = () => step(() => move(1));
 $("discard").onclick = writing.discard;

@@ -1,7 +1,7 @@
 // Shows the screen that the address names, and keeps in touch with the server.
 import * as audit from "./audit.js";
 import * as caption from "./caption.js";
-import { $, fill, pause } from "./dom.js";
+import { $, fill, isolated, make, pause } from "./dom.js";
 import * as exporting from "./export.js";
 import * as changes from "./history.js";
 import * as images from "./images.js";
@@ -23,10 +23,18 @@ function route(address) {
   SCREENS[name].enter(id, new URLSearchParams(parameters));
 }
 
+// Another field's page opens on the same screen and image.
+function tab([name, path]) {
+  const link = make("a", { href: `../${path}`, ariaCurrent: name === state.field.name ? "true" : null }, isolated(name));
+  link.onclick = () => void (link.hash = location.hash);
+  return link;
+}
+
 watch(() => {
   fill("title", state.title);
   fill("count", `${(state.total - waiting()).toLocaleString("en")} of ${state.total.toLocaleString("en")} done`);
   showNotices();
+  if (state.field && !$("tabs").children.length) fill("tabs", state.field.tabs.map(tab));
 });
 
 // A double click or a held Enter presses a button once, unless it is one that people press many times over.

@@ -36,12 +36,12 @@ function showProgress({ step: part, part: whole, elapsed }) {
   else $("progress").removeAttribute("value");
 }
 
-function showResult({ name, drafts, changed, described, score, scored, held_out, before, report }) {
+function showResult({ name, drafts, changed, described, score, measure, scored, held_out, before, report }) {
   fill("result-title", "The drafts are from ", isolated(name));
   fill("result-text", described ? `It learned from ${counted(described, "image")}, and wrote` : "It wrote", ` ${counted(drafts, "draft")}. `,
     before && [`${counted(changed, "draft")} changed since `, isolated(before.name), "."]);
-  if (scored && score !== null) fill("result-score", "To save time it was not scored. ", isolated(scored), ` scored ${score.toFixed(1)} (CIDEr-D) on ${counted(held_out, "held-out image")}.`);
-  else fill("result-score", score !== null && `Its score (CIDEr-D) on ${counted(held_out, "held-out image")} is ${score.toFixed(1)}. `,
+  if (scored && score !== null) fill("result-score", "To save time it was not scored. ", isolated(scored), ` scored ${score.toFixed(1)} (${measure}) on ${counted(held_out, "held-out image")}.`);
+  else fill("result-score", score !== null && `Its score (${measure}) on ${counted(held_out, "held-out image")} is ${score.toFixed(1)}. `,
     score !== null && before?.score && `The last was ${before.score.toFixed(1)}, but each run holds out other images, so the score can fall as the drafts improve.`);
   $("see-changed").hidden = !changed;
   $("report").hidden = !report;

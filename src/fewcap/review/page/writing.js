@@ -1,6 +1,8 @@
 // The fields of the image that is being captioned, and the other captions that can take their place.
 import { marked } from "./badges.js";
 import { $, fill, make } from "./dom.js";
+import { state } from "./state.js";
+import { showHelp } from "./typing.js";
 import { forget, keep, recall } from "./unsaved.js";
 
 const spares = new Map(); // by id: typed texts that were passed over when something else was saved
@@ -89,10 +91,11 @@ export function focus() {
 export const resume = (options) => fields()[active]?.focus(options);
 
 function field(text, place) {
-  const label = work.texts.length > 1 ? `Caption ${place + 1}` : "Caption";
-  const area = make("textarea", { value: text, dir: "auto", ariaLabel: label, placeholder: "Describe this image" });
+  const name = state.field?.name ?? "Caption";
+  const label = work.texts.length > 1 ? `${name} ${place + 1}` : name;
+  const area = make("textarea", { value: text, dir: "auto", ariaLabel: label, placeholder: state.field?.name ?? "Describe this image" });
   if (!place) area.id = "caption";
-  area.setAttribute("aria-describedby", "name facts doubts");
+  area.setAttribute("aria-describedby", "name facts length doubts");
   area.onfocus = () => (active = place);
   let replacesAll = false;
   area.addEventListener("beforeinput", () => (replacesAll = area.selectionEnd - area.selectionStart === area.value.length));
@@ -151,10 +154,22 @@ export function turn(by) {
   return (turning = true);
 }
 
+// A value from the list is the person's own choice, as if it were typed.
+function put(text) {
+  const place = fields()[active] ? active : 0;
+  if (fields()[place].readOnly) return;
+  undoable(() => {
+    fields()[place].value = work.texts[place] = text;
+    work.typed = true;
+    update();
+  });
+}
+
 function update() {
   const doubted = work.basis === null ? [] : card.unsure;
   for (const area of fields()) area.previousSibling.replaceChildren(make("span", {}, marked(area.value, doubted), "\u200b"));
   const others = choices();
+  showHelp(fields()[active] ?? fields()[0], work.typed, put);
   const row = (choice) =>
     make("button", { dir: "auto", ariaPressed: String(choice.text === work.texts[0]), onclick: () => fields()[0].readOnly || undoable(() => choose(choice)) },
       make("span", {}, choice.text), choice.label && make("span", { className: "quiet" }, choice.label));

@@ -38,7 +38,7 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
     routes.get("/state")(bench.state)
 
     def card(row: Row) -> dict[str, Any]:
-        return row.card() | {"suggested": row.name in bench.finder.suggested}
+        return row.card() | {"suggested": row.name in bench.finder.suggested, "context": bench.context_of(row.name)}
 
     @routes.post("/list")
     def listing() -> dict[str, Any]:

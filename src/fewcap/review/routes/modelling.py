@@ -2,7 +2,6 @@
 
 import threading
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from flask import Blueprint, Response, abort, send_from_directory
@@ -58,7 +57,9 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
 
     @routes.get("/report")
     def report() -> Response:
-        if not (bench.run and (path := bench.run / REPORT).is_file()):
+        if not (
+            path := next((run / REPORT for run in (bench.run, bench.whole) if run and (run / REPORT).is_file()), None)
+        ):
             abort(404)
         page = bench.update_report(bench.findings()).put_into(path.read_bytes().decode(errors="replace"), on_page=True)
         response = Response(page, mimetype="text/html")
@@ -68,21 +69,21 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
     @routes.post("/audit")
     def audit() -> dict[str, Any]:
         asked, found = body(Auditing), bench.audit()
-        if asked.run != found.run.resolve().name:
+        if not bench.whole or asked.run != bench.whole.resolve().name:
             abort(409, "there is a newer model, whose drafts need an audit of their own")
         if asked.draw:
             judged = bench.refitting.judged if bench.refitting else {}
             found.draw(asked.draw, asked.max_error, bench.session.record.is_rejected, judged)
         if asked.mark:
             found.mark(name_of(asked.mark[0]), asked.mark[1])
-        with bench.editing() as session:
-            rows, marks = session.rows, found.marks()
+        with bench.editing():
+            marks = found.marks()
             sample = [
                 {
                     "id": id_of(name),
                     "name": name,
                     "caption": found.drafts[name].caption,
-                    "context": list(rows[name].context.items()) if name in rows else [],
+                    "context": bench.context_of(name),
                     "mark": marks.get(name),
                 }
                 for name in found.sample()
@@ -96,8 +97,9 @@ def add_routes(routes: Blueprint, bench: Workbench) -> None:
     @routes.post("/export")
     def write() -> dict[str, Any]:
         with exporting:
-            result, catalogue = export(body(Order), bench.source, bench.run, bench.backbone, Path(bench.downloads.name))
-            bench.agree_with(catalogue)
+            result, catalogues = export(body(Order), bench)
+            for tab, catalogue in zip(bench.tabs, catalogues, strict=True):
+                tab.agree_with(catalogue)
             return result
 
     @routes.get("/downloads/<path:name>")

@@ -9,6 +9,7 @@ from fewcap.data.collection.source import Source
 from fewcap.report.publishing import Step
 from fewcap.runs.auditing.audit import CHECK, Audit
 from fewcap.runs.auditing.finding import Finding
+from fewcap.runs.draft_store import source_of
 from fewcap.runs.run_json import record_of
 from fewcap.runtime.progress import counted
 
@@ -24,8 +25,13 @@ def steps(audit: Audit, finding: Finding, source: Source | None, metrics: Mappin
     is_local, share = "large_model" not in metrics, finding.groups[0].share
     is_quick = settings.get("captioner") == "guided" and not settings.get("pool", {}).get("captioner")
     count, more = len(audit.sample()) + (finding.to_draw or 0), finding.more or 0
-    collection = source_arguments(source) if source else ["IMAGES"]
+    whole = _whole(run, source)
+    trained_on = source_of(whole) if source and source.field else source
+    collection = record_of(whole, "run.json").get("fields", []) + (
+        source_arguments(trained_on) if trained_on else ["IMAGES"]
+    )
     captions = [f"--captions={source.captions}"] if source and source.captions else []
+    captions += [f"--caption-column={name}" for name in source.columns.captions] if source else []
 
     check = Step(
         f"Check {min(CHECK, len(audit.drafts))} random drafts",
@@ -36,7 +42,7 @@ def steps(audit: Audit, finding: Finding, source: Source | None, metrics: Mappin
     publish = Step(
         "Export what the audit allows",
         f"At {rate} wrong. The others stay blank until you correct them.",
-        _command("export", run, "--out", "catalogue.csv", "--max-error", rate),
+        _command("export", whole, "--out", "catalogue.csv", "--max-error", rate),
         f"export?rate={finding.max_error}",
     )
     mark = Step(
@@ -86,7 +92,7 @@ def steps(audit: Audit, finding: Finding, source: Source | None, metrics: Mappin
 
 
 def _always(audit: Audit, source: Source | None) -> list[Step]:
-    run, drafts = audit.run, audit.drafts
+    run, drafts = _whole(audit.run, source), audit.drafts
     others = Step("Caption other images", "", _command("caption", run, "FOLDER", "--out", "captions.csv"))
     if not drafts:
         return [others]
@@ -97,6 +103,11 @@ def _always(audit: Audit, source: Source | None) -> list[Step]:
         Step("See what the weakest draft gets wrong", "", why, "caption"),
         others,
     ]
+
+
+def _whole(run: Path, source: Source | None) -> Path:
+    """Most commands take the run that a field's folder is in."""
+    return run.resolve().parent if source and source.field else run
 
 
 def _command(*words: str | int | Path) -> str:

@@ -44,8 +44,6 @@ class FieldsCollection:
             for field in self.schema.fields
         }
         self.chosen = [self.fields[field.name] for field in self.schema.fields if only in ("", field.folder)]
-        if not self.chosen:
-            raise FewcapError(f"{run / only}: is the folder of no field of this run")
         self._first, self._written = self.chosen[0], dict[str, Draft]()
         self._context = {item.name: item.context for item in self._first.catalogue.listed.items}
         self._model = cache(
@@ -55,17 +53,14 @@ class FieldsCollection:
     def update(self) -> Update:
         """Fill the rows of new and replaced images, and make the drafts agree with what people have written since."""
         if any((one.run / FIRST_DRAFTS).exists() for one in self.fields.values()):
-            return Update({}, {})  # each field says so when it is read
+            return Update({}, {})  # which that field says when it is exported
         done = {name: one.update() for name, one in self.fields.items()}
-        is_changed = self.agree()
-        if (is_changed or self._written) and os.access(self.run, os.W_OK):
-            write_rows(self.run, {name: one.drafts for name, one in self.fields.items()})
+        self.agree()
         replaced = _rows({name: one.replaced for name, one in done.items()})
         new = _rows({name: one.new for name, one in done.items()})
         return Update({name: draft for name, draft in new.items() if name not in replaced}, replaced)
 
-    def agree(self) -> bool:
-        """Say whether any draft had to change."""
+    def agree(self) -> None:
         agreement, changes = Agreement(self.schema), {name: dict[str, Draft]() for name in self.fields}
         for image in self._context:
             if not (given := self._cells(image)):
@@ -80,7 +75,8 @@ class FieldsCollection:
             if changed:
                 log.info("Changed %s of %s, to agree with their rows", counted(len(changed), "draft"), name)
                 self.fields[name].revise(changed)
-        return any(changes.values())
+        if (any(changes.values()) or self._written) and os.access(self.run, os.W_OK):
+            write_rows(self.run, {name: one.drafts for name, one in self.fields.items()})
 
     def catalogues(self, max_error: float | None = None) -> list[Catalogue]:
         """With `max_error`, each field has only the drafts that its own audit allows."""

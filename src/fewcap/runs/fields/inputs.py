@@ -18,6 +18,7 @@ from fewcap.model.fields.field import Field, kind_of
 from fewcap.model.fields.schema import Schema
 from fewcap.runs.fields.options import Kinds
 from fewcap.runs.fields.reading import Table
+from fewcap.runtime.config import flatten
 from fewcap.runtime.errors import FewcapError, naming
 from fewcap.selection.checks.rules import Rules
 from fewcap.settings.request import Request
@@ -36,6 +37,8 @@ class FieldsInputs:
     schema: Schema
     settings: Settings  # those that all fields share
     requests: Mapping[str, Request]  # of each field of free text
+    asked: list[str]  # the names of the settings that the user gave
+    digest: str  # of all that the run began with
 
     @classmethod
     def of(
@@ -63,9 +66,7 @@ class FieldsInputs:
         images = [content_digest(source.folder / item.name) for item in learned]
         began = [request.asked, rules, kinds, images, [(i.name, i.split, cells[i.name]) for i in rows if i.captions]]
         digest = hashlib.sha256(json.dumps(began, sort_keys=True).encode()).hexdigest()
-        schema = Schema(
-            fields, settings.context, {i.name: cells[i.name] for i in learned}, settings.instruction, digest
-        )
+        schema = Schema(fields, settings.context, {i.name: cells[i.name] for i in learned}, settings.instruction)
         requests = {}
         for field in fields:
             with naming(Path(field.name)):
@@ -75,7 +76,7 @@ class FieldsInputs:
                     requests[field.name].settings().split(columns[field.name])
                 elif not field.values or sum(field.name in row for row in schema.rows.values()) < FEWEST:
                     raise FewcapError(f"fill at least {FEWEST} cells, since its drafts are made of your own values")
-        return cls(out, source, table, schema, settings, requests)
+        return cls(out, source, table, schema, settings, requests, list(flatten(request.asked)), digest)
 
     @cached_property
     def items(self) -> list[Item]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from statistics import fmean
+from typing import Any
 
 from torch.nn import functional as F
 
@@ -64,7 +65,9 @@ def learn_labels(run: FieldsInputs, field: Field, answers: Mapping[str, Answer])
     )
     write_drafts(out / TEST_CAPTIONS, {i.name: drafts[i.name] for i in items if i.captions and i.split == "test"})
     hand_out(out, source, {item.name: drafts[item.name] for item in items if not item.captions})
-    write_json(out / METRICS, {"format_version": FORMAT_VERSION, "nearest": overlap(field, copied, truth)})
+    metrics: dict[str, Any] = {"final_described": len(written), "nearest": overlap(field, copied, truth)}
+    metrics |= {"large_model": {"answered": len(rows) - len(written)}} if answers else {}
+    write_json(out / METRICS, {"format_version": FORMAT_VERSION, **metrics})
 
 
 def overlap(field: Field, drafts: Mapping[str, str], truth: Mapping[str, str]) -> float:

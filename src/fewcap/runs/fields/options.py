@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any, get_args
 
 from fewcap.data.authorship.edits import file_name_of
 from fewcap.data.formats.columns import plain
-from fewcap.model.fields.field import Kind
+from fewcap.model.fields.field import Field, Kind
 from fewcap.runtime.errors import FewcapError, choose
 
 EVERY = ""  # in place of a field's name, for a rule that is given for all
@@ -49,3 +50,10 @@ def rules_asked(fields: Collection[str], **rules: Any) -> dict[str, dict[str, An
                 raise FewcapError(f"--{rule.replace('_', '-')} is given for {name!r}, which is no --field")
             found[names[plain(name)]][rule] = value
     return found
+
+
+def flags_of(fields: Sequence[Field]) -> list[str]:
+    """Those of `fewcap train` that give these fields and their rules."""
+    rules = ((rule, field.name, value) for field in fields for rule, value in asdict(field.rules).items() if value)
+    kinds = [f"--field={field.name}={field.kind}" for field in fields]
+    return kinds + [f"--{rule.replace('_', '-')}={name}={value}" for rule, name, value in rules]

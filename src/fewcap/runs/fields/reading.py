@@ -56,7 +56,7 @@ def read_table(source: Source, kinds: Kinds, keep: bool = False) -> Table:
             f"{both[0]} is both a --field and a --context-column; a field is context for the others anyway"
         )
     sources = [source.for_field(name) for name in kinds]
-    listed = [_listed(one) for one in sources]
+    listed = [listed_field(one) for one in sources]
     first, columns = sources[0].read(), {}
     for one, found in zip(sources, listed, strict=True):
         if keep:
@@ -69,7 +69,7 @@ def read_table(source: Source, kinds: Kinds, keep: bool = False) -> Table:
     return Table(columns, [one for one in problems if one.kind != Kind.SAME and not one.path.endswith(ours)])
 
 
-def _listed(source: Source) -> Listed:
+def listed_field(source: Source) -> Listed:
     found = list_collection(source.folder, source.captions, source.columns, source.edits)
     for table in found.captions.tables:
         has_drafts = any(entry and entry.author != Author.WRITTEN for entry in table.entries)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,24 +16,26 @@ from fewcap.model.fields.agreement import Agreement
 from fewcap.model.fields.asking import answers_for
 from fewcap.model.fields.field import Field
 from fewcap.model.fields.parts import save_vectors
-from fewcap.model.fields.schema import Schema, has_fields
+from fewcap.model.fields.schema import has_fields
 from fewcap.runs.asking import Answers
 from fewcap.runs.draft_store import HELD_OUT_CAPTIONS, TEST_CAPTIONS, hand_out, read_for_review, write_for_review
 from fewcap.runs.fields.asking import FieldAnswers, ask_for_rows
 from fewcap.runs.fields.collection import FieldsCollection, write_rows
 from fewcap.runs.fields.inputs import FieldsInputs
 from fewcap.runs.fields.labelling import learn_labels
-from fewcap.runs.fields.options import Kinds
+from fewcap.runs.fields.options import Kinds, flags_of
 from fewcap.runs.fields.reading import read_table
 from fewcap.runs.fields.reporting import write_report
 from fewcap.runs.folder import FILES, FORMAT_VERSION, METRICS, RUN
 from fewcap.runs.inputs import RunOptions
+from fewcap.runs.run_json import record_of
 from fewcap.runs.starting import start
 from fewcap.runtime import processes
 from fewcap.runtime.config import flatten
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log, some
 from fewcap.runtime.storage import write_json
+from fewcap.selection.checks.rules import Rules
 from fewcap.settings.request import Request
 
 T = TypeVar("T")
@@ -101,10 +103,10 @@ def _holding(run: FieldsInputs) -> Iterator[None]:
 
 
 def _check_folder(run: FieldsInputs) -> None:
-    if not has_fields(out := run.out):
+    if not has_fields(out := run.out) or not (out / RUN).exists():
         if taken := [name for name in (RUN, *FILES, *(f.folder for f in run.schema.fields)) if (out / name).exists()]:
             raise FewcapError(f"{out}: a run would replace {some(taken)}; choose another --out")
-    elif Schema.load(out).inputs != run.schema.inputs:
+    elif record_of(out, RUN).get("data") != run.digest:
         raise FewcapError(
             f"{out}: holds a run with other fields, settings or cells; choose another --out, or delete it"
         )
@@ -113,6 +115,12 @@ def _check_folder(run: FieldsInputs) -> None:
 def _claim(run: FieldsInputs) -> None:
     vectors = run.pooled(list(run.schema.rows))
     run.schema.save(run.out)
+    began = {"settings": asdict(run.settings), "backbone": asdict(run.cache.backbone.id), "data": run.digest}
+    asked = {
+        "asked": [name for name in run.asked if name not in asdict(Rules())],
+        "fields": flags_of(run.schema.fields),
+    }
+    write_json(run.out / RUN, {"format_version": FORMAT_VERSION, **began, **asked})
     save_vectors(run.out, vectors)
     write_for_review(run.out, run.source, {})
 
