@@ -130,7 +130,8 @@ def compare(run: Path, images: Path, rows: Table) -> None:
 
         nearest = [[*cells.values()][n] for n in (scored @ known.T).argmax(1).tolist()]
         prompts = ([prompt.format(value, name=field.name) for value in field.values] for prompt in PROMPTS)
-        ours = {name: draft.caption for name, draft in read_drafts(run / field.folder / TEST_CAPTIONS).items()}
+        drafts = read_drafts(run / field.folder / TEST_CAPTIONS)
+        ours = {name: draft.caption for name, draft in drafts.items()}
         found = {
             "nearest": overlap(field, dict(zip(truth, nearest, strict=True)), truth),
             "linear probe": max(score(linear_probe(field, known, labels, scored, decay)) for decay in DECAYS),
@@ -138,6 +139,7 @@ def compare(run: Path, images: Path, rows: Table) -> None:
             "fewcap": overlap(field, ours, truth),
         }
         print(f"{field.name}, {field.describe()}, on {len(truth)}:", *(f"{k} {v:.1f}," for k, v in found.items()))
+        print(f"  mean confidence {fmean(draft.confidence for draft in drafts.values()):.2f}")
 
 
 def fashion(data: Path, out: Path, rows: Table, flags: list[str]) -> None:

@@ -1,11 +1,18 @@
 """Telling a field's kind, and making a row's drafts agree."""
 
-import pytest
+import json
+from contextlib import nullcontext
 
-from fewcap import Draft
+import pytest
+from pictures import write_pictures
+
+from fewcap import Draft, FewcapError
+from fewcap.data.collection.source import Source
+from fewcap.data.formats.columns import Columns
 from fewcap.model.fields.agreement import Agreement
 from fewcap.model.fields.field import Field, kind_of
 from fewcap.model.fields.schema import Schema
+from fewcap.runs.fields.reading import read_one_kind
 from fewcap.selection.checks.rules import Rules
 
 
@@ -50,6 +57,7 @@ def test_a_text_and_a_choice_follow_whichever_a_person_wrote():
     title, colour = Draft("A red cap", 0.5), Draft("Red", 0.5)
     assert settle({"title": title}, {"colour": "Orange"})["title"].caption == "An orange cap"
     assert settle({"title": Draft("A blue red cap", 0.5)}, {"colour": "Red"})["title"].caption == "A red cap"
+    assert settle({"title": Draft("A Red cap", 0.5)}, {"colour": "Red"})["title"].caption == "A red cap"
     assert settle({"colour": colour}, {"title": "The NAVY BLUE cap"})["colour"].caption == "Navy Blue"
     assert settle({"title": title, "colour": colour}, {}) == {"title": title, "colour": colour}
     too_long = settle({"title": title}, {"colour": "Navy Blue"})["title"]
@@ -65,3 +73,16 @@ def test_of_its_alternatives_a_text_takes_the_one_that_says_what_the_other_langu
     german = Draft("Ein Hund am Strand", 0.5, ("Ein Pferd am Strand", "Ein Pferd am Fluss"))
     settled = settle({"de": german}, {"en": "One brown horse by a river"})
     assert settled["de"].caption == "Ein Pferd am Fluss" and settle(settled, {"en": "A horse at the river"}) == settled
+
+
+@pytest.mark.parametrize(("other", "is_refused"), [("bench", False), ("bench-de", True), ("bench-zh", True)])
+def test_caption_columns_in_two_languages_are_refused(shared, tmp_path, other, is_refused):
+    first, second = (json.loads((shared / f"flickr8k/{name}.json").read_bytes())["images"] for name in ("bench", other))
+    rows = [
+        {"image": f"{n}.png", "a": first[n]["sentences"][0]["raw"], "b": second[n]["sentences"][1]["raw"]}
+        for n in range(30)
+    ]
+    (table := tmp_path / "table.json").write_text(json.dumps(rows))
+    images = write_pictures(tmp_path / "images", *(row["image"] for row in rows))
+    with pytest.raises(FewcapError, match=r"differ in language.*--field a --field b") if is_refused else nullcontext():
+        assert len(read_one_kind(Source.of(images, table, Columns(captions=("a", "b")), None)).items[0].captions) == 2

@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import shlex
@@ -89,9 +90,11 @@ def follow(cli, scenes, tmp_path, monkeypatch):
             assert page.put(f"{start}cards/{card['id']}", json=saving).status_code == 200
         return SimpleNamespace(run=lambda: None)
 
-    def run(page):
+    def run(page, reviews=True):
         quick = {"train": ["--preset", "debug", "--backbone", BACKBONE], "suggest": ["--backbone", BACKBONE]}
         for command in (command for command in commands(page) if "--endpoint" not in command):
+            if command[0] == "review" and not reviews:
+                continue
             result = cli(*command, *(quick | {"review": ["--port", 0]}).get(command[0], []))
             assert result.code == 0, result.err
 
@@ -107,6 +110,28 @@ def test_the_tutorial_goes_from_a_bare_folder_to_captions(follow, tmp_path):
     described = [json.loads((tmp_path / f"run-{n}/metrics.json").read_text())["final_described"] for n in (1, 2)]
     assert described == [8, 16] and (tmp_path / "why.html").exists()
     assert len((tmp_path / "captions.csv").read_text().splitlines()) == 71
+
+
+def test_the_shop_guide_goes_from_an_export_to_a_filled_one(follow, scenes, tmp_path):
+    header, whole, empty = csv.reader(blocks("docs/guides/shop.md", "csv")[0].splitlines())
+    rows = [header]
+    for number, (name, text) in enumerate(list(scenes.truth.items())[:28]):
+        _, colour, shape, _, _, ground, _ = text.split()
+        row = dict(zip(header, whole if number < 24 else empty, strict=True))
+        row["Images"] = row["Images"].rpartition("/")[0] + f"/{name}"
+        cells = {"Name": f"Acme {colour} {shape} print", "Categories": f"Prints > {shape.title()}s"}
+        cells |= {"Tags": f"{shape}, {ground}, wall art", "Attribute 1 value(s)": colour.title()}
+        rows.append(list((row | (cells if number < 24 else {})).values()))
+    with Path("products.csv").open("w", newline="", encoding="utf-8-sig") as file:
+        csv.writer(file).writerows(rows)
+    for name in list(scenes.truth)[28:]:
+        Path("photos", name).rename(f"photos/{name[:3]}-300x300.png")
+    follow("docs/guides/shop.md", reviews=False)
+    filled = list(csv.reader((tmp_path / "filled.csv").read_text("utf-8-sig").splitlines()))
+    assert [row[: len(header)] for row in filled[:25]] == rows[:25] and len(filled) == 29
+    for row in (dict(zip(filled[0], row, strict=True)) for row in filled[25:]):
+        assert row["Name"].startswith(f"Acme {row['Attribute 1 value(s)'].lower()}") and row["Tags"].count(", ") == 2
+        assert row["Categories"] in {one[5] for one in rows[1:25]}
 
 
 def test_the_readmes_commands_and_python_run(follow, scenes, tmp_path, monkeypatch):
@@ -128,7 +153,7 @@ def test_every_command_in_the_docs_has_real_flags_and_every_flag_is_described():
         name: {flag for option in command.params for flag in option.opts + option.secondary_opts if flag[0] == "-"}
         for name, command in typer.main.get_command(app).commands.items()
     }
-    for page in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]:
+    for page in [PROJECT / "README.md", *PROJECT.glob("docs/**/*.md")]:
         for name, *words in commands(page):
             assert {word for word in words if word.startswith("--")} <= real[name], page
     reference = (PROJECT / "docs/commands.md").read_text("utf-8") + (PROJECT / "docs/inputs.md").read_text("utf-8")
@@ -136,7 +161,7 @@ def test_every_command_in_the_docs_has_real_flags_and_every_flag_is_described():
 
 
 def test_the_docs_links_lead_somewhere():
-    for page in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]:
+    for page in [PROJECT / "README.md", *PROJECT.glob("docs/**/*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)

@@ -19,8 +19,10 @@ from reviewing import Client
 from stand_in_endpoint import images_of, stand_in, text_of
 
 import fewcap
-from fewcap import FewcapError
+from fewcap import Draft, FewcapError
 from fewcap.data.authorship.draft_files import read_drafts
+from fewcap.data.collection.source import Source
+from fewcap.data.formats.columns import Columns
 from fewcap.model.fields.schema import Schema
 from fewcap.review.rows import id_of
 from fewcap.service.app import make_app
@@ -124,6 +126,16 @@ def test_a_corrected_choice_is_the_persons_and_the_title_follows_it(shop, cli, t
     assert again[name]["Name_source"] == "model" and sum(not row["Tags"] for row in again.values()) == 1
     cli("export", shop.run, "--out", third := tmp_path / "third.csv")
     assert read(third)[name]["Colour"] == "Teal"
+
+
+def test_a_correction_to_an_earlier_draft_is_kept(shop, cli, tmp_path):
+    Source.of(shop.images, None, Columns(), None).for_field("Colour").open_record().add_drafts(
+        {EMPTY: Draft("Teal", 1e-4)}
+    )
+    cli("export", shop.run, "--out", first := tmp_path / "first.csv")
+    (rows := read(first))[EMPTY]["Colour"] = "Teal"
+    cli("export", shop.run, "--captions", write(first, rows), "--out", second := tmp_path / "second.csv")
+    assert (read(second)[EMPTY]["Colour"], read(second)[EMPTY]["Colour_source"]) == ("Teal", "accepted")
 
 
 def test_a_workbook_and_new_images_get_one_row_each(shop, scenes, cli, tmp_path):
@@ -233,6 +245,7 @@ def test_a_stopped_run_goes_on_and_a_changed_one_is_refused(shop, cli):
     ("flags", "cause"),
     [
         (["--caption-column", "Name", "--caption-column", "Tags"], "give --field Name --field Tags"),
+        (["--caption-column", "Name", "--caption-column", "Colour"], "differ in kind"),
         (["--field", "Name", "--caption-column", "Tags"], "not both"),
         (["--field", "Name", "--field", "name"], "another column"),
         (["--field", "Colour=list"], "unknown kind of field 'list'"),

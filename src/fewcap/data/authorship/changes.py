@@ -123,12 +123,21 @@ class Changes:
         text, draft = next(iter(like.items()))
         if draft is None:
             self.unknown += [name] * (entry.author == Author.MODEL)
-        elif one_line(draft) == one_line(text):
+        elif one_line(draft) == one_line(text) and not (is_ours and self._held_another(name, entry, draft)):
             self._reject(place, name, draft, False)
         elif is_ours:
             self._accept(place, name, text)
             return replace(entry, author=Author.ACCEPTED)
         return entry
+
+    def _held_another(self, name: str, entry: Entry, draft: str) -> bool:
+        """Whether the row's marks are of another draft. A person who corrects a choice may well type an earlier one."""
+        edit, as_sure = self.edits.get(name), self._drafts_as_sure(name, entry)
+        if entry.author == Author.ACCEPTED:
+            return bool(
+                edit and edit.accepted and edit.caption != draft and draft not in self.record.replaced.get(name, ())
+            )
+        return bool(as_sure) and draft not in as_sure
 
     def _compared(self, place: Path, name: str, entries: list[Entry], is_export: bool, is_marked: bool) -> list[Entry]:
         """Take any change that a person has made to the image's captions here, and leave out the outdated ones."""
@@ -208,7 +217,7 @@ class Changes:
         return [text if text in now else dict(edit.corrects).get(text) or text for text in before]
 
     def _accept(self, place: Path, name: str, text: str) -> None:
-        """A person has changed only a draft's capitals or punctuation."""
+        """A person has changed only a draft's capitals or punctuation, or has put another draft in its place."""
         edit = self.edits.get(name)
         if (not edit or edit.accepted) and text not in self.record.replaced.get(name, ()):
             self._set(place, name, Edit(text, accepted=True))

@@ -1,5 +1,6 @@
 """Making a row's drafts agree with each other and with people's cells. It works on their texts alone."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -15,7 +16,7 @@ from fewcap.model.fields.paired_texts import PairedTexts
 from fewcap.model.fields.schema import Row, Schema
 
 USUAL, FEWEST = 0.6, 3  # the share and the count of people's texts that state a choice, if drafts are to
-MARGIN = 0.1  # by which an alternative must be more like the row's other texts, to take a draft's place
+MARGIN = 0.02  # by which an alternative must be more like the row's other texts, to take a draft's place
 FROM_THE_ROW = "row"  # the source of a choice that a person's text states
 AGREES, OMITS, CONTRADICTS = range(3)
 
@@ -25,8 +26,11 @@ class Agreement:
         self._schema, self._paired = schema, cache(partial(PairedTexts, list(schema.rows.values())))
         self._mentions = {field.name: Mentions(field.values) for field in schema.fields if field.kind == "choice"}
         self._stated: dict[tuple[Field, Field], float] = {}  # by text and choice: how often a stated value is right
-        texts = {name: [row[name] for row in schema.rows.values() if name in row] for name in schema.names}
+        self._texts = texts = {
+            name: [row[name] for row in schema.rows.values() if name in row] for name in schema.names
+        }
         self._written = {name: "\n".join(texts[name]).casefold() for name in texts}
+        self._forms = cache(self._forms_of)
         self._english = {name for name in texts if looks_english(texts[name])}
         for text, choice in permutations(schema.fields, 2):
             if choice.kind == "choice" != text.kind:
@@ -98,15 +102,26 @@ class Agreement:
     def _stating(self, field: Field, text: str, choice: Field, value: str) -> str:
         """The value replaces another. One right beside it goes too, unless people write the two so, as "Navy Blue"."""
         others, own = self._mentions[choice.name].find(text), Mentions([value]).find(text)
-        if others and self._verdict(text, choice, value) == CONTRADICTS:
-            start, end, _ = others[-1]
-            return text[:start] + _cased_like(text[start:end], leaf_of(value)) + text[end:]
-        for one, other in product(own, others):
+        spans = [others[-1][:2]] if self._verdict(text, choice, value) == CONTRADICTS else []
+        for one, other in product(own, others if field.kind == "text" else ()):
             start, end = min(one.start, other.start), max(one.end, other.end)
             is_beside = " " in (text[one.end : other.start], text[other.end : one.start])
-            if is_beside and field.kind == "text" and text[start:end].casefold() not in self._written[field.name]:
-                return text[:start] + _cased_like(text[start:end], text[one.start : one.end]) + text[end:]
+            spans += [(start, end)] * (is_beside and text[start:end].casefold() not in self._written[field.name])
+        forms = self._forms(field.name, choice.name, value)
+        # A captioner copies a known field as its column spells it, which a sentence may not.
+        spans += [one[:2] for one in own if one.start and text[one.start : one.end] == leaf_of(value) not in forms]
+        for start, end in spans[:1]:
+            form = forms[0] if start or text[0].islower() else forms[0][0].upper() + forms[0][1:]
+            return text[:start] + form + text[end:]
         return text
+
+    def _forms_of(self, field: str, choice: str, value: str) -> list[str]:
+        """How people's texts spell the value after their first word, with the usual way first."""
+        texts, mentions, wanted = self._texts[field], self._mentions[choice], Mentions([value])
+        if own := Counter(text[one.start : one.end] for text in texts for one in wanted.find(text) if one.start):
+            return [form for form, _ in own.most_common()]
+        are_lower = [text[one.start].islower() for text in texts for one in mentions.find(text) if one.start]
+        return [leaf_of(value).lower() if 2 * sum(are_lower) > len(are_lower) else leaf_of(value)]
 
     def _most_alike(self, field: Field, texts: Sequence[str], cells: Row) -> str:
         others = [one.name for one in self._schema.fields if one.kind == "text" and one.name in cells]
@@ -125,7 +140,3 @@ class Agreement:
         return (
             AGREES if (own[0] in stated if own else Mentions([value]).find(text)) else CONTRADICTS if stated else OMITS
         )
-
-
-def _cased_like(old: str, new: str) -> str:
-    return new.lower() if old[0].islower() else new[:1].upper() + new[1:]

@@ -1,6 +1,7 @@
 """Learning a field of choices or tags, and scoring it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -8,6 +9,7 @@ from torch.nn import functional as F
 
 from fewcap.data.authorship.draft_files import write_drafts
 from fewcap.data.authorship.drafts import Draft
+from fewcap.data.collection.splits import Split
 from fewcap.model.fields.field import Field, key_of
 from fewcap.model.fields.labels import Labeller
 from fewcap.runs.draft_store import HELD_OUT_CAPTIONS, TEST_CAPTIONS, hand_out
@@ -45,6 +47,10 @@ def learn_labels(run: FieldsInputs, field: Field, answers: Mapping[str, Answer])
             said = [answers.get(name, NOT_ASKED) for name in some if answers]
             drafts.update(zip(some, model.draft(field, features, said), strict=True))
             advance(len(some))
+    described = [item for item in items if item.captions and item.name in rows]
+    for name, copy in Split(described, [i for i in items if not i.captions], [], [], []).copied_drafts().items():
+        if text := field.written(field.parts(rows[str(copy.copied_from)][field.name])):
+            drafts[name] = replace(copy, caption=text)
 
     truth = {item.name: field.cell(item.captions) for item in items if item.captions and not item.accepted}
     guesses = [

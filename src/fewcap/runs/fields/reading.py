@@ -3,24 +3,24 @@
 import shlex
 from dataclasses import dataclass, replace
 from itertools import combinations
-from statistics import median
+from statistics import fmean, median
 
 from fewcap.data.authorship.authors import Author
 from fewcap.data.checks.problems import Kind, Problem
 from fewcap.data.collection.items import Item
 from fewcap.data.collection.reading import Collection, Listed, list_collection
 from fewcap.data.collection.source import Source
-from fewcap.data.formats import read_captions
 from fewcap.data.formats.columns import plain
 from fewcap.data.formats.marks import SOURCE, mark_column
+from fewcap.data.formats.text import silenced
 from fewcap.languages.names.words import keys_of
-from fewcap.model.fields.field import Cells, Field, kind_of
+from fewcap.model.fields.field import SEPARATOR, Cells, Field, kind_of
 from fewcap.runs.fields.options import Kinds
 from fewcap.runtime.errors import FewcapError
 from fewcap.selection.checks.rules import Rules
 
 FEWEST = 5  # cells in each of two columns, to tell whether they are alike
-LONGER = 2.5  # times, by the median
+LONGER = 2.75  # times, in bytes or in phrases
 SHARED = 0.25  # of the vocabulary that one column's own two halves share
 
 
@@ -97,16 +97,17 @@ def read_one_kind(source: Source, keep: bool = False) -> Collection:
 
 
 def _cells(source: Source) -> Cells:
-    entries = read_captions(source.captions or source.folder, source.columns).entries
-    return [entry.captions for entry in entries if entry.captions]
+    with silenced():
+        return [i.captions for i in list_collection(source.folder, source.captions, source.columns).items if i.captions]
 
 
 def _difference(first: Cells, second: Cells) -> str:
     """How two columns plainly differ, if they do. Two in one language share about as many words as one's halves do."""
-    if kind_of("", first) != kind_of("", second):
-        return "kind"
     texts = [[cell[0] for cell in cells] for cells in (first, second)]
     sizes = [median(len(text.encode(errors="replace")) for text in some) for some in texts]
+    phrases = [fmean(len(SEPARATOR.split(text)) for text in some) for some in texts]
+    if kind_of("", first) != kind_of("", second) and max(max(one) / min(one) for one in (sizes, phrases)) >= LONGER:
+        return "kind"
     words = [[{key for text in some[half::2] for key in keys_of(text)} for half in (0, 1)] for some in texts]
     within = min(len(one & other) for one, other in words)
     if within >= FEWEST and max(len(words[0][half] & words[1][1 - half]) for half in (0, 1)) < SHARED * within:

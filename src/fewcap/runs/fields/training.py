@@ -63,8 +63,7 @@ def train_fields(
         processes.on_first(held.enter_context, _holding(run))
         for field in run.schema.fields:
             log.info("%s is %s, learned from %d cells", field.name, field.describe(), len(run.table.cells(field.name)))
-        if large or any(field.kind != "text" for field in run.schema.fields):
-            run.features(list(run.given))  # which all the processes share
+        run.features(list(run.given))  # now, while all the processes can share the work
         answers = _first(ask_for_rows, run, large) if large else Answers()
         _first(_claim, run)
         rows: Rows = {name: {} for name in run.given}
