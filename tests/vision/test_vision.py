@@ -11,10 +11,14 @@ import torch
 import transformers
 from conftest import BACKBONE
 from PIL import Image
+from safetensors import safe_open
 from torch.testing import assert_close
 
 from fewcap import FewcapError
 from fewcap.data.images.decoding import content_digest, open_image
+from fewcap.graphs.nodes import prompts
+from fewcap.languages.english.general import general_nodes
+from fewcap.vision import shipped_texts
 from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache, Features, image_keys
 from fewcap.vision.store import ArrayStore
@@ -230,3 +234,16 @@ def test_word_vectors_are_kept_by_tokeniser(counted, tmp_path, released):
     assert torch.equal(cache().texts(["a dog"]), first)
     with pytest.raises(FewcapError, match="not the backbone"):
         Backbone.from_id(trained, "cpu")
+
+
+def test_the_general_words_vectors_are_shipped_for_the_default_backbone_alone(tmp_path, monkeypatch):
+    with safe_open(shipped_texts.FILE, "np") as file:
+        shipped = shipped_texts.shipped_vectors(*json.loads(file.metadata()["fewcap"])["backbone"])
+    assert list(shipped) == prompts(list(general_nodes(True)))
+    monkeypatch.setenv("FEWCAP_CACHE", str(tmp_path))
+    cache, texts = FeatureCache(Backbone(str(BACKBONE))), ["a quagga", "a photo of dog", "a zebra"]
+    assert cache.missing_texts(texts) == 3
+    own = cache.texts(texts, keep=False)
+    monkeypatch.setattr("fewcap.vision.cache.shipped_for", lambda _: {texts[1]: np.ones(cache.width, np.float16)})
+    assert cache.missing_texts(texts) == 2
+    assert torch.equal(cache.texts(texts), torch.stack([own[0], torch.ones(cache.width), own[2]]))

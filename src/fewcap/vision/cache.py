@@ -25,6 +25,7 @@ from fewcap.vision.detections import FACTS, Detections, RegionSource
 from fewcap.vision.keys import image_keys
 from fewcap.vision.pipeline import GPU_BATCH
 from fewcap.vision.precision import PRECISIONS
+from fewcap.vision.shipped_texts import shipped_for
 from fewcap.vision.store import ArrayStore
 from fewcap.vision.views import strong_view, weak_view
 
@@ -156,7 +157,8 @@ class FeatureCache:
         ]
 
     def missing_texts(self, texts: Sequence[str]) -> int:
-        return int((self._texts.find(texts) < 0).sum())
+        shipped = shipped_for(self.backbone.id)
+        return int((self._texts.find([text for text in texts if text not in shipped]) < 0).sum())
 
     def disk_bytes(self, views: int, texts: int, regions: int) -> int:
         """The disk space needed for this many views, texts and images with regions."""
@@ -174,15 +176,22 @@ class FeatureCache:
             for row in rows:
                 yield next(computed) if row < 0 else torch.tensor(stored[row])
 
-    def texts(self, texts: Sequence[str]) -> Tensor:
+    def texts(self, texts: Sequence[str], *, keep: bool = True) -> Tensor:
         """[texts, D] embeddings of the texts in lower case, which is all that these backbones were trained on."""
-        texts = [text.lower() for text in texts]
+        texts, shipped = [text.lower() for text in texts], shipped_for(self.backbone.id)
+        if not keep:
+            distinct = list(dict.fromkeys(texts))
+            found = dict(zip(distinct, self.backbone.embed_each_text(distinct), strict=True))
+            return torch.stack([found[text] for text in texts]).float()
+        others = [text for text in texts if text not in shipped]
 
         def compute(positions: Sequence[int]) -> Rows:
-            return self.backbone.embed_each_text([texts[position] for position in positions])
+            return self.backbone.embed_each_text([others[position] for position in positions])
 
-        rows = self._fill(self._texts, texts, compute, "Embedding words")
-        return torch.from_numpy(self._texts.array()[rows]).float()
+        rows = self._fill(self._texts, others, compute, "Embedding words")
+        stored = iter(self._texts.array()[rows])
+        vectors = np.array([shipped[text] if text in shipped else next(stored) for text in texts], np.float32)
+        return torch.from_numpy(vectors).view(len(texts), self.backbone.width)
 
     def _fill(
         self, store: ArrayStore, keys: Sequence[str], compute: Callable[[Sequence[int]], Rows], label: str
