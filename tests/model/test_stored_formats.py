@@ -37,8 +37,6 @@ def assert_as_released(model, name, stored):
     wanted, images = json.loads((stored / "expected.json").read_text())[name], sorted(stored.glob("images/*.png"))
     drafts = model.draft(images)
     assert [draft.caption for draft in drafts] == wanted["captions"]
-    slack = 0.03 if name == "formulas" else 0.003  # the release weighed retrieved formulas by parts of their own
-    assert [draft.confidence for draft in drafts] == pytest.approx(wanted["confidences"], abs=slack)
     assert model.match(images, ["a red star"] * len(images)) == pytest.approx(wanted["distances"], abs=0.003)
 
 

@@ -89,11 +89,15 @@ def test_a_limit_on_requests_goes_to_the_least_sure_images(job, tmp_path):
     ]
     (file := tmp_path / "answers.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     options = {"config": {"refit": False}, "forbid": ["tower"]}
-    quick_train(job.images, job.captions, tmp_path / "alone", **options)
+    alone = quick_train(job.images, job.captions, tmp_path / "alone", **options)
     quick_train(job.images, job.captions, job.out, drafts=file, requests=4, **options)
-    alone, drafts = (read_drafts(out / "captions.jsonl") for out in (tmp_path / "alone", job.out))
+    images = alone._parts.images(alone._cache.images([job.images / name for name in job.others]))
+    sure, drafts = (
+        dict(zip(job.others, alone._parts.quick_confidence(images), strict=True)),
+        read_drafts(job.out / "captions.jsonl"),
+    )
     asked = {name: draft.caption for name, draft in drafts.items() if draft.written_by == LARGE}
-    assert asked.keys() == set(sorted(alone, key=lambda name: alone[name].confidence)[:4])
+    assert asked.keys() == set(sorted(sure, key=sure.get)[:4])
     assert set(asked.values()) == {"A lighthouse."} and not any(draft.unanswered for draft in drafts.values())
 
 

@@ -21,9 +21,11 @@ from fewcap.languages.table import GENERIC
 from fewcap.runs import cross_validation, fitting
 from fewcap.runs.folder import WORK
 from fewcap.selection.candidates import Candidates
+from fewcap.selection.config import USUAL_PARTNER
 from fewcap.selection.signals.fields import CONTRADICTION, KnownFields
 from fewcap.selection.signals.sources import Garbled
 from fewcap.selection.weights import WeightFitter
+from fewcap.settings.request import Request
 from fewcap.sources.examples import Examples
 from fewcap.sources.pretrained.prompts import Requests
 from fewcap.sources.protocol import Candidate
@@ -101,9 +103,50 @@ def test_a_stopped_pool_ends_as_an_unbroken_one(pooled, records, pretrained, tmp
             train_pool(records, tmp_path, pretrained, context_column="place", instruction="Be brief.")
         except KeyboardInterrupt:
             stops += 1
-    assert stops == 2  # after each fold
+    assert stops == 1  # after the one fold, since the known fields need the pretrained captioner anyway
     for name in [*MODEL_FILES, "captions.jsonl", "held_out_captions.jsonl"]:
         assert (tmp_path / name).read_bytes() == (pooled / name).read_bytes(), name
+
+
+def test_provisional_drafts_and_the_time_left_come_before_any_fine_tuning(
+    records, pretrained, tmp_path, monkeypatch, caplog
+):
+    with monkeypatch.context() as patch, caplog.at_level("INFO", "fewcap"), pytest.raises(TypeError):
+        patch.setattr(fitting, "fine_tune", None)
+        train_pool(records, tmp_path, pretrained)
+    first = read_drafts(tmp_path / "captions.jsonl")
+    assert list(first) == records.undescribed and all("provisional" in draft.flags for draft in first.values())
+    assert first[records.undescribed[0]].caption in caplog.text and "left in all" in caplog.text
+    train_pool(records, tmp_path, pretrained)
+    assert not any("provisional" in draft.flags for draft in read_drafts(tmp_path / "captions.jsonl").values())
+
+
+def test_the_final_adapter_goes_on_from_the_trials(records, pretrained, tmp_path, monkeypatch):
+    def noting(captioner, job, settings, *rest):
+        before = {name: weight.clone() for name, weight in captioner.network.state_dict().items()}
+        after = tune(captioner, job, settings, *rest)
+        fits.append((before, after.network.state_dict(), len(job.trainer.method.context.described.images)))
+        return after
+
+    tune, fits = fitting.fine_tune, []
+    monkeypatch.setattr(fitting, "fine_tune", noting)
+    train_pool(records, tmp_path, pretrained)
+    (_, trial, some), (start, _, every) = fits
+    assert (some, every) == (10, 12) and all(torch.equal(trial[name], start[name]) for name in trial)
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "is_tried"),
+    [
+        ("A dog is running over the grass in a park.", {}, True),
+        ("Ein Hund läuft im Park über eine Wiese.", {}, False),
+        ("Ein Hund läuft im Park über eine Wiese.", {"pool": {"optional": False}}, True),
+        ("Zapatillas Nike negras", {}, True),
+    ],
+)
+def test_the_usual_model_is_not_tried_on_sentences_in_another_language(text, asked, is_tried):
+    settings = Request.of(asked, preset="cpu").for_collection([Item(f"{n}.jpg", [text]) for n in range(10)])
+    assert bool(settings.pool.captioner) == is_tried
 
 
 def test_a_run_does_not_resume_on_another_base(records, pretrained, tmp_path, monkeypatch):
@@ -166,8 +209,8 @@ def test_a_changed_base_and_swapped_weights_are_refused(pooled, run, pretrained,
 @pytest.mark.parametrize(
     ("preset", "asked", "captioner", "pool"),
     [
-        ("cpu", {}, "guided", "vlm"),
-        ("gpu", {"method": "wgm", "views": 1, "context": ["place"]}, "guided", "HuggingFaceTB/SmolVLM-500M-Instruct"),
+        ("cpu", {}, "guided", USUAL_PARTNER),
+        ("gpu", {"method": "wgm", "views": 1, "context": ["place"]}, "guided", USUAL_PARTNER),
         ("gpu", {"captioner": "guided"}, "guided", ""),
         ("debug", {"context": ["place"], "instruction": "Be brief."}, "guided", ""),
         ("paper", {}, "aoanet", ""),

@@ -1,7 +1,6 @@
 """Seeded runs against stored loss curves and captions, so that moving code is seen to change nothing.
 
-Release b3a93a7 wrote the stored pooled run. `PYTHONPATH=tests python tests/runs/test_reference_runs.py` stores them all
-anew. Say in the commit why they changed.
+`PYTHONPATH=tests python tests/runs/test_reference_runs.py` stores them anew. Say in the commit why they changed.
 """
 
 import json
@@ -15,7 +14,6 @@ from conftest import FIXTURES, quick_train
 from tiny_pool import POOL
 
 from fewcap.demo.scenes import write_scenes
-from fewcap.model.migrations import weights_10_to_11
 
 STORED = FIXTURES / "reference_runs.json"
 TRIAL_ONLY = {"refit": False, "fallback": False}
@@ -49,8 +47,7 @@ def test_a_seeded_run_gives_the_stored_losses_and_captions(name, tmp_path):
     assert SequenceMatcher(None, found["captions"], stored["captions"]).ratio() >= 0.8
     if name == "pooled":
         assert found["scores"] == pytest.approx(stored["scores"], rel=0.02)
-        weights = weights_10_to_11(stored["weights"], "guided")
-        assert {signal: found["weights"][signal] for signal in weights} == pytest.approx(weights, abs=0.02)
+        assert found["weights"] == pytest.approx(stored["weights"], abs=0.02)
         pairs = zip(found["confidences"], stored["confidences"], strict=True)
         assert sum(abs(now - then) > 0.005 for now, then in pairs) <= 2
 

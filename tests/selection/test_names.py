@@ -1,7 +1,6 @@
 """Finding names, writing without them, and what a draft may state."""
 
 import json
-import math
 import random
 import shutil
 from types import SimpleNamespace
@@ -368,7 +367,8 @@ def test_confidence_and_the_copied_flag_are_of_the_caption_that_the_user_gets():
     copy = draft_of(ENGLISH, described, described[0])
     assert "Dayton" not in copy.caption and copy.copied_from == "0.jpg"
     second = draft_of(ENGLISH, described, "A red barn.", "A wooden barn.", forbidden=["red"])
-    assert (second.caption, second.confidence) == ("A wooden barn.", round(math.exp(-0.25 * 0.1), 3))
+    first = draft_of(ENGLISH, described, "A wooden barn.", "A red barn.", forbidden=["red"])
+    assert second.caption == first.caption == "A wooden barn." and second.confidence < first.confidence
 
 
 @pytest.mark.parametrize(

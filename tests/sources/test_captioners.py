@@ -17,6 +17,7 @@ from fewcap.sources.config import CaptionerConfig, SearchConfig
 from fewcap.sources.words.decoding import beam_search, greedy, replay, sample
 from fewcap.sources.words.guided_network import GuidedNetwork
 from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.known_phrases import KnownPhrases, runs_of
 from fewcap.sources.words.network import without_dropout
 from fewcap.sources.words.vocabulary import END, UNKNOWN
 from fewcap.sources.words.word_table import MEANING, WORD_VECTOR, WordTable
@@ -196,3 +197,14 @@ def test_without_dropout_a_recurrent_layer_has_none_and_stays_in_the_mode_that_c
     with without_dropout(layers.train()):
         assert layers[1].training and torch.equal(layers(steps)[0], plain)
     assert layers[0].training and layers[1].dropout == 0.5
+
+
+def test_the_search_keeps_to_known_phrases_and_still_gives_the_networks_own_likelihoods():
+    network, inputs = build(ARCHITECTURES["aoanet"]), some_inputs()
+    written = [[2, 3, 4, END], [4, 4, 2, END], [3, UNKNOWN, 3, END]]
+    phrases = KnownPhrases(runs_of(written), TOKENS, torch.device("cpu"))
+    for cost in (0.5, 100.0):
+        found = beam_search(network, inputs, SearchConfig(max_length=6, new_phrase_cost=cost), 1, phrases)
+        assert_close(found.log_probabilities, log_likelihoods(network, inputs, found.captions), atol=1e-3, rtol=0)
+    assert all(caption in written for caption in found.captions)
+    assert not all(c in written for c in beam_search(network, inputs, SearchConfig(max_length=6)).captions)

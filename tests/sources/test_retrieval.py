@@ -43,8 +43,6 @@ def test_retrieval_is_trusted_where_similar_images_share_their_captions():
     own, other, image = texts[4], texts[0], batch_like(similarity[3:4])
     assert RetrievedCaptions(formulas).propose(image, 1) == [[Candidate(own)]]
     assert RetrievalAgreement(formulas)(image, candidates_of([own, other]))[0].tolist() == pytest.approx([-100, 0])
-    assert formulas.support(batch_like(similarity[3:5]), [own, other]).tolist() == pytest.approx([1, 1 / 101])
-    assert free.support(image, [own]).tolist() == [1]
 
 
 def test_an_example_offers_its_most_typical_caption_that_can_be_written():

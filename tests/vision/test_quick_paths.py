@@ -48,7 +48,7 @@ def test_an_int8_layer_is_close_on_every_token_though_one_is_huge(monkeypatch, v
     tokens[0, 0] *= 1000
     tokens[1, 1] = 3
     wanted = layer(tokens)
-    assert ((Int8Linear(layer)(tokens) - wanted).norm(dim=2) / wanted.norm(dim=2)).max() < 0.02
+    assert ((Int8Linear(layer.weight, layer.bias)(tokens) - wanted).norm(dim=2) / wanted.norm(dim=2)).max() < 0.02
 
 
 @needs_x86
@@ -56,15 +56,15 @@ def test_the_many_zeros_of_a_sparse_token_add_no_error():
     layer, tokens = torch.nn.Linear(3072, 8).requires_grad_(False), torch.zeros(50, 3072)
     layer.weight.fill_(1)
     tokens[:, 0], tokens[:, 1] = -0.17, torch.linspace(0, 30, 50)
-    torch.testing.assert_close(Int8Linear(layer)(tokens), layer(tokens), atol=30 / 254, rtol=0)
+    torch.testing.assert_close(Int8Linear(layer.weight, layer.bias)(tokens), layer(tokens), atol=30 / 254, rtol=0)
 
 
 @needs_x86
 def test_a_layer_that_takes_its_activation_in_gives_pytorchs():
     layer, tokens = torch.nn.Linear(96, 300).requires_grad_(False), torch.randn(7, 96)
     tokens *= torch.logspace(-2, 3, 7)[:, None]
-    wanted = F.gelu(Int8Linear(layer)(tokens), approximate="tanh")
-    torch.testing.assert_close(Int8Linear(layer, gelu=True)(tokens), wanted, atol=1e-5, rtol=1e-5)
+    wanted = F.gelu(Int8Linear(layer.weight, layer.bias)(tokens), approximate="tanh")
+    torch.testing.assert_close(Int8Linear(layer.weight, layer.bias, gelu=True)(tokens), wanted, atol=1e-5, rtol=1e-5)
 
 
 @pytest.mark.parametrize("precision", EACH_PRECISION)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
+from torch.nn import functional as F
 
 from fewcap.graphs.distance import squared_distances, wasserstein
 from fewcap.graphs.image_parser import Reading
@@ -15,7 +17,10 @@ from fewcap.languages.graph import Kind
 from fewcap.transport import sinkhorn
 
 ALIKE = 0.5  # the cosine from which one node supports another, as "puppy" does "dog"
-SUPPORTED = 0.01  # the least probability, in the image, of a supported node or of one like it
+SUPPORTED = 0.1  # a node is supported if it, or one like it, is this probable in the image
+STANDS_OUT = (
+    1.5  # or if the backbone finds it in the image by this many standard deviations above the collection's mean
+)
 MISSED = 0.5  # an image node this probable is reported as left out if the caption has no similar node
 
 
@@ -40,16 +45,22 @@ class Comparison(NamedTuple):
 
 
 def unsupported_nodes(
-    matcher: GraphMatcher, reading: Reading, texts: Sequence[str], embed: EmbedTexts
+    matcher: GraphMatcher, reading: Reading, pooled: Tensor, collection: Tensor, texts: Sequence[str], embed: EmbedTexts
 ) -> list[list[str]]:
-    """For each image's caption, the objects and attributes that resemble nothing the image parser sees."""
+    """For each image's caption, the objects and attributes that neither the image parser nor the backbone sees.
+
+    `pooled` has the images' vectors, and `collection` those of a sample of the collection, of unit length.
+    """
     graphs, found = matcher.language.graphs(texts), []
     space, known = matcher.space.extended(graphs, embed), matcher.space.vectors
-    for concepts, probabilities in zip(graphs, reading.probabilities, strict=True):
+    for concepts, probabilities, image in zip(graphs, reading.probabilities, F.normalize(pooled, dim=1), strict=True):
         nodes = space.locate(concepts).nodes
-        support = ((space.vectors[nodes] @ known.T >= ALIKE) * probabilities).amax(1).tolist()
-        each = zip(nodes, support, concepts.nodes.values(), strict=True)
-        found.append([space.names[node] for node, share, kind in each if share < SUPPORTED and kind != Kind.RELATION])
+        support = ((space.vectors[nodes] @ known.T >= ALIKE) * probabilities).amax(1)
+        usual = collection @ (probes := (space.embeddings[nodes] - space.centre).T)
+        stands_out = image @ probes - usual.mean(0) > STANDS_OUT * (usual - usual.mean(0)).square().mean(0).sqrt()
+        each = zip(nodes, ((support >= SUPPORTED) | stands_out).tolist(), concepts.nodes.values(), strict=True)
+        unseen = (space.names[node] for node, is_seen, kind in each if not is_seen and kind != Kind.RELATION)
+        found.append([name for name in unseen if not name.isdigit()])  # neither of them can count
     return found
 
 

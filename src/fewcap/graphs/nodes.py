@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -17,7 +18,10 @@ MAX_NODES = 2000
 PROMPT = "a photo of {}"
 UNREADABLE, SAME = "\u2a4d", 0.9999  # a rare symbol, and the cosine above which a word embeds like it
 
-EmbedTexts = Callable[[Sequence[str]], Tensor]
+
+class EmbedTexts(Protocol):
+    def __call__(self, texts: Sequence[str], /, *, keep: bool = True) -> Tensor:
+        """[texts, D]. Without `keep`, they are not added to the cache."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ class Language:
     # For finding names and taking them out:
     counting_words: ClassVar[frozenset[str]] = frozenset()  # that go before a kind of thing, and never before a name
     linking_words: ClassVar[frozenset[str]] = frozenset()  # that lead to a name, and mean nothing without it
-    someone: ClassVar[str] = ""
 
     @property
     def everyday_words(self) -> Collection[str]:

@@ -74,13 +74,17 @@ def model_10_to_11(saved: Saved, weights: Tensors) -> tuple[Saved, Tensors]:
     """Version 10 had one captioner's entries at the top, and any pretrained partner under "pool"."""
     kind, pool = saved["captioner"], saved["pool"]
     name = "pretrained" if kind == "vlm" else kind
-    sources = [saved | {"name": name, "kind": kind, "candidates": saved["decoding"]["candidates"], "reranked": True}]
+    candidates = saved["decoding"]["candidates"]
+    sources: list[Saved] = [
+        saved | {"name": name, "kind": kind, "candidates": candidates, "reranked": True, "phrases": []}
+    ]
     adapter = section(weights, "pool") if pool else {}
     own = {key: tensor for key, tensor in weights.items() if not (pool and key.startswith("pool."))}
     new = {
         "language": ENGLISH.name if saved["language"] == "english-run-8" else saved["language"],
         "sources": [pool | {"name": "pretrained", "kind": "vlm", "reranked": False}, *sources] if pool else sources,
         "checks": saved["checks"] | {"slots": {}, "rules": {}},
+        "language_model": None,
         "instruction": (pool or saved).get("requests", {}).get("instruction", ""),
         "weights": pool and weights_10_to_11(pool["weights"], name),
     }

@@ -27,6 +27,7 @@ from fewcap.selection.checks.names import Known
 from fewcap.selection.confidence import confidence_of_best
 from fewcap.selection.drafter import Drafter
 from fewcap.selection.reranking import Reranking
+from fewcap.selection.signals.fluency import LanguageModel, LanguageModelId, with_fluency
 from fewcap.selection.weights import selector_for
 from fewcap.sources.endpoint.client import Answer
 from fewcap.sources.images import ImageBatch, Images
@@ -43,6 +44,7 @@ class ModelParts:
     captioners: Sequence[Trained]
     weights: Mapping[str, float] | None = None  # of the signals. A single captioner has those of its settings
     instruction: str = ""
+    language_model: LanguageModel | None = None  # judges how a single word-level captioner's candidates read
     checker: Checker
     graph_weight: float
     backbone: BackboneId
@@ -65,7 +67,7 @@ class ModelParts:
         if self.weights is None:
             [only] = self.captioners
             writer = self.reranking.writer(only.captioner, self.graph_weight)
-            return Drafter(writer.sources(only.name), writer.selector, self.checker)
+            return Drafter(writer.sources(only.name), with_fluency(writer.selector, self.language_model), self.checker)
         sources = source_list(self.captioners, self.reranking, self.graph_weight)
         return Drafter(sources, selector_for(sources, self.reranking, self.weights), self.checker)
 
@@ -93,7 +95,7 @@ class ModelParts:
         """That of the drafts of its quickest captioner."""
         writer = self.reranking.writer(min(self.captioners, key=lambda one: one.is_slow).captioner, self.graph_weight)
         ranked = writer.selector.rerank(images, writer.gather(images))
-        return confidence_of_best(images, ranked, self.reranking.retrieval)
+        return confidence_of_best(images, ranked, self.checker)
 
     @property
     def matcher(self) -> GraphMatcher:
@@ -125,10 +127,12 @@ class ModelParts:
             "sources": sources,
             "weights": self.weights,
             "instruction": self.instruction,
+            "language_model": self.language_model and self.language_model.id._asdict(),
             "checks": checks,
             "sha256": {name: content_digest(folder / name) for name in (CAPTIONER_WEIGHTS, GRAPH_WEIGHTS)},
         }
-        for part in (description["backbone"], description["regions"], *(one.get("base") for one in sources)):
+        needed = [description[name] for name in ("backbone", "regions", "language_model")]
+        for part in (*needed, *(one.get("base") for one in sources)):
             if part and not (local_paths or part["revision"]):
                 part["name"] = PurePath(part["name"]).name
         write_json(folder / DESCRIPTION, description | reranking)
@@ -137,11 +141,12 @@ class ModelParts:
     def load(cls, name: str, base: str | None = None, **hub_options: Any) -> "ModelParts":
         """`base` says where a pretrained captioner's base is now."""
         folder, _ = find_folder(name, "model", FILES, **hub_options)
-        places = {"places": {"name": base, "hub": {k: v for k, v in hub_options.items() if k != "revision"}}}
+        hub = {key: value for key, value in hub_options.items() if key != "revision"}
+        places = {"places": {"name": base, "hub": hub}}
         try:
             saved, weights, graphs = read_files(folder, name)
             language = choose("language", saved["language"], LANGUAGES)
-            reranking = Reranking.restore(saved, graphs, language)
+            reranking, judge = Reranking.restore(saved, graphs, language), saved["language_model"]
             return cls(
                 captioners=[
                     Trained.restore(one | places, section(weights, one["name"]), reranking, language)
@@ -149,6 +154,7 @@ class ModelParts:
                 ],
                 weights=saved["weights"],
                 instruction=saved["instruction"],
+                language_model=judge and LanguageModel(LanguageModelId(**judge), hub),
                 checker=Checker.restore(saved["checks"], graphs, reranking, language),
                 graph_weight=saved["graph_weight"],
                 backbone=BackboneId(**saved["backbone"]),

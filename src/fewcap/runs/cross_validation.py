@@ -11,6 +11,7 @@ import torch
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.collection.items import Item
 from fewcap.data.collection.splits import Split
+from fewcap.languages.table import ENGLISH
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.tokens import tokenize
 from fewcap.runs import fitting, folder
@@ -21,9 +22,11 @@ from fewcap.runtime import processes
 from fewcap.runtime.progress import log, progress
 from fewcap.runtime.storage import write_json
 from fewcap.selection.candidates import Candidates
+from fewcap.selection.config import USUAL_PARTNER
 from fewcap.selection.weights import WeightFitter
 from fewcap.settings.run_settings import Settings
 from fewcap.training import history
+from fewcap.training.evaluation import clearly_better
 
 LARGEST_FOLD, SMALLEST_FOLD = 0.4, 0.1  # of the described images; of those to be held out
 LEAST_GAIN, ENOUGH = 0.01, 30  # with less gain on at least so many images, the pretrained captioner is left out
@@ -44,7 +47,8 @@ def cross_validate(
     splits, folds, items = [run.split, *more_folds(run.split, run.final, run.settings)], list[Fold](), list[Item]()
     for number, split in enumerate(splits):
         if not (file := folder.work_folder(run.out) / f"fold-{number}.json").exists():
-            log.info("Cross-validation, fold %d of %d", number + 1, len(splits))
+            if number:
+                log.info("It is not clear yet that the pretrained model helps, so it is tested on other images too")
             job = fitting.repeat(run, split, rounds, file.with_name(f"own-{number}.safetensors")) if number else trial
             processes.on_first(write_json, file, _propose(run, job, number, split.held_out))
         saved, items = json.loads(file.read_bytes()), items + split.held_out
@@ -52,8 +56,9 @@ def cross_validate(
         candidates = Candidates.join([fold.candidates for fold in folds])
         fitter = WeightFitter(candidates, candidate_scores(candidates, items, run.final.described), "pretrained")
         order = processes.broadcast(fitter.order())
-        found = processes.broadcast(_finding(fitter, order, run.settings))
-        if not found.used and found.scores["pretrained"] < HOPELESS * found.scores["own"]:
+        found = processes.broadcast(_finding(fitter, order, trial, run.settings))
+        can_tell = sum(len(one.held_out) for one in splits) >= ENOUGH
+        if not (can_tell and processes.broadcast(_is_in_doubt(fitter, found, trial, run.settings))):
             break
     if not found.used:
         return found, {}
@@ -86,10 +91,23 @@ def _propose(run: RunInputs, job: Job, number: int, held_out: list[Item]) -> dic
     return Candidates.join([part.candidates for part in parts]).record() | {"writings": writings}
 
 
-def _finding(fitter: WeightFitter, order: torch.Tensor, settings: Settings) -> CrossValidation:
+def _is_wanted(settings: Settings, trial: Job) -> bool:
+    """On freely written English, the usual model's drafts are true far more often than the guided captioner's."""
+    is_free_english = settings.language == ENGLISH.name and trial.reranking.has_free_captions
+    is_proven = is_free_english and settings.pool.captioner == USUAL_PARTNER
+    return bool(is_proven or settings.context or settings.instruction or not settings.pool.optional)
+
+
+def _is_in_doubt(fitter: WeightFitter, found: CrossValidation, trial: Job, settings: Settings) -> bool:
+    """Whether more folds could change the choice to use the pretrained captioner or not."""
+    if _is_wanted(settings, trial) or clearly_better(*map(fitter.first_scores, ("pretrained", settings.captioner))):
+        return False
+    return found.used or found.scores["pretrained"] >= HOPELESS * found.scores["own"]
+
+
+def _finding(fitter: WeightFitter, order: torch.Tensor, trial: Job, settings: Settings) -> CrossValidation:
     pool, own = fitter.scores.gather(1, order[:, :1]).mean().item(), fitter.score_of(settings.captioner)
-    is_wanted = bool(settings.context or settings.instruction or not settings.pool.optional)
-    used = is_wanted or len(order) < ENOUGH or pool > (1 + LEAST_GAIN) * own
+    used = _is_wanted(settings, trial) or len(order) < ENOUGH or pool > (1 + LEAST_GAIN) * own
     scores = {"pool": pool, "own": own, "pretrained": fitter.score_of("pretrained")}
     return CrossValidation(used, len(order), scores, fitter.weights())
 

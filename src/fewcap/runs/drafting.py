@@ -68,6 +68,16 @@ def write(run: RunInputs, model: ModelParts, items: list[Item], with_guesses: bo
     return Written({item.name: draft for item, (draft, _) in zip(items, pairs, strict=True)}, [g for _, g in pairs])
 
 
+def with_copies(run: RunInputs, model: ModelParts, drafts: Mapping[str, Draft]) -> dict[str, Draft]:
+    """A copy of a described image gets that image's caption if the rules allow it, and keeps its own as a choice."""
+    rules, found = model.drafter.checker.rules, dict(drafts)
+    for name, copy in run.split.copied_drafts().items():
+        if name in drafts and rules.allows(text := rules.without_affixes(copy.caption)):
+            caption, own = rules.with_affixes(text), (drafts[name].caption, *drafts[name].alternatives)
+            found[name] = replace(copy, caption=caption, alternatives=tuple(t for t in own if t != caption))
+    return found
+
+
 def scores(drafts: Mapping[str, Draft], items: Sequence[Item], language: Language) -> Scored:
     written, references = {name: draft.caption for name, draft in drafts.items()}, {i.name: i.captions for i in items}
     return Scored(
@@ -80,6 +90,6 @@ def cider(texts: Sequence[str], items: Sequence[Item]) -> float:
     return measure(dict(enumerate(texts)), dict(enumerate(item.captions for item in items)))[SCORE].score
 
 
-def _embed(run: RunInputs, texts: Sequence[str]) -> Tensor:
+def _embed(run: RunInputs, texts: Sequence[str], *, keep: bool = True) -> Tensor:
     with processes.alone():  # no other process has met these words
-        return run.cache.texts(texts)
+        return run.cache.texts(texts, keep=keep)

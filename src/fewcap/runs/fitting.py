@@ -12,12 +12,13 @@ from fewcap.model.sources import Trained
 from fewcap.runs import folder
 from fewcap.runs.inputs import RunInputs
 from fewcap.runs.job import Job, extract, prepare, recipe_for
-from fewcap.runs.warm_start import WarmStart, made_for
+from fewcap.runs.warm_start import CARRIED, WarmStart, made_for
 from fewcap.runtime import processes
 from fewcap.runtime.config import override
 from fewcap.runtime.fitting import reseed
 from fewcap.runtime.progress import log
 from fewcap.selection.selector import Selector
+from fewcap.selection.signals.fluency import LanguageModel
 from fewcap.selection.writer import Writer
 from fewcap.settings.registry import find_captioner
 from fewcap.settings.run_settings import Settings
@@ -28,7 +29,8 @@ from fewcap.training.evaluation import GRAPH_WEIGHT, SCORE
 from fewcap.training.loop import Trainer
 from fewcap.training.state import TrainingState
 
-AMPLE = 600  # captions, from which one pass shows what a fold's pretrained captioner is worth
+TRIAL_ADAPTER = "trial-adapter.safetensors"
+LATER_RATE = 2 / 3  # of the trial's, for the passes that follow it
 
 
 def start(run: RunInputs, split: Split, checkpoint: Path) -> Job:
@@ -67,19 +69,39 @@ def model_of(
     )
 
 
+def model_alone(run: RunInputs, job: Job) -> ModelParts:
+    """With the job's own captioner only. Where captions are freely written, a language model judges its grammar.
+
+    A teacher's student goes without, since it is meant to be quick.
+    """
+    is_needed = run.settings.decoding.language_model and job.reranking.has_free_captions and not run.taught
+    judge = LanguageModel(which) if is_needed and (which := run.language_model) else None
+    return replace(model_of(run, job), language_model=judge)
+
+
 def train_pretrained(run: RunInputs, job: Job, name: str, is_kept: bool = True, is_warm: bool = False) -> Trained:
     """The pretrained captioner, fine-tuned on the job's described images. `name` is that of its checkpoint.
 
-    One that is not kept serves only for cross-validation. A warm one may go on from an earlier run's adapter.
+    One that is not kept serves only for cross-validation, and makes half of the passes. The final one goes on from the
+    trial's for the other half. A warm one may go on from an earlier run's adapter.
     """
     settings, checkpoint = pretrained_settings(run.settings), folder.work_folder(run.out) / f"{name}.safetensors"
     if not run.settings.pool.passes:
         prompted = PretrainedCaptioner.prompted(recipe_for(settings, job.reranking), job.trainer.method.context)
         return Trained(settings.captioner, prompted, settings.decoding.candidates, reranked=False)
-    if not is_kept and len(job.trainer.method.context.described) >= AMPLE:
-        settings = override(settings, {"schedule": {"warm_up_passes": 1}})
-    captioner, earlier = build_pretrained(job, settings), WarmStart.load(run.out) if is_warm else None
-    if earlier and earlier.made_for == made_for(captioner.export()[0]):
+    captioner, passes = build_pretrained(job, settings), settings.schedule.warm_up_passes
+    earlier = WarmStart.load(checkpoint.with_name(CARRIED)) if is_warm else None
+    kind, trials = made_for(captioner.export()[0]), checkpoint.with_name(TRIAL_ADAPTER)
+    if not is_kept:
+        halved = override(settings, {"schedule": {"warm_up_passes": max(passes // 2, 1)}})
+        captioner = fine_tune(captioner, job, halved, checkpoint)
+        if name == "0":
+            processes.on_first(WarmStart(captioner.export()[1], kind, []).save, trials)
+    elif trials.exists() and (trial := WarmStart.load(trials)).made_for == kind:
+        captioner.network.load_state_dict(trial.adapter)
+        rest = {"warm_up_passes": passes - passes // 2, "rate": LATER_RATE * settings.schedule.rate}
+        captioner = fine_tune(captioner, job, override(settings, {"schedule": rest}), checkpoint)
+    elif earlier and earlier.made_for == kind:
         log.info("Only described images were added, so the pretrained captioner goes on from the earlier run's")
         captioner.network.load_state_dict(earlier.adapter)
         if earlier.images:

@@ -11,9 +11,13 @@ from fewcap.data.collection.source import Source
 from fewcap.data.collection.splits import Split
 from fewcap.report.summary import RunSummary
 from fewcap.runs import folder
+from fewcap.runs.estimate import Estimate, costs
 from fewcap.runs.job import read_features
+from fewcap.runs.workload import Workload, workload
 from fewcap.runtime import processes
-from fewcap.runtime.progress import log
+from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import log, whole_job
+from fewcap.selection.signals.fluency import LanguageModelId
 from fewcap.settings.registry import open_regions
 from fewcap.settings.run_settings import Settings
 from fewcap.sources.large_model import LargeModel
@@ -66,6 +70,26 @@ class RunInputs:
         backbone = folder.backbone_of(self.out, settings.backbone, seen, settings.bands)
         return FeatureCache(backbone, source=open_regions(settings.regions, settings.model.regions))
 
+    @cached_property
+    def workload(self) -> Workload:
+        """What was left to read when this was first asked."""
+        return workload(self.images, self.final, self.settings, self.cache)
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return Estimate(costs(self.final, len(self.split.held_out), self.settings, self.workload, self.cache.backbone))
+
+    @cached_property
+    def language_model(self) -> LanguageModelId | None:
+        """A run can do without it, as one on a machine with no network must."""
+        try:
+            return processes.on_first(LanguageModelId.find, self.settings.decoding.language_model)
+        except FewcapError as error:
+            if "decoding.language_model" in self.options.asked:
+                raise
+            log.warning("%s. So the drafts' grammar is not checked", error)
+            return None
+
     def features(self, items: list[Item]) -> Features:
         return read_features(self.images, items, self.cache)
 
@@ -79,10 +103,16 @@ class RunInputs:
         """Say which part of the run begins. `is_reused` is whether its validation is an earlier run's."""
         every = {
             "trial": ("reading the images, and training a trial model", not is_reused),
-            "pool": ("cross-validating the pretrained captioner", self.settings.pool.captioner and not is_reused),
+            "pool": (
+                "teaching the pretrained model your style, and testing it",
+                self.settings.pool.captioner and not is_reused,
+            ),
             "final": (f"training again, on all {len(self.final.described)} described images", self.refits or is_reused),
             "captions": ("writing the captions", self.settings.write_captions),
             "test": ("captioning the test images", self.split.test),
         }
         names = [name for name, (_, wanted) in every.items() if wanted]
-        log.info("Part %d of %d: %s", names.index(part) + 1, len(names), every[part][0])
+        self.estimate.parts = {name: cost for name, cost in self.estimate.parts.items() if name in names}
+        self.estimate.begin(part)
+        whole_job.set(self.estimate)
+        log.info("Part %d of %d: %s (%s)", names.index(part) + 1, len(names), every[part][0], self.estimate)

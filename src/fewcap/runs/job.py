@@ -96,7 +96,9 @@ def _fit_checker(context: Context, reranking: Reranking, split: Split, settings:
     written = [item for item in split.described if item.name not in split.taught]
     if reranking.matcher:
         drafted = {n for n, image in enumerate(described.examples) if split.described[image].name in split.taught}
-        names = Names.fit(context.language, context.examples, described.reading(described.examples).similarity, drafted)
+        records = [split.described[image].context for image in described.examples]
+        similarity = described.reading(described.examples).similarity
+        names = Names.fit(context.language, context.examples, similarity, drafted, records)
         familiarity = Familiarity.fit(context.collection)
     return Checker(
         language=context.language,
@@ -120,9 +122,12 @@ def nearest_captions(job: Job, images: ImageBatch) -> list[str]:
 def recipe_for(settings: Settings, reranking: Reranking) -> Recipe:
     """Where retrieval is trusted, a word-level captioner needs rare words, or it could not write what is retrieved.
 
-    Where it is not, retrieved captions would only mislead a pretrained one, and slow it.
+    Where it is not, retrieved captions would only mislead a pretrained one, and slow it. A word-level one then keeps
+    to the captions' own phrases, unless the model is to hold nothing of the captions.
     """
     recipe = settings.recipe
+    if not reranking.has_free_captions:
+        recipe = replace(recipe, search=replace(recipe.search, new_phrase_cost=0.0))
     if not reranking.trusts_retrieval:
         return replace(recipe, pretrained=replace(recipe.pretrained, retrieved=0))
     as_in_papers = settings.tokens == "treebank" and not reranking.has_formulas

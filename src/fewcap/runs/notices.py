@@ -6,6 +6,7 @@ from fewcap.runs import distillation
 from fewcap.runs.inputs import RunInputs
 from fewcap.runs.results import Validation
 from fewcap.runtime.progress import log, some
+from fewcap.selection.config import USUAL_PARTNER
 from fewcap.settings.registry import PRETRAINED, is_pretrained
 from fewcap.settings.request import WORD_LEVEL
 from fewcap.settings.run_settings import Settings
@@ -24,13 +25,17 @@ def announce_start(run: RunInputs) -> None:
     log.info("Captions will come from %s", _sources(settings))
     is_chosen = {"captioner", "pool.captioner"} & {*asked} or settings.method != Settings.method
     word_level = [name for name in asked if name.startswith(WORD_LEVEL)]
-    if word_level and not (is_chosen or settings.pool.captioner) and settings.preset in ("cpu", "gpu"):
-        advice = f'To use it as well, set pool.captioner = "{PRETRAINED}"'
+    if (
+        word_level
+        and not (is_chosen or settings.pool.captioner or settings.language == GENERIC.name)
+        and settings.preset in ("cpu", "gpu")
+    ):
+        advice = f'To use it as well, set pool.captioner = "{USUAL_PARTNER}"'
         log.warning(
             "The pretrained captioner is off, since only a word-level one follows %s. %s", some(word_level), advice
         )
     if settings.language == GENERIC.name:
-        log.info("The captions are not English, so their graphs are of words alone")
+        log.info("The captions are not English, so their graphs are of words alone, and drafts will be plainer")
     for notice in warnings(run) if split.held_out else ():
         log.warning("%s", notice)
 
@@ -50,9 +55,17 @@ def warnings(run: RunInputs) -> list[str]:
 
 def after_training(run: RunInputs, found: Validation) -> list[str]:
     notices = ["Training on the undescribed images did harm, so it was undone"] * found.fell_back
+    notices += [of_plain_drafts(run.settings)] * bool(found.plain)
     if teacher := run.options.teacher:
         notices.append(distillation.tell({"run": teacher.resolve().name, "drafts": len(run.taught)}))
     return [*notices, NAMES[found.names]] if found.names else notices
+
+
+def of_plain_drafts(settings: Settings) -> str:
+    said = "Your captions are freely written, so the guided captioner's drafts will be plain, and many false or broken."
+    if settings.language == GENERIC.name or settings.pool.captioner:
+        return f"{said} A large model does far better: see --endpoint"
+    return f"{said} The default captioner does better, and a large model far better: see --endpoint"
 
 
 def of_answers(run: RunInputs, model: str, answered: int) -> str:

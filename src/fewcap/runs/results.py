@@ -42,6 +42,9 @@ class Validation:
     nearest: float | None = field(default=None, metadata={"optional": True})
     report: dict[str, Any] | None = field(default=None, metadata={"optional": True})
     pool: CrossValidation | None = field(default=None, metadata={"optional": True})
+    plain: bool | None = field(
+        default=None, metadata={"optional": True}
+    )  # free captions, by the guided captioner alone
     after: dict[str, Any] | None = field(default=None, metadata={"optional": True})
     carried: bool | None = field(default=None, metadata={"optional": True})
 

@@ -19,9 +19,9 @@ from fewcap.runs.job import Job
 from fewcap.runs.results import Validation, kept_rounds
 from fewcap.runs.reuse_trial import reused_validation
 from fewcap.runs.validation import validate
-from fewcap.runs.workload import workload
 from fewcap.runtime import processes
 from fewcap.runtime.errors import FewcapError
+from fewcap.runtime.progress import whole_job
 from fewcap.runtime.storage import write_json
 from fewcap.settings.run_settings import Settings, read_corpus
 from fewcap.training import history
@@ -43,6 +43,7 @@ def train_into(
     gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []  # or it would start up every one
     with ExitStack() as held, torch.random.fork_rng(gpus), torch.enable_grad():
         processes.on_first(held.enter_context, folder.claim(out, settings, data))
+        held.callback(whole_job.reset, whole_job.set(""))
         if unfinished := not (out / folder.METRICS).exists():
             _finish(RunInputs(images, split, settings, out, data, options, taught))
         processes.on_first(folder.tidy, out)
@@ -60,6 +61,7 @@ def _finish(run: RunInputs) -> None:
     if not (out / folder.TRIAL).exists():
         processes.on_first(write_json, out / folder.TRIAL, _versioned(_validate(run).record()))
     found = Validation.restore(folder.read_metrics(out, folder.TRIAL), run.settings.captioner)
+    run.estimate.has_pretrained = not found.pool or found.pool.used
     if large and answers is None:
         answers = processes.on_first(
             _alone, consulting.ask_where_unsure, run, large, consulting.trial_model(run, found)
@@ -89,7 +91,7 @@ def _alone(step: Callable[..., T], *arguments: Any) -> T:
 
 def _validate(run: RunInputs) -> Validation:
     """Where nothing more is to be learned, the validated model is the one that is saved."""
-    workload(run.images, run.final, run.settings, run.cache).announce()
+    run.workload.announce()
     if reused := reused_validation(run):
         return reused
     found, job = validate(run)
@@ -117,8 +119,8 @@ def _save(run: RunInputs, job: Job, found: Validation, checkpoint: str) -> None:
     is_warm = bool(found.carried) and not run.settings.large_model
     pretrained = fitting.train_pretrained(run, job, checkpoint, is_warm=is_warm) if found.weights else None
     held_out = {SCORE: found.held_out[SCORE], "images": found.images["held_out"]}
-    model = replace(fitting.model_of(run, job, pretrained, found.weights), held_out=held_out)
-    processes.on_first(model.save, run.out)
+    model = fitting.model_of(run, job, pretrained, found.weights) if pretrained else fitting.model_alone(run, job)
+    processes.on_first(replace(model, held_out=held_out).save, run.out)
 
 
 def _draft(run: RunInputs, model: ModelParts, found: Validation, answers: Answers) -> None:
@@ -128,6 +130,7 @@ def _draft(run: RunInputs, model: ModelParts, found: Validation, answers: Answer
         run, model, [i for i in items if i.name not in answers or not answers[i.name].captions]
     ).drafts
     drafts = drafting.write_answered(run, model, items, answers, local) if answers else local
+    drafts = drafting.with_copies(run, model, drafts)
     processes.on_first(draft_store.hand_out, run.out, run.options.source, drafts)
 
 

@@ -4,11 +4,12 @@ from functools import partial
 
 from fewcap.data.authorship.draft_files import write_drafts
 from fewcap.metrics.tokens import by_character
-from fewcap.runs import drafting, fitting, folder
+from fewcap.runs import drafting, fitting, folder, notices
 from fewcap.runs.cross_validation import cross_validate
 from fewcap.runs.draft_store import HELD_OUT_CAPTIONS
 from fewcap.runs.inputs import RunInputs
 from fewcap.runs.job import Job, nearest_captions
+from fewcap.runs.previews import write_previews
 from fewcap.runs.results import Validation, kept_rounds
 from fewcap.runtime import processes
 from fewcap.runtime.progress import log
@@ -31,7 +32,7 @@ def validate(run: RunInputs) -> tuple[Validation, Job]:
         scores = history.best_round(rounds)[SCORE], without
         log.warning("Training on the undescribed images did harm (%.1f against %.1f), so it is undone", *scores)
         best = fitting.repeat(run, split, history.warm_up(rounds), run.out / folder.FALLBACK_CHECKPOINT)
-    report = nearest = pool = None
+    report = nearest = pool = is_plain = None
     if settings.full_report:
         report = processes.on_first(
             paper_report, job, run.images, split.test or split.held_out, run.cache, settings.views
@@ -39,11 +40,14 @@ def validate(run: RunInputs) -> tuple[Validation, Job]:
     if best.reranking.matcher:
         nearest = drafting.cider(nearest_captions(best, held_out.batch(range(len(held_out)))), split.held_out)
     if settings.pool.captioner:
+        write_previews(run, best)
         run.announce("pool")
         pool, drafts = cross_validate(run, best, kept_rounds(rounds, fell_back))
         log.info("%s", pool)
     if not (pool and pool.used):
-        drafts = drafting.write(run, fitting.model_of(run, best), split.held_out).drafts
+        if is_plain := settings.captioner == "guided" and best.reranking.has_free_captions and not settings.large_model:
+            log.warning("%s", notices.of_plain_drafts(settings))
+        drafts = drafting.write(run, fitting.model_alone(run, best), split.held_out).drafts
     processes.on_first(write_drafts, run.out / HELD_OUT_CAPTIONS, drafts)
     scored = drafting.scores(drafts, split.held_out, settings.recipe.language)
     found = Validation(
@@ -62,6 +66,7 @@ def validate(run: RunInputs) -> tuple[Validation, Job]:
         nearest=nearest,
         report=report,
         pool=pool,
+        plain=is_plain or None,
     )
     return found, best
 

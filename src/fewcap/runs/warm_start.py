@@ -20,7 +20,7 @@ from fewcap.runtime.config import Changes
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.storage import section, write_atomically
 
-FILE = "carried.safetensors"
+CARRIED = "carried.safetensors"
 RATE_SHARE = 0.1  # with more, the new images outweigh the old
 
 
@@ -39,8 +39,8 @@ class WarmStart:
         write_atomically(file, save(self.adapter, {"fewcap": json.dumps([self.made_for, self.images])}))
 
     @classmethod
-    def load(cls, out: Path) -> "WarmStart":
-        with safe_open(file := folder.work_folder(out) / FILE, "pt") as opened:
+    def load(cls, file: Path) -> "WarmStart":
+        with safe_open(file, "pt") as opened:
             return cls(load_file(file), *json.loads(opened.metadata()["fewcap"]))
 
 
@@ -60,5 +60,5 @@ def keep_adapter(earlier: Path, images: Path, final: Split, out: Path) -> bool:
     if not (pretrained and before <= set(now)):
         return False
     new = [number for number, digest in enumerate(now) if digest not in before]
-    WarmStart(section(weights, "pretrained"), made_for(pretrained), new).save(folder.work_folder(out) / FILE)
+    WarmStart(section(weights, "pretrained"), made_for(pretrained), new).save(folder.work_folder(out) / CARRIED)
     return True

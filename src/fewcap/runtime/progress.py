@@ -16,6 +16,7 @@ log = logging.getLogger("fewcap")
 SECONDS_BETWEEN_LINES = 60
 EVERY_SECOND = "FEWCAP_PROGRESS_EVERY_SECOND"  # set for a process whose lines the review page shows
 
+whole_job: ContextVar[object] = ContextVar("whole_job", default="")  # as text, it says how long the whole job has left
 _watcher: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watcher", default=None)
 
 
@@ -39,11 +40,12 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished work: a bar on a terminal, else a log line a minute."""
     console, watch, often = Console(stderr=True), _watcher.get(), EVERY_SECOND in os.environ
     visible = (console.is_terminal or console.is_jupyter) and log.level < logging.ERROR and not (watch or often)
-    columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    bar_columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    columns = TextColumn(label, markup=False), *bar_columns, TextColumn("{task.fields[whole]}")
     started = said = time.monotonic()
     done = 0
     with Progress(*columns, console=console, transient=True, disable=not visible, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=total)
+        task = bar.add_task(label, total=total, whole=(whole := whole_job.get()))
 
         def advance(count: int) -> None:
             nonlocal done, said
@@ -56,7 +58,8 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
             elif not visible and is_due and 0 < done < total:
                 said = now
                 left = timedelta(seconds=round((now - started) * (total - done) / done))
-                log.info("%s: %d of %d, %s left", label, done, total, left)
+                in_all = f" ({whole})" if whole and not often else ""
+                log.info("%s: %d of %d, %s left%s", label, done, total, left, in_all)
 
         yield advance
 

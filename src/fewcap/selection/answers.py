@@ -18,7 +18,7 @@ from fewcap.sources.large_model import LARGE
 from fewcap.sources.protocol import Candidate, Source, TextReader
 
 ANSWERS = 3
-WEIGHTS = {"likelihood": 0.0, "graph": 0.0, "fields": FIELDS}  # W counts only for the confidence. Ties keep their order
+WEIGHTS = {"likelihood": 0.0, "fields": FIELDS}  # ties keep their order
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class Drafter:
     ) -> list[Draft]:
         """From each image's scored candidates, best first."""
         checker, best = self.checker, ranked.take(torch.zeros(len(images), 1, dtype=torch.long))
-        sure = confidence_of_best(images, ranked, checker.reranking.retrieval)
+        sure = confidence_of_best(images, ranked, checker, embed)
         usable = replace(ranked, finished=ranked.finished & (ranked.costs[EDITS] < EMPTIED))
         offered = [list(map(checker.rules.with_affixes, texts)) for texts in distinct_texts(usable)]
         doubts = checker.doubts(images, best.texts, known, embed)

@@ -72,6 +72,11 @@ class Reranking:
     def trusts_retrieval(self) -> bool:
         return self.has_formulas or (self.retrieval is not None and self.retrieval.trust >= TRUSTED)
 
+    @property
+    def has_free_captions(self) -> bool:
+        """Whether they are freely written, and not formulas or a series' titles. It takes retrieval to tell."""
+        return self.retrieval is not None and not self.trusts_retrieval
+
     def selector(self, graph_weight: float = 1.0) -> Selector:
         config, matcher = self.config, self.matcher
         selector = Selector({"likelihood": mean_nll}, {"likelihood": config.likelihood})

@@ -27,11 +27,11 @@ class Selector:
         return replace(self, weights={**self.weights, **weights})
 
     def score(self, images: ImageBatch, candidates: Candidates) -> Candidates:
-        """With the cost of every signal that has not seen them yet."""
-        new = {
-            name: signal(images, candidates) for name, signal in self.signals.items() if name not in candidates.costs
-        }
-        return replace(candidates, costs={**candidates.costs, **new})
+        """With the cost of every signal that has not seen them yet. Each is shown the earlier ones' costs."""
+        for name, signal in self.signals.items():
+            if name not in candidates.costs:
+                candidates = replace(candidates, costs={**candidates.costs, name: signal(images, candidates)})
+        return candidates
 
     def total(self, scored: Candidates) -> Tensor:
         """[B, n]. A caption that the length limit cut is chosen only if all were."""

@@ -21,8 +21,9 @@ from fewcap.sources.retrieval import RETRIEVAL
 
 SHARED = "likelihood", "graph", "retrieval", "flaws", "fields"  # the signals that a single captioner has too
 FIXED = {"flaws": 1.0, "garbled": 1.0, "fields": FIELDS, EDITS: 1.0}  # a reader minds these more than CIDEr-D does
-PRIOR = {"likelihood": 0.1, "graph": 0.5}
-PULL = 10.0  # towards the prior, in images
+# Between the weights that were fitted for everyday photos and for a shop's titles, each on over 100 validation images.
+PRIOR = {"likelihood": 0.2, "graph": 0.35, "unlike pretrained": 0.6, "unlike guided": 0.2}
+PULL = 40.0  # towards the prior, in images
 PARTS = 5
 
 
@@ -43,6 +44,10 @@ class WeightFitter:
     candidates: Candidates  # with every signal's costs
     scores: Tensor  # [N, n], the CIDEr-D of each
     scorer: str  # the source that gave the likelihoods
+
+    def first_scores(self, source: str) -> list[float]:
+        """Of a source's first choice for each image."""
+        return self.scores[self.candidates.is_first_of(source)].tolist()
 
     def score_of(self, source: str, images: Tensor | slice = slice(None)) -> float:
         """The mean score of a source's first choices."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from fewcap.data.collection.reading import Item
@@ -15,6 +16,7 @@ from fewcap.settings.registry import METHODS, PRETRAINED, find_captioner, find_m
 from fewcap.settings.run_settings import AUTO, Settings, read_corpus, read_settings
 
 PRESETS = dict.fromkeys(["debug", "cpu", "gpu", "paper"])
+SENTENCE = 6  # words. Shorter captions are labels or titles, which may borrow English words
 # Settings that only a word-level captioner has. Giving one chooses such a captioner, alone.
 WORD_LEVEL = (
     *("words", "tokens", "min_word_count", "rare_formula_words", "full_report", "model."),
@@ -49,11 +51,18 @@ class Request:
         return settings
 
     def for_collection(self, items: list[Item]) -> Settings:
-        """`settings`, with the language that training will see, unless one was named."""
+        """`settings`, with the language that training will see, unless one was named.
+
+        The usual pretrained model writes sentences well only in English, so it is not tried on another language's.
+        """
         if (settings := self.settings()).language != AUTO:
             return settings
         texts = [text for item in settings.split(items).described for text in item.captions] + read_corpus(settings)
-        return Request({**self.asked, "language": detect_language(texts).name}).settings()
+        settings = Request({**self.asked, "language": (language := detect_language(texts)).name}).settings()
+        is_foreign = language == GENERIC and median([len(language.words(text)) for text in texts] or [0]) >= SENTENCE
+        if is_foreign and not (settings.context or settings.instruction or "pool" in self.asked):
+            return override(settings, {"pool": {"captioner": ""}})
+        return settings
 
     def resolve(self) -> Settings:
         """`settings`, with no check that they go together."""

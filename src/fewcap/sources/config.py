@@ -37,6 +37,7 @@ class SearchConfig(Config):
     max_length: Natural = 0  # tokens, counting the end; 0 follows the user's captions
     length_penalty: Weight = 1.0  # beams are compared by log-probability / length ** length_penalty
     repeat_cost: Weight = 0.5  # taken from the log-probability of a content word that was said already
+    new_phrase_cost: Weight = 0.0  # taken from that of a word that makes a run of three which no caption has
 
     def __post_init__(self) -> None:
         if self.max_length == 1:

@@ -48,6 +48,14 @@ class Examples:
         """Whether some example has these very words."""
         return self.words(text) in self.written
 
+    def new_phrases(self, text: str) -> int:
+        """How many of its runs of three words no example has."""
+        return sum(run not in self._runs for run in _runs(self.words(text)))
+
+    @cached_property
+    def _runs(self) -> set[tuple[str, ...]]:
+        return {run for words in self.written for run in _runs(words)}
+
     def cider(self, texts: Sequence[str], similarity: Tensor) -> tuple[Tensor, Tensor]:
         """Of each image's n texts against its k nearest examples [B, n, k], and those examples' shares [B, k, 1]."""
         weights, examples = similarity.topk(min(NEAREST, len(self)))
@@ -97,6 +105,11 @@ class Examples:
     @cached_property
     def _scorer(self) -> CiderD:
         return CiderD(self.sentences)
+
+
+def _runs(words: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """Those at the start and the end are padded."""
+    return list(zip(("", "", *words), ("", *words), (*words, ""), strict=False))
 
 
 def _grams(words: tuple[str, ...]) -> list[tuple[str, ...]]:

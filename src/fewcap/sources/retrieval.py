@@ -27,7 +27,6 @@ from fewcap.sources.examples import Examples, nearest_only
 from fewcap.sources.images import ImageBatch
 from fewcap.sources.protocol import Candidate, Source
 
-PERFECT = 10.0  # the most that CIDEr-D gives
 USUAL_ODDS = 0.4  # that the graph distance prefers a retrieved caption to the image's own, where captions are free
 DOUBT, MOST_BALANCE = 4, 5.0  # the first is added to both sides of the odds
 TIE = 1e-3  # between distances
@@ -59,10 +58,6 @@ class Retrieval:
         own, retrieved = judge(pairs).view(-1, 2).T
         odds = ((retrieved < own - TIE).sum() + DOUBT) / ((own < retrieved - TIE).sum() + DOUBT)
         return replace(self, balance=min(odds.item() / USUAL_ODDS, MOST_BALANCE))
-
-    def support(self, images: ImageBatch, texts: Sequence[str]) -> Tensor:
-        """[B], for a caption of each image: up to 1, for one that is word for word all its nearest examples'."""
-        return (1 + self.agreement(texts, self.weights(images))[:, 0]) / (1 + PERFECT * self.trust)
 
     def weights(self, images: ImageBatch) -> Tensor:
         """[B, E]: how far each example's captions count for each image."""

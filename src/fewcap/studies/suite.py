@@ -81,8 +81,10 @@ def run_suite(data: Path, out: Path, changes: Mapping[str, Any], only: Sequence[
                 metrics = read_metrics(runs / trial.folder)
                 found[column], found[CHECKED[column]] = metrics["test_guessing"][SCORE], metrics["test"][SCORE]
             else:
+                # With the default's pretrained model, even in a language for which the default does not try it.
+                peer = Request.of(merge(asked, {"pool": {"captioner": default.settings().pool.captioner}}))
                 found[column] = score_alternative(
-                    column, images, items, default.for_collection(items), runs / "alternatives"
+                    column, images, items, peer.for_collection(items), runs / "alternatives"
                 )
             write_atomically(files[0], markdown(scores).encode())
             write_csv(files[1], [{"row": row, **dict.fromkeys(SHOWN), **each} for row, each in scores.items()])

@@ -6,6 +6,7 @@ levels: after a GELU most of its values are nearly zero, and their errors would 
 """
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
@@ -18,28 +19,28 @@ MAX_EXPONENT = 20.0  # beyond which a sigmoid is 0 or 1 in float32
 compiled = numba.njit(nogil=True, fastmath=True, error_model="numpy")
 
 
-def quantise_layers(module: nn.Module) -> None:
+def quantise_layers(module: Any) -> None:
     """Replace every linear layer within `module`. A SigLIP perceptron's first layer takes its activation in too."""
     for parent in list(module.modules()):
         if hasattr(parent, "fc1") and getattr(parent.config, "hidden_act", "") == "gelu_pytorch_tanh":
-            parent.fc1, parent.activation_fn = Int8Linear(parent.get_submodule("fc1"), gelu=True), nn.Identity()
+            parent.fc1, parent.activation_fn = Int8Linear(parent.fc1.weight, parent.fc1.bias, gelu=True), nn.Identity()
         for name, child in list(parent.named_children()):
             if isinstance(child, nn.Linear):
-                setattr(parent, name, Int8Linear(child))
+                setattr(parent, name, Int8Linear(child.weight, child.bias))
 
 
 class Int8Linear(nn.Module):
-    def __init__(self, layer: nn.Module, gelu: bool = False) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> None:
         super().__init__()
-        assert isinstance(layer, nn.Linear)
         self._gelu = gelu
         # Without VNNI, oneDNN adds pairs of products in 16 bits, which full 8-bit weights would overflow.
         top = 127 if torch.cpu._is_vnni_supported() else 63
-        self._scales = layer.weight.abs().amax(1).clamp_min(1e-12) / top
-        whole = (layer.weight / self._scales[:, None]).round()
+        self._scales = weight.abs().amax(1).clamp_min(1e-12) / top
+        whole = (weight / self._scales[:, None]).round()
         self._packed = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
         self._zeros = torch.zeros(len(whole), dtype=torch.long)
-        self._sums, self._bias = (whole.sum(1) * self._scales).numpy(), layer.bias.detach().numpy().copy()
+        self._sums = (whole.sum(1) * self._scales).numpy()
+        self._bias = np.zeros_like(self._sums) if bias is None else bias.detach().numpy().copy()
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(0, -2).contiguous()

@@ -20,7 +20,6 @@ NO_NOUNS = frozenset("been was were has have had who which that where when while
 class English(Language):
     counting_words = frozenset("a an two three four several some".split())
     linking_words = PREPOSITIONS | {"a", "an", "the", "and", "or", "probably", "possibly", "vicinity"}
-    someone = "someone"
 
     @property
     def everyday_words(self) -> Collection[str]:

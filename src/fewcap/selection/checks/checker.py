@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from fewcap.graphs.comparison import unsupported_nodes
-from fewcap.graphs.matcher import GraphMatcher
 from fewcap.graphs.nodes import EmbedTexts
 from fewcap.languages.generic import Language
 from fewcap.languages.graph import Kind
@@ -189,13 +188,15 @@ class Checker:
         self, images: ImageBatch, texts: Sequence[str], known: Sequence[Known], embed: EmbedTexts
     ) -> list[list[str]]:
         """For a caption of each image: its names that have no support, as written, and such objects and attributes."""
-        matcher: GraphMatcher | None = self.reranking.matcher
-        nodes = unsupported_nodes(matcher, images.reading, texts, embed) if matcher else [[] for _ in texts]
-        found = []
+        nodes, found = [list[str]() for _ in texts], []
+        if (matcher := self.reranking.matcher) and self.familiarity:
+            seen = images.reading, images.summaries()[:, 0], self.familiarity.members.float()
+            nodes = unsupported_nodes(matcher, *seen, texts, embed)
         for text, facts, unseen in zip(texts, known, nodes, strict=True):
             words, verdict = words_of(text), self._verdict(text, facts)
             doubted = verdict.unsupported + verdict.unclear
-            named = (words[n].text for span in verdict.supported + doubted for n in span)
+            named = [words[n].text for span in verdict.supported + doubted for n in span]
+            named += [*facts.record.values(), self.rules.prefix, self.rules.suffix]
             parts = {
                 part
                 for word in named

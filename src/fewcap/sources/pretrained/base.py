@@ -4,7 +4,7 @@ import gc
 import hashlib
 import io
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -67,6 +67,7 @@ class BaseId:
     revision: str | None  # the Hub commit; None for a folder
     fingerprint: str  # of the weights, the configuration and the tokeniser
     precision: str  # that it was run in
+    writes_exactly: bool = True  # whether a CPU writes in float32, as every earlier release's model does
 
 
 class Base:
@@ -94,6 +95,7 @@ class Base:
             revision,
             hashlib.sha256("".join(map(content_digest, files)).encode()).hexdigest()[:24],
             choose_precision(precision, self.device, "siglip" if self.family.proven else "other"),
+            writes_exactly=False,
         )
 
     @classmethod
@@ -102,6 +104,7 @@ class Base:
         base = cls(name or wanted.name, None if name else wanted.revision, wanted.precision, hub)
         if base.id.fingerprint != wanted.fingerprint:
             raise FewcapError(f"{base.id.name} is not the {KIND} that this model was trained on")
+        base.id = replace(base.id, writes_exactly=wanted.writes_exactly)
         return base
 
     @property
@@ -116,13 +119,13 @@ class Base:
 
     @property
     def dtype(self) -> torch.dtype:
-        """Int8 applies only to the image tower, since gradients must pass through the language model."""
+        """Int8 applies only to the image tower and to writing, since no gradient passes through it."""
         return torch.bfloat16 if self.id.precision == "bfloat16" else torch.float32
 
     @property
     def writing_dtype(self) -> torch.dtype:
-        """Float32 on a CPU: beams are often so close that bfloat16's rounding changes one caption in twelve."""
-        return torch.float32 if self.family.proven and self.device.type == "cpu" else self.dtype
+        is_exact = self.id.writes_exactly and self.family.proven and self.device.type == "cpu"
+        return torch.float32 if is_exact else self.dtype
 
     @cached_property
     def model(self) -> Any:

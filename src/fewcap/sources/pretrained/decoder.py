@@ -17,6 +17,7 @@ from fewcap.sources.pretrained.adapters import Lora, Place
 from fewcap.sources.pretrained.attention import BY_IMAGES, Memory, Part, attend
 from fewcap.sources.pretrained.base import Base
 from fewcap.sources.pretrained.limits import Ids
+from fewcap.vision.int8 import Int8Linear
 from fewcap.vision.kernels import FrozenLinear, PassingLinear
 from fewcap.vision.precision import is_x86
 
@@ -45,7 +46,7 @@ class Decoder:
 
         self.base, self._body, self._head = base, base.model.get_decoder(), base.model.get_output_embeddings()
         self._lora, self._dtype = lora, base.dtype
-        self._merged, self._merged_from = dict[Place, FrozenLinear](), torch.empty(0)
+        self._merged, self._merged_from = dict[Place, nn.Module](), torch.empty(0)
         for layer in lora.layers.values():
             layer.cast_input_dtype_enabled = False  # autocast does it
             if layer.weight.dtype == torch.bfloat16 and is_x86(layer.weight.device):
@@ -59,7 +60,7 @@ class Decoder:
             weights = nn.utils.parameters_to_vector(self._lora.adapter.parameters()).cpu()
             if not torch.equal(weights, self._merged_from):
                 self._merged.clear()  # free the old copy first
-                self._merged = {at: _merge(layer, self.base.writing_dtype) for at, layer in self._lora.layers.items()}
+                self._merged = {at: _merge(layer, at[1], self.base) for at, layer in self._lora.layers.items()}
                 self._merged_from = weights
         self._dtype = self.base.writing_dtype
         try:
@@ -164,6 +165,10 @@ def in_parts(rows: Sequence[Row]) -> list[slice]:
     return [*parts, slice(start, len(rows))]
 
 
-def _merge(layer: Any, dtype: torch.dtype) -> FrozenLinear:
+def _merge(layer: Any, name: str, base: Base) -> nn.Module:
     plain = layer.get_base_layer()
-    return FrozenLinear((plain.weight + layer.get_delta_weight("default")).to(dtype), plain.bias)
+    weight = (plain.weight + layer.get_delta_weight("default")).to(base.writing_dtype)
+    # A perceptron's last layer reads a few huge values, for which 8 bits leave the rest too few levels.
+    if base.id.precision == "int8" and not base.id.writes_exactly and name != "down_proj":
+        return Int8Linear(weight, plain.bias)
+    return FrozenLinear(weight, plain.bias)

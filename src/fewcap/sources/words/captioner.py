@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from fewcap.sources.protocol import Candidate, Captioner, Materials, Reward, Sam
 from fewcap.sources.words import decoding, presets
 from fewcap.sources.words.guidance import steer_toward
 from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.known_phrases import KnownPhrases, runs_of
 from fewcap.sources.words.losses import TokenReward, cross_entropies, self_critical_losses
 from fewcap.sources.words.network import WordNetwork
 from fewcap.sources.words.treebank import TreebankVocabulary
@@ -36,6 +37,7 @@ class WordCaptioner(Captioner):
     architecture: ClassVar[type[WordNetwork]]
     reads_regions = True
     network: WordNetwork
+    phrases: Sequence[Sequence[int]] = ()  # the runs of three tokens that its search prefers
 
     def __init__(self, network: WordNetwork, vocabulary: Vocabulary, search: SearchConfig, language: Language) -> None:
         self.network, self.vocabulary, self.search, self.language = network, vocabulary, search, language
@@ -61,6 +63,8 @@ class WordCaptioner(Captioner):
         limit = recipe.search.max_length or length_limit([len(vocabulary.encode(text)) for text in texts])
         network = cls.architecture(recipe.model, cls.feature_width(materials), len(vocabulary))
         captioner = cls(network, vocabulary, replace(recipe.search, max_length=limit), language)
+        if recipe.search.new_phrase_cost:
+            captioner.phrases = runs_of([captioner.target(text) for text in texts])
         captioner.prepare(recipe, materials)
         return captioner
 
@@ -87,6 +91,7 @@ class WordCaptioner(Captioner):
             "tokens": next(name for name, kind in VOCABULARIES.items() if type(self.vocabulary) is kind),
             "max_length": self.search.max_length,
             "vocabulary": asdict(self.vocabulary),
+            "phrases": self.phrases,
         }
         return saved, self.network.state_dict()
 
@@ -97,13 +102,20 @@ class WordCaptioner(Captioner):
         vocabulary = VOCABULARIES[saved["tokens"]](**saved["vocabulary"])
         network = cls.architecture(CaptionerConfig(**saved["model"]), saved["feature_width"], len(vocabulary))
         network.load_state_dict(tensors)
-        return cls(network, vocabulary, replace(search, max_length=saved["max_length"]), language)
+        captioner = cls(network, vocabulary, replace(search, max_length=saved["max_length"]), language)
+        captioner.phrases = saved["phrases"]
+        return captioner
 
     def inputs(self, images: ImageBatch) -> Inputs:
         return Inputs.regions(images, self.network.config.grid)
 
     def propose(self, images: ImageBatch, count: int) -> list[list[Candidate]]:
-        return self._candidates(decoding.beam_search(self.network, self.inputs(images), self.search, count), count)
+        decoded = decoding.beam_search(self.network, self.inputs(images), self.search, count, self._known_phrases)
+        return self._candidates(decoded, count)
+
+    @cached_property
+    def _known_phrases(self) -> KnownPhrases | None:
+        return KnownPhrases(self.phrases, len(self.vocabulary), self.network.device) if self.phrases else None
 
     def sample(self, images: ImageBatch, count: int, how: Sampling) -> list[list[Candidate]]:
         decoded = decoding.sample(

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fewcap.sources.config import SearchConfig
 from fewcap.sources.words.inputs import Inputs
+from fewcap.sources.words.known_phrases import KnownPhrases
 from fewcap.sources.words.network import Predictions, WordNetwork, without_dropout
 from fewcap.sources.words.vocabulary import END, UNKNOWN, Caption
 
@@ -104,11 +105,13 @@ def _unroll(network: WordNetwork, inputs: Inputs, count: int, max_length: int, p
 
 
 @torch.no_grad()
-def beam_search(network: WordNetwork, inputs: Inputs, config: SearchConfig, count: int = 1) -> Decoded:
+def beam_search(
+    network: WordNetwork, inputs: Inputs, config: SearchConfig, count: int = 1, phrases: KnownPhrases | None = None
+) -> Decoded:
     """The `count` best captions found for the first image, best first, then for the second, and so on.
 
-    A finished caption frees its place in the beam. If too few finish, the best one is repeated. The penalty for
-    repeated words steers the search, but is not included in the log-probabilities that are returned.
+    A finished caption frees its place in the beam. If too few finish, the best one is repeated. The penalties for
+    repeated words and new phrases steer the search, but are not included in the log-probabilities that are returned.
     """
     width, limit = config.beams, config.max_length
     with without_dropout(network):
@@ -133,6 +136,8 @@ def beam_search(network: WordNetwork, inputs: Inputs, config: SearchConfig, coun
             output, state = network.step(memory, state, tokens)
             scores = policy(network.logits(output), position)
             scores = charge_repeats(network, scores, prefixes[:, :position], config.repeat_cost)
+            if phrases:
+                scores = scores - config.new_phrase_cost * phrases.new_next(prefixes[:, :position])
             scores = scores.unflatten(0, totals.shape).add_(totals[:, :, None])
             ended = scores[:, :, END].clone()
             scores[:, :, END] = -torch.inf
@@ -159,7 +164,10 @@ def beam_search(network: WordNetwork, inputs: Inputs, config: SearchConfig, coun
     captions = torch.where(found[:, :, None], best, best[:, :1]).flatten(0, 1)
     totals = torch.where(found, best_totals, best_totals[:, :1]).flatten()
     repeats = (captions[:, :, None] == captions[:, None]).tril(-1).sum(2) * network.is_content[captions]
-    return Decoded(trim(captions), (totals + config.repeat_cost * repeats.sum(1)).cpu())
+    totals = totals + config.repeat_cost * repeats.sum(1)
+    if phrases:
+        totals = totals + config.new_phrase_cost * phrases.count_new(captions)
+    return Decoded(trim(captions), totals.cpu())
 
 
 def trim(rows: Tensor) -> list[Caption]:

@@ -19,6 +19,7 @@ from fewcap.sources.words.word_table import WordTable
 PROMINENT, SEEN_IN = 10, 2  # a general node is used if it is among the top 10 nodes of two images
 USUAL_FORM = 0.1  # a word is added if it makes up this share of its general node's uses
 
+GRAMMAR: Changes = {"decoding": {"new_phrase_cost": 1.5, "language_model": "FacebookAI/xlm-roberta-base"}}
 # The guided captioner is small on purpose, so the `gpu` preset enlarges only the pretrained captioner.
 PRESETS: dict[str, Changes] = {
     "debug": {
@@ -28,8 +29,8 @@ PRESETS: dict[str, Changes] = {
         "graphs": {"general_words": False, "fit_steps": 80},
         "wgm": {"samples": 4},
     },
-    "cpu": {},
-    "gpu": {"pool": {"captioner": "HuggingFaceTB/SmolVLM-500M-Instruct"}},
+    "cpu": GRAMMAR,
+    "gpu": {**GRAMMAR, "pool": {"candidates": 5}},
     "paper": {
         "views": 2,
         "graphs": {**presets.PRESETS["paper"]["graphs"], "embedding": "eq4"},

@@ -1,0 +1,109 @@
+"""How long a run has left: from the work that it must do, this machine's speed, and how its earlier parts went."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple
+
+import torch
+
+from fewcap.data.collection.splits import Split
+from fewcap.methods.schedule import Schedule
+from fewcap.runs.workload import Workload
+from fewcap.runtime import processes
+from fewcap.runtime.progress import counted
+from fewcap.settings.registry import is_pretrained
+from fewcap.settings.run_settings import Settings
+from fewcap.vision.backbone import Backbone
+
+# Seconds that the default models take on one core that multiplies bfloat16 matrices at REFERENCE operations a second.
+REFERENCE = 4e11
+VIEW, TOWER, WRITE = 0.06, 0.63, 0.45  # for an image
+LEARN_IMAGE, LEARN_WORD = 0.42, 0.007  # in one pass of the pretrained captioner
+# These hardly depend on the processor's kind.
+LOAD, STEP, DRAFT = (
+    8.0,
+    0.025,
+    0.15,
+)  # a fit's start; a word-level captioner's training step; its draft, with the checks
+INT8 = 2.0  # times float32's speed
+SETTLED = 120.0  # seconds of a run after which its own pace counts as much as the forecast
+
+
+class Cost(NamedTuple):
+    own: float
+    pretrained: float  # which is not spent if the pretrained captioner is left out
+
+
+@dataclass
+class Estimate:
+    parts: Mapping[str, Cost]  # in order
+    has_pretrained: bool = True
+    _part: str = ""
+    _began: float = 0.0  # when the present part did
+    _done: list[tuple[float, float]] = field(default_factory=list)  # each earlier part's forecast, and its real time
+
+    def begin(self, part: str) -> None:
+        if self._part:
+            self._done.append((self._seconds(self._part), time.monotonic() - self._began))
+        self._part, self._began = part, time.monotonic()
+
+    @property
+    def seconds_left(self) -> float:
+        names, spent = list(self.parts), time.monotonic() - self._began
+        now, *later = map(self._seconds, names[names.index(self._part) :])
+        done = [*self._done, (now, spent)] if spent > now else self._done
+        pace = (SETTLED + sum(real for _, real in done)) / (SETTLED + sum(forecast for forecast, _ in done))
+        return max(pace * now - spent, 0.1 * spent) + pace * sum(later)
+
+    def __str__(self) -> str:
+        minutes = round(self.seconds_left / 60)
+        if minutes >= 120:
+            return f"about {round(minutes / 60)} hours left in all"
+        return f"about {counted(minutes, 'minute')} left in all" if minutes else "under a minute left in all"
+
+    def _seconds(self, part: str) -> float:
+        return self.parts[part].own + self.parts[part].pretrained * self.has_pretrained
+
+
+def costs(final: Split, held_out: int, settings: Settings, work: Workload, backbone: Backbone) -> dict[str, Cost]:
+    """Of every part that a run can have."""
+    slowness = REFERENCE / _speed(backbone) / processes.count
+    frozen = slowness / (INT8 if backbone.id.precision == "int8" else 1)
+    described, words = len(final.described), settings.recipe.language.words
+    drafted = settings.write_captions * (len(final.undescribed) + len(final.unseen))
+    each = fmean([sum(len(words(text)) for text in item.captions[:5]) for item in final.described[:200]] or [0])
+    learn = slowness * (LEARN_IMAGE + LEARN_WORD * each)
+    tower = frozen * TOWER * work.pretrained / max(described + len(final.held_out) + len(final.test) + drafted, 1)
+    write = tower + frozen * WRITE
+    if is_pretrained(settings.captioner):
+        steps = _steps(settings.schedule, described, len(final.undescribed))
+        fit = Cost(LOAD, steps * settings.schedule.batch_size * learn + held_out * write)
+    else:
+        captions = sum(len(item.captions) for item in final.described)
+        fit = Cost(LOAD + STEP * _steps(settings.schedule, captions, len(final.undescribed)), 0.0)
+    pooled, half = bool(settings.pool.captioner), LOAD + min(max(described, 40), 600) * learn * settings.pool.passes / 2
+    write = write * (pooled or is_pretrained(settings.captioner))
+    return {
+        "trial": fit._replace(own=fit.own + frozen * VIEW * work.views),
+        "pool": Cost(0.0, half + described * tower + held_out * frozen * WRITE),
+        "final": fit._replace(pretrained=fit.pretrained + pooled * half),
+        "captions": Cost(DRAFT * drafted, write * drafted),
+        "test": Cost(DRAFT * len(final.test), write * len(final.test)),
+    }
+
+
+def _steps(schedule: Schedule, examples: int, undescribed: int) -> int:
+    return sum(one.rounds * one.passes * schedule.steps(one, examples, undescribed) for one in schedule.stages)
+
+
+def _speed(backbone: Backbone) -> float:
+    """Operations a second, in a few products of a transformer's size."""
+    dtype = torch.bfloat16 if backbone.id.precision == "bfloat16" else torch.float32
+    matrix, times = torch.ones(768, 768, dtype=dtype, device=backbone.device), []
+    for _ in range(6):
+        began = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - began)
+    return 2 * 768**3 / min(times)

@@ -1,0 +1,20 @@
+"""Provisional drafts from the quick captioner, to look at while the pretrained one trains."""
+
+from fewcap.runs import draft_store, drafting, fitting
+from fewcap.runs.inputs import RunInputs
+from fewcap.runs.job import Job
+from fewcap.runtime import processes
+from fewcap.runtime.progress import log
+
+MOST, SHOWN = 256, 3  # images
+
+
+def write_previews(run: RunInputs, trial: Job) -> None:
+    """A large model's first drafts are better, and stay."""
+    if not (run.settings.write_captions and run.to_caption) or run.settings.large_model:
+        return
+    drafts = drafting.write(run, fitting.model_of(run, trial), run.to_caption[:MOST]).drafts
+    processes.on_first(draft_store.hand_out, run.out, run.options.source, drafts, True)
+    samples = "".join(f"\n  {name}: {draft.caption}" for name, draft in list(drafts.items())[:SHOWN])
+    where = run.out / draft_store.CAPTIONS
+    log.info("%d provisional drafts are in %s. Better ones will replace them:%s", len(drafts), where, samples)
