@@ -12,7 +12,7 @@ from fewcap.data.authorship.edits import edits_file
 from fewcap.data.checks.problems import warn_of
 from fewcap.data.collection.in_memory import store_images
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.columns import Columns, plain
 from fewcap.data.images.bands import checked_bands
 from fewcap.model.asking import Asker, prompter_of
 from fewcap.model.fields.asking import row_prompter
@@ -136,7 +136,9 @@ def train(
         else:  # edits must not be in the cache, which may be deleted
             if kinds and captions is not None:
                 raise FewcapError("with field=, give a folder and a table, or a data set that has those columns")
-            read = replace(columns, captions=tuple(kinds)[:1], context=(*context, *kinds)) if kinds else columns
+            # Fields are stored as known ones are. One also goes under "caption", so a field of that name must be it.
+            first = tuple(sorted(kinds, key=lambda name: plain(name) != "caption"))[:1]
+            read = replace(columns, captions=first, context=(*context, *kinds)) if kinds else columns
             stored = store_images(images, captions, read)  # type: ignore[arg-type]
             source = Source.of(
                 stored, None, Columns(context=context, exclude=columns.exclude, bands=columns.bands), _path(edits)

@@ -52,7 +52,9 @@ def _wanted(field: Field, schema: Schema) -> str:
     if field.kind == "choice":
         return f"exactly one of {_quoted([value for value in field.values[:MOST_CHOICES] if field.written([value])])}"
     if field.kind == "text":
-        return f"a text, in the language and style of the examples of this key. {field.rules.instruction}".strip()
+        return (
+            f"a text, as the key's name and its examples suggest, in their language. {field.rules.instruction}".strip()
+        )
     used = Counter(tag for row in schema.rows.values() for tag in field.parts(row.get(field.name, "")))
     usual = _quoted([tag for tag, _ in used.most_common(MOST_TAGS)])
     return f"a list of about {field.count} tags, best first. Take them from {usual} where those fit"
