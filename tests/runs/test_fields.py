@@ -345,3 +345,13 @@ def test_on_the_page_a_title_follows_a_new_colour_and_training_keeps_the_fields(
     before, after = (Schema.load(shop.run.with_name(name)).fields for name in ("run", "run-2"))
     assert [one.rules for one in before] == [one.rules for one in after] and "Teal" in after[1].values
     assert "after" in json.loads((shop.run.with_name("run-2") / "name/metrics.json").read_text())
+
+
+def test_the_rules_flags_reach_a_run_of_one_column_and_its_requests(trained_shop, cli, tmp_path):
+    command = ["train", trained_shop.images, "--captions", trained_shop.table, "--caption-column", "Name", *QUICK]
+    rules = ["--max-characters", 50, "--max-words", 9, "--prefix", "a=b", "--suffix", "!"]
+    with stand_in() as server:
+        result = cli(
+            *command, *rules, "--out", tmp_path, "--show-request", "--endpoint", server.url, "--endpoint-model", "big"
+        )
+    assert "Write at most 45 characters and 7 words." in result.out and not server.requests
