@@ -84,11 +84,12 @@ def costs(final: Split, held_out: int, settings: Settings, work: Workload, backb
         captions = sum(len(item.captions) for item in final.described)
         fit = Cost(LOAD + STEP * _steps(settings.schedule, captions, len(final.undescribed)), 0.0)
     pooled, half = bool(settings.pool.captioner), LOAD + min(max(described, 40), 600) * learn * settings.pool.passes / 2
+    answered = bool(settings.large_model) * min(len(final.undescribed), max(600 - described, 0)) * (learn + tower)
     write = write * (pooled or is_pretrained(settings.captioner))
     return {
         "trial": fit._replace(own=fit.own + frozen * VIEW * work.views),
         "pool": Cost(0.0, half + described * tower + held_out * frozen * WRITE),
-        "final": fit._replace(pretrained=fit.pretrained + pooled * half),
+        "final": fit._replace(pretrained=fit.pretrained + pooled * (half + answered)),
         "captions": Cost(DRAFT * drafted, write * drafted),
         "test": Cost(DRAFT * len(final.test), write * len(final.test)),
     }

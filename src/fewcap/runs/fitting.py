@@ -24,6 +24,7 @@ from fewcap.settings.registry import find_captioner
 from fewcap.settings.run_settings import Settings
 from fewcap.sources.pretrained.captioner import PretrainedCaptioner
 from fewcap.sources.protocol import Captioner
+from fewcap.sources.words.captioner import WordCaptioner
 from fewcap.training import history
 from fewcap.training.evaluation import GRAPH_WEIGHT, SCORE
 from fewcap.training.loop import Trainer
@@ -70,13 +71,18 @@ def model_of(
 
 
 def model_alone(run: RunInputs, job: Job) -> ModelParts:
-    """With the job's own captioner only. Where captions are freely written, a language model judges its grammar.
+    """With the job's own captioner only, and with help for its grammar where captions are freely written.
 
-    A teacher's student goes without, since it is meant to be quick.
+    A teacher's student goes without the language model, since it is meant to be quick.
     """
-    is_needed = run.settings.decoding.language_model and job.reranking.has_free_captions and not run.taught
-    judge = LanguageModel(which) if is_needed and (which := run.language_model) else None
-    return replace(model_of(run, job), language_model=judge)
+    model, config = model_of(run, job), run.settings.decoding
+    if not job.reranking.has_free_captions:
+        return model
+    [own] = model.captioners
+    if config.new_phrase_cost and isinstance(own.captioner, WordCaptioner):
+        own = own._replace(captioner=own.captioner.preferring_phrases_of(job.trainer.method.context.texts))
+    which = run.language_model if config.language_model and not run.taught else None
+    return replace(model, captioners=[own], language_model=LanguageModel(which) if which else None)
 
 
 def train_pretrained(run: RunInputs, job: Job, name: str, is_kept: bool = True, is_warm: bool = False) -> Trained:

@@ -122,12 +122,9 @@ def nearest_captions(job: Job, images: ImageBatch) -> list[str]:
 def recipe_for(settings: Settings, reranking: Reranking) -> Recipe:
     """Where retrieval is trusted, a word-level captioner needs rare words, or it could not write what is retrieved.
 
-    Where it is not, retrieved captions would only mislead a pretrained one, and slow it. A word-level one then keeps
-    to the captions' own phrases, unless the model is to hold nothing of the captions.
+    Where it is not, retrieved captions would only mislead a pretrained one, and slow it.
     """
     recipe = settings.recipe
-    if not reranking.has_free_captions:
-        recipe = replace(recipe, search=replace(recipe.search, new_phrase_cost=0.0))
     if not reranking.trusts_retrieval:
         return replace(recipe, pretrained=replace(recipe.pretrained, retrieved=0))
     as_in_papers = settings.tokens == "treebank" and not reranking.has_formulas

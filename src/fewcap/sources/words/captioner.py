@@ -63,8 +63,6 @@ class WordCaptioner(Captioner):
         limit = recipe.search.max_length or length_limit([len(vocabulary.encode(text)) for text in texts])
         network = cls.architecture(recipe.model, cls.feature_width(materials), len(vocabulary))
         captioner = cls(network, vocabulary, replace(recipe.search, max_length=limit), language)
-        if recipe.search.new_phrase_cost:
-            captioner.phrases = runs_of([captioner.target(text) for text in texts])
         captioner.prepare(recipe, materials)
         return captioner
 
@@ -112,6 +110,12 @@ class WordCaptioner(Captioner):
     def propose(self, images: ImageBatch, count: int) -> list[list[Candidate]]:
         decoded = decoding.beam_search(self.network, self.inputs(images), self.search, count, self._known_phrases)
         return self._candidates(decoded, count)
+
+    def preferring_phrases_of(self, texts: Sequence[str]) -> Self:
+        """A copy whose search keeps to these captions' phrases. A student learns less from such plain captions."""
+        (other := self.copy()).phrases = runs_of([self.target(text) for text in texts])
+        other.__dict__.pop("_known_phrases", None)
+        return other
 
     @cached_property
     def _known_phrases(self) -> KnownPhrases | None:
