@@ -37,10 +37,12 @@ def _in_a_copy(tmp_path, monkeypatch):
 
 
 def assert_drafts_as_released(model):
-    """Confidence and doubtful words are found by today's better rules, for any model."""
+    """Confidence and flags are found by today's better rules, for any model."""
     paths, places = sorted(Path("archive").glob("*.png"))[12:], [{"place": p} for p in ("Ohio", "Utah", "") * 2]
     for draft, wanted in zip(model.draft(paths, places), EXPECTED["pooled"], strict=True):
-        wanted = {name: value for name, value in wanted.items() if name not in ("confidence", "unsure_words")}
+        wanted = {
+            name: value for name, value in wanted.items() if name not in ("confidence", "unsure_words", "copied_from")
+        }
         assert json.loads(json.dumps({name: getattr(draft, name) for name in wanted})) == wanted
 
 

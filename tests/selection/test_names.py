@@ -331,7 +331,7 @@ def test_blank_and_foreign_images_are_unfamiliar_in_every_output(run, scenes, tm
     lines = [json.loads(line) for line in cli("caption", run, tmp_path).out.splitlines()]
     assert ["unfamiliar" in line["flags"] for line in lines] == [True, True, False]
     cli("export", run, "--out", tmp_path / "all.csv")
-    assert (tmp_path / "all.csv").read_text().count("copied from") == sum("copied" in d.flags for d in own.values()) > 0
+    assert (tmp_path / "all.csv").read_text().count("unsure: ") == sum("unsure" in d.flags for d in own.values()) > 0
     cli("caption", run, tmp_path, "--out", tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().count("unfamiliar") == 2
 
@@ -366,6 +366,7 @@ def test_confidence_and_the_copied_flag_are_of_the_caption_that_the_user_gets():
     ]
     copy = draft_of(ENGLISH, described, described[0])
     assert "Dayton" not in copy.caption and copy.copied_from == "0.jpg"
+    assert draft_of(ENGLISH, described, described[2]).copied_from is None  # a short caption may fit many images
     second = draft_of(ENGLISH, described, "A red barn.", "A wooden barn.", forbidden=["red"])
     first = draft_of(ENGLISH, described, "A wooden barn.", "A red barn.", forbidden=["red"])
     assert second.caption == first.caption == "A wooden barn." and second.confidence < first.confidence

@@ -15,6 +15,6 @@ def write_previews(run: RunInputs, trial: Job) -> None:
         return
     drafts = drafting.write(run, fitting.model_of(run, trial), run.to_caption[:MOST]).drafts
     processes.on_first(draft_store.hand_out, run.out, run.options.source, drafts, True)
-    samples = "".join(f"\n  {name}: {draft.caption}" for name, draft in list(drafts.items())[:SHOWN])
-    where = run.out / draft_store.CAPTIONS
-    log.info("%d provisional drafts are in %s. Better ones will replace them:%s", len(drafts), where, samples)
+    log.info("Provisional drafts are in %s, until better ones replace them:", run.out / draft_store.CAPTIONS)
+    for name, draft in list(drafts.items())[:SHOWN]:
+        log.info("  %s: %s", name, draft.caption)

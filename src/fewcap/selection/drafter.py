@@ -69,7 +69,7 @@ class Drafter:
                 round(value * (UNFAMILIAR if facts.is_unfamiliar and checker.names else 1), 3),
                 tuple(texts[1 : 1 + ALTERNATIVES]),
                 facts.is_unfamiliar,
-                checker.copied_from(texts[0]) or checker.copied_from(original),
+                checker.suspect_copy(texts[0]) or checker.suspect_copy(original),
                 tuple(words),
                 source,
             )

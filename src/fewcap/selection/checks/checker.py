@@ -23,10 +23,12 @@ from fewcap.selection.checks.rules import Rules
 from fewcap.selection.checks.slots import Slot, swapped
 from fewcap.selection.reranking import Reranking
 from fewcap.selection.selector import EDITS
+from fewcap.sources.examples import FORMULAS
 from fewcap.sources.images import ImageBatch
 
 Policy = Literal["supported", "guess"]
 
+PARTICULAR = 8  # words
 MEMBERS = "familiarity.members"
 # What an edit costs a candidate. Each is above all that the usual signals add up to, so a whole caption comes first.
 AVOIDABLE, ROUGH, EMPTIED = 50.0, 100.0, 1000.0
@@ -79,6 +81,12 @@ class Checker:
     def copied_from(self, text: str) -> str | None:
         """The described image that has this caption."""
         return self.written.get(digest(text))
+
+    def suspect_copy(self, text: str) -> str | None:
+        """`copied_from`, for a long caption of one particular image. A formula or a label is rightly a repeat."""
+        retrieval = self.reranking.retrieval
+        is_usual = (retrieval and retrieval.trust >= FORMULAS) or len(keys_of(text)) < PARTICULAR
+        return None if is_usual else self.copied_from(text)
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         names = self.names and self.names.export()
