@@ -57,6 +57,7 @@ def test_a_run_on_free_captions_keeps_its_judge_and_says_that_drafts_will_be_pla
 ):
     monkeypatch.setattr(Reranking, "trusts_retrieval", False)
     config = {"decoding": {"language_model": str(judge.folder), "new_phrase_cost": 1.5}, "schedule": {"xe_rounds": 0}}
+    config |= {"model": {"phrasing": 0.0}}
     quick_train(scenes.images, scenes.captions, tmp_path, config=config)
     drafts = read_drafts(tmp_path / "captions.jsonl")
     paths, written = [scenes.images / name for name in drafts], [draft.caption for draft in drafts.values()]

@@ -78,10 +78,10 @@ def model_alone(run: RunInputs, job: Job) -> ModelParts:
     model, config = model_of(run, job), run.settings.decoding
     if not job.reranking.has_free_captions:
         return model
-    [own] = model.captioners
-    if config.new_phrase_cost and isinstance(own.captioner, WordCaptioner):
+    [own], which = model.captioners, run.language_model if config.language_model and not run.taught else None
+    is_helped = which and run.settings.model.phrasing  # in English these two leave known phrases nothing to add
+    if config.new_phrase_cost and not is_helped and isinstance(own.captioner, WordCaptioner):
         own = own._replace(captioner=own.captioner.preferring_phrases_of(job.trainer.method.context.texts))
-    which = run.language_model if config.language_model and not run.taught else None
     return replace(model, captioners=[own], language_model=LanguageModel(which) if which else None)
 
 

@@ -24,7 +24,7 @@ from fewcap.vision.int8 import quantise_layers
 from fewcap.vision.precision import choose_precision
 
 KIND, FILES = "language model", ["*.json", "*.safetensors", "*.model"]
-FLUENCY, WEIGHT = "fluency", 0.08
+FLUENCY, WEIGHT = "fluency", 0.15
 PASSES = 12  # for a caption, at most. A longer one has several tokens hidden at once, which judges less well
 USUAL = 3.0  # nats. A token that is likelier than this costs nothing
 MOST_JUDGED = 10  # of an image's candidates
