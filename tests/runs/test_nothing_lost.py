@@ -98,7 +98,6 @@ def test_a_finished_step_is_never_done_again(job, cli, tmp_path, monkeypatch):
     with stopped_before_the_refit(monkeypatch):
         assert cli(*job.command("run")).code == 2
     monkeypatch.delattr(Trainer, "fit")
-    monkeypatch.delattr("fewcap.vision.backbone.Backbone._embed_tokens")
     (tmp_path / "run/test_captions.jsonl").mkdir()
     assert "test_captions.jsonl: cannot write" in cli(*job.command("run")).err
     (tmp_path / "run/test_captions.jsonl").rmdir()

@@ -67,7 +67,9 @@ class Estimate:
         return self.parts[part].own + self.parts[part].pretrained * self.has_pretrained
 
 
-def costs(final: Split, held_out: int, settings: Settings, work: Workload, backbone: Backbone) -> dict[str, Cost]:
+def costs(
+    final: Split, held_out: int, refits: bool, settings: Settings, work: Workload, backbone: Backbone
+) -> dict[str, Cost]:
     """Of every part that a run can have."""
     slowness = REFERENCE / _speed(backbone) / processes.count
     frozen = slowness / (INT8 if backbone.id.precision == "int8" else 1)
@@ -88,7 +90,7 @@ def costs(final: Split, held_out: int, settings: Settings, work: Workload, backb
     write = write * (pooled or is_pretrained(settings.captioner))
     return {
         "trial": fit._replace(own=fit.own + frozen * VIEW * work.views),
-        "pool": Cost(0.0, half + described * tower + held_out * frozen * WRITE),
+        "pool": Cost(0.0, half * (1 if refits else 2) + described * tower + held_out * frozen * WRITE),
         "final": fit._replace(pretrained=fit.pretrained + pooled * (half + answered)),
         "captions": Cost(DRAFT * drafted, write * drafted),
         "test": Cost(DRAFT * len(final.test), write * len(final.test)),

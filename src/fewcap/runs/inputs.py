@@ -77,7 +77,9 @@ class RunInputs:
 
     @cached_property
     def estimate(self) -> Estimate:
-        return Estimate(costs(self.final, len(self.split.held_out), self.settings, self.workload, self.cache.backbone))
+        return Estimate(
+            costs(self.final, len(self.split.held_out), self.refits, self.settings, self.workload, self.cache.backbone)
+        )
 
     @cached_property
     def language_model(self) -> LanguageModelId | None:
