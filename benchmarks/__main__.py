@@ -17,6 +17,7 @@ from benchmarks.scorers import reward, scores
 from benchmarks.transport import transport
 from benchmarks.whole_run import whole_runs
 from fewcap.runtime.progress import log
+from fewcap.selection.config import USUAL_PARTNER
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 QUICK = transport, scores, reward, features, review
@@ -32,7 +33,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--offline", action="store_true", help="build the backbone from its config, at random")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies each stage's size")
     parser.add_argument("--preset", help="the preset of any run that is trained")
-    parser.add_argument("--base", default="vlm", help="the pretrained captioner")
+    parser.add_argument("--base", default=USUAL_PARTNER, help="the pretrained captioner")
     parser.add_argument("--run", type=Path, help="a finished default run, to save training one")
     asked = parser.parse_args(arguments)
 

@@ -16,6 +16,7 @@ import torch
 import fewcap
 from fewcap.data.collection.reading import Item, load_collection
 from fewcap.demo.scenes import write_scenes
+from fewcap.selection.config import USUAL_PARTNER
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 TOKENISER = Path(__file__).parents[1] / "tests/fixtures/backbone"
@@ -28,7 +29,7 @@ class Materials:
     backbone_name: str | None = DEFAULT_BACKBONE  # None for one of that size, with random weights
     scale: float = 1.0  # of every benchmark's size
     preset: str | None = None
-    base: str = "vlm"  # the pretrained captioner
+    base: str = USUAL_PARTNER  # the pretrained captioner
     run: Path | None = None  # a finished default run, with no context columns
 
     def count(self, full: int) -> int:

@@ -4,32 +4,32 @@ FILE is the collection's caption file. It must have a test split, and its images
 """
 
 import argparse
+import json
 import random
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, quantiles
 
 import numpy as np
-from scipy.stats import kendalltau
+from scipy.stats import kendalltau, mannwhitneyu
 
 import fewcap
 from fewcap.data.authorship.draft_files import read_drafts
 from fewcap.data.authorship.drafts import Draft
-from fewcap.data.collection.reading import Item, load_collection
+from fewcap.data.collection.reading import Item, list_collection, load_collection
 from fewcap.data.formats import read_captions
 from fewcap.data.formats.columns import Columns
 from fewcap.graphs.judgement import judgements
 from fewcap.languages.names.removing import without
 from fewcap.languages.names.words import words_of
-from fewcap.metrics.cider import CiderD
 from fewcap.metrics.scores import measure
-from fewcap.metrics.tokens import tokenize
 from fewcap.model.parts import ModelParts
 from fewcap.runs.auditing.bound import cuts
 from fewcap.runs.draft_store import TEST_CAPTIONS
 from fewcap.runs.job import read_features
 from fewcap.runtime.batching import chunks
 from fewcap.runtime.devices import best_device
+from fewcap.selection.proposals import scorer_of
 from fewcap.selection.signals.fields import KnownFields
 from fewcap.vision.backbone import Backbone
 from fewcap.vision.cache import FeatureCache
@@ -65,20 +65,39 @@ def audit(run: Path, file: Path) -> None:
     right = {name: score > least for name, score in scores.items()}
     ranked = sorted(drafts, key=lambda name: -drafts[name].confidence)
     samples = (draw.sample(ranked, len(ranked) // 3) for _ in range(AUDITS))
-    audits = [cuts(ranked, {name: right[name] for name in sample}, 1) for sample in samples]
+    audits = [cuts(ranked, {name: right[name] for name in sample}, len(sample)) for sample in samples]
     for rate in (0.2, 0.3, 0.4):
         chosen = [next((cut.unchecked for cut in found if cut.bound <= rate), []) for found in audits]
         held = fmean(sum(not right[name] for name in some) <= rate * len(some) for some in chosen)
         print(f"{rate:.0%} holds in {held:.1%} of draws, publishing {fmean(map(len, chosen)):.0f} of {len(ranked)}")
 
 
-def confidence(run: Path, file: Path) -> None:
-    """The CIDEr-D of each fifth of the test drafts, from the least confident to the most."""
-    drafts, references = test_drafts(run, file)
-    scorer = CiderD([list(map(tokenize, references[name])) for name in drafts])
-    scores = 100 * scorer.scores([tokenize(draft.caption) for draft in drafts.values()])
-    order = np.argsort([draft.confidence for draft in drafts.values()], kind="stable")
-    print(*(f"{part.mean():.1f}" for part in np.array_split(scores[order], 5)))
+def confidence(run: Path, file: Path, folder: Path) -> None:
+    """How well confidence and flags find the guided captioner's bad drafts. FILE is a marks.jsonl, beside captions.csv.
+
+    The run's model judges each marked draft as if it had chosen it.
+    """
+    marks = [mark for mark in map(json.loads, file.read_text("utf-8").splitlines()) if mark["by"] == "guided"]
+    model, cache = load(run)
+    items = {
+        i.name: i for i in list_collection(folder, file.with_name("captions.csv"), Columns(context=model.context)).items
+    }
+    images = model.images(read_features(folder, [items[mark["image"]] for mark in marks], cache))
+    drafter = model.drafter
+    candidates, known = drafter.edited_candidates(images)
+    scored = scorer_of(drafter.sources).source.propose_and_score(images, 1, [[mark["caption"]] for mark in marks])
+    texts, nlls = list(candidates.texts), candidates.mean_nll.clone()
+    for row, (mark, (own, [nll])) in enumerate(zip(marks, scored, strict=True)):
+        texts[row * candidates.width], nlls[row, 0] = mark["caption"], own[0].mean_nll if nll is None else nll
+    drafts = drafter.describe(images, replace(candidates, texts=texts, mean_nll=nlls), known, cache.texts)
+
+    is_ok, confidence = np.array([mark["mark"] == "ok" for mark in marks]), np.array([d.confidence for d in drafts])
+    area = mannwhitneyu(confidence[is_ok], confidence[~is_ok]).statistic / is_ok.sum() / (~is_ok).sum()
+    print(f"{is_ok.sum()} of {len(marks)} are ok. The AUROC of the confidence is {area:.3f}")
+    for flag in sorted({flag for draft in drafts for flag in draft.flags}):
+        has = np.array([flag in draft.flags for draft in drafts])
+        counts = (f"{(~is_ok[some]).sum()} of {some.sum()}" for some in (has, ~has))
+        print("{}: {} flagged drafts are wrong, and {} others".format(flag, *counts))
 
 
 def unfamiliar(run: Path, file: Path) -> None:
@@ -132,6 +151,8 @@ def main(arguments: list[str] | None = None) -> None:
         command.set_defaults(measurement=measurement)
         command.add_argument("run", type=Path, metavar="RUN")
         command.add_argument("file", type=Path, metavar="FILE")
+        if measurement is confidence:
+            command.add_argument("folder", type=Path, metavar="IMAGES")
         if measurement is names:
             command.add_argument("column", metavar="COLUMN", help="the captions are in the column `title`")
     given = vars(parser.parse_args(arguments))

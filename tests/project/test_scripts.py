@@ -35,7 +35,7 @@ def test_a_corpus_holds_only_training_captions_each_on_one_line(tmp_path):
     [
         ("names records.csv colour", 3),
         ("audit captions.jsonl", 3),
-        ("confidence captions.jsonl", 1),
+        ("confidence marks.jsonl images", None),
         ("unfamiliar captions.jsonl", 1),
         ("match ExpertAnnotations.txt", 1),
     ],
@@ -46,11 +46,19 @@ def test_each_evaluation_runs_on_a_finished_run(arguments, lines, run, scenes, t
     names = list(scenes.truth)[:6]
     files = {
         "records.csv": ["image,title,colour,split", *(f'{name},"{scenes.truth[name]}",red,test' for name in names)],
+        "captions.csv": ["image,caption", *(f"{name}," for name in names)],
+        "marks.jsonl": [
+            json.dumps({"image": name, "caption": text, "by": "guided", "mark": mark})
+            for name in names
+            for text, mark in ((scenes.truth[name], "ok"), ("A on background a red with on a with blue.", "broken"))
+        ],
         "Flickr8k.token.txt": [f"{name}#0\t{scenes.truth[name]}" for name in names],
         "ExpertAnnotations.txt": [f"{names[0]} {name}#0 1 2 {n % 4 + 1}" for n, name in enumerate(names)],
     }
     for name, rows in files.items():
         (tmp_path / name).write_text("\n".join(rows))
     measurement, file, *rest = arguments.split()
+    rest = [str(tmp_path / "images") if word == "images" else word for word in rest]
     runpy.run_path(str(SCRIPTS / "evaluate.py"))["main"]([measurement, str(run), str(tmp_path / file), *rest])
-    assert len(capsys.readouterr().out.splitlines()) == lines
+    printed = capsys.readouterr().out.splitlines()
+    assert len(printed) == lines if lines else printed[0].startswith("6 of 12 are ok. The AUROC")

@@ -73,7 +73,9 @@ def _print_scores(metrics: dict[str, Any]) -> None:
 
     counts = metrics["images"]
     for part, label in (("held_out", "Held-out"), ("test", "Test")):
-        if part in metrics:
+        if part == "held_out" and metrics.get("suggested"):
+            print("No held-out score is shown: the described images look suggested, and such a score runs high.")
+        elif part in metrics:
             scores = ", ".join(f"{name} {metrics[part][name]:.1f}" for name in ("CIDEr-D", "BLEU-4", "ROUGE-L"))
             print(f"{label} score, on {counts[part]} images: {scores}")
     if metrics.get("by_character"):

@@ -87,6 +87,8 @@ def load_json(text: str, first_line: int = 1, objects: Callable[[list[tuple[str,
         raise too_deep from None
     except ValueError:
         raise FewcapError("its JSON holds a number that is too long") from None
+    if text.count("[") + text.count("{") <= MAX_NESTING:
+        return document
     level = [document]
     for _ in range(MAX_NESTING + 1):
         nested = [value.values() if type(value) is dict else value for value in level if type(value) in (dict, list)]
