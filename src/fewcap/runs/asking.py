@@ -98,7 +98,7 @@ def first_drafts(run: RunInputs, items: Sequence[Item], answers: Mapping[str, An
         names=names,
         written={},
         rules=settings.rules,
-        keeps_product_words=True,
+        is_for_answers=True,
     )
     for item in answered:
         known = Known(np.zeros(len(texts)), item.context, answers[item.name].writing)

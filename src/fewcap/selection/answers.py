@@ -34,6 +34,6 @@ class Answered(Source, TextReader):
 
 def answers_drafter(answers: Sequence[Answer], checker: Checker) -> Drafter:
     """A local source takes a product's unusual words from another product, but a large model has seen this one."""
-    checker = replace(checker, keeps_product_words=True)
+    checker = replace(checker, is_for_answers=True)
     signals = {name: signal for name, signal in checker.reranking.selector().signals.items() if name in WEIGHTS}
     return Drafter([NamedSource(LARGE, Answered(answers), ANSWERS)], Selector(signals, WEIGHTS), checker)

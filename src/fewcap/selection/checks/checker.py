@@ -45,7 +45,9 @@ class Checker:
     written: Mapping[str, str]  # a described image, by the digest of each caption
     slots: Mapping[str, Slot] = field(default_factory=dict)  # by column
     rules: Rules = field(default_factory=Rules)
-    keeps_product_words: bool = False  # whether a title may keep unusual words after its maker, flagged, as "Slim Fit"
+    # For a large model's answers. A title may keep unusual words after its maker, flagged, as "Slim Fit". Only names
+    # are doubted, since that model sees objects far better than the image parser does.
+    is_for_answers: bool = False
 
     def known(self, images: ImageBatch) -> list[Known]:
         """What could support a name in each image, before any picture is read."""
@@ -166,7 +168,7 @@ class Checker:
 
     def _unwanted(self, text: str, known: Known) -> list[range]:
         names = self._verdict(text, known).unsupported if self.policy == "supported" else []
-        if self.keeps_product_words and self.names and self.names.finder.habit == "makers":
+        if self.is_for_answers and self.names and self.names.finder.habit == "makers":
             words = words_of(text)
             names = [span for span in names if span.start == 0 or any(words[n].is_code for n in span)]
         return names or self._banned(text)
@@ -197,7 +199,7 @@ class Checker:
     ) -> list[list[str]]:
         """For a caption of each image: its names that have no support, as written, and such objects and attributes."""
         nodes, found = [list[str]() for _ in texts], []
-        if (matcher := self.reranking.matcher) and self.familiarity:
+        if (matcher := self.reranking.matcher) and self.familiarity and not self.is_for_answers:
             seen = images.reading, images.summaries()[:, 0], self.familiarity.members.float()
             nodes = unsupported_nodes(matcher, *seen, texts, embed)
         for text, facts, unseen in zip(texts, known, nodes, strict=True):
