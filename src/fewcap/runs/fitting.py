@@ -70,15 +70,16 @@ def model_of(
     )
 
 
-def model_alone(run: RunInputs, job: Job) -> ModelParts:
+def model_alone(run: RunInputs, job: Job, is_preview: bool = False) -> ModelParts:
     """With the job's own captioner only, and with help for its grammar where captions are freely written.
 
-    A teacher's student goes without the language model, since it is meant to be quick.
+    A preview and a teacher's student go without the language model, since they are meant to be quick.
     """
     model, config = model_of(run, job), run.settings.decoding
     if not job.reranking.has_free_captions:
         return model
-    [own], which = model.captioners, run.language_model if config.language_model and not run.taught else None
+    [own], is_judged = model.captioners, config.language_model and not (run.taught or is_preview)
+    which = run.language_model if is_judged else None
     is_helped = which and run.settings.model.phrasing  # in English these two leave known phrases nothing to add
     if config.new_phrase_cost and not is_helped and isinstance(own.captioner, WordCaptioner):
         own = own._replace(captioner=own.captioner.preferring_phrases_of(job.trainer.method.context.texts))

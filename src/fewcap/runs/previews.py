@@ -13,7 +13,7 @@ def write_previews(run: RunInputs, trial: Job) -> None:
     """A large model's first drafts are better, and stay."""
     if not (run.settings.write_captions and run.to_caption) or run.settings.large_model:
         return
-    drafts = drafting.write(run, fitting.model_of(run, trial), run.to_caption[:MOST]).drafts
+    drafts = drafting.write(run, fitting.model_alone(run, trial, is_preview=True), run.to_caption[:MOST]).drafts
     processes.on_first(draft_store.hand_out, run.out, run.options.source, drafts, True)
     log.info("Provisional drafts are in %s, until better ones replace them:", run.out / draft_store.CAPTIONS)
     for name, draft in list(drafts.items())[:SHOWN]:
