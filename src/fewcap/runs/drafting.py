@@ -72,7 +72,8 @@ def with_copies(run: RunInputs, model: ModelParts, drafts: Mapping[str, Draft]) 
     """A copy of a described image gets that image's caption if the rules allow it, and keeps its own as a choice."""
     rules, found = model.drafter.checker.rules, dict(drafts)
     for name, copy in run.split.copied_drafts().items():
-        if name in drafts and rules.allows(text := rules.without_affixes(copy.caption)):
+        text = rules.without_affixes(copy.caption)
+        if name in drafts and rules.allows(text) and not model.checker.has_forbidden(text):
             caption, own = rules.with_affixes(text), (drafts[name].caption, *drafts[name].alternatives)
             found[name] = replace(copy, caption=caption, alternatives=tuple(t for t in own if t != caption))
     return found

@@ -22,7 +22,6 @@ from fewcap.sources.images import ImageBatch
 from fewcap.sources.protocol import Scorer, TextReader
 
 ALTERNATIVES = 4
-SHORTER = 3  # captions written again for the length limit. More would let the other signals choose an unlikely ending
 UNFAMILIAR = 0.25  # multiplies the confidence, whose parts all assume an image like the collection's
 
 
@@ -98,7 +97,7 @@ class Drafter:
             fits = partial(checker.fits, known=known[row])
             if not any(map(fits, compress(group, proposed.finished[row].tolist()))):
                 shorter = shorter_captions(scorer.source, image, group, fits, checker.language)
-                for n, one in enumerate(shorter[: min(SHORTER, width)]):
+                for n, one in enumerate(shorter[:width]):
                     texts[row * width + n], nlls[row, n], finished[row, n] = one.text, one.mean_nll, True
         return replace(proposed, texts=texts, originals=texts, mean_nll=nlls, finished=finished)
 

@@ -80,6 +80,9 @@ class Checker:
         """Whether anything is left of it that may be said, within the length limits."""
         return bool(self._edit(text, known)[0])
 
+    def has_forbidden(self, text: str) -> bool:
+        return bool(self._banned(text))
+
     def copied_from(self, text: str) -> str | None:
         """The described image that has this caption."""
         return self.written.get(digest(text))
