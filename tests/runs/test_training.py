@@ -13,9 +13,11 @@ from fewcap.data.collection.splits import make_split
 from fewcap.demo.scenes import write_scenes
 from fewcap.methods.self_training import SelfTraining
 from fewcap.methods.wgm import Wgm
+from fewcap.runtime.config import override
 from fewcap.settings.request import PRESETS
 from fewcap.settings.run_settings import Settings
 from fewcap.sources.words import guided
+from fewcap.sources.words.guided import GRAMMAR
 from fewcap.studies.plan import NAMED, read_plan
 from fewcap.training.evaluation import HeldOut
 from fewcap.training.history import path_to_best
@@ -203,7 +205,7 @@ def test_a_resumed_run_takes_its_settings_from_its_own_record(scenes, tmp_path, 
 
 
 def test_the_dataclasses_hold_the_defaults_and_naming_wgm_changes_nothing():
-    assert resolve("cpu", None, {}) == resolve("cpu", None, {"method": "wgm"}) == Settings()
+    assert resolve("cpu", None, {}) == resolve("cpu", None, {"method": "wgm"}) == override(Settings(), GRAMMAR)
 
 
 def test_three_described_images_and_no_others_are_enough(scenes, tmp_path):

@@ -32,7 +32,10 @@ CountOrShare = Annotated[int | float | None, PlainValidator(lambda value: value)
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Config):
-    """The defaults here and in each section are those of `fewcap train` on English captions."""
+    """The defaults here and in each section are those of `fewcap train` on English captions.
+
+    Only the help with grammar is left to the presets, since a stored run that does not name it ran without it.
+    """
 
     preset: str = "cpu"
     method: str = "wgm"
