@@ -136,3 +136,16 @@ def test_training_on_a_backbone_saved_without_its_tokeniser_gives_an_error(cli, 
     options = ["--captions", scenes.captions, "--out", tmp_path / "run", "--preset", "debug", "--backbone", backbone]
     result = cli("train", scenes.images, *options)
     assert result.code == 2 and "tokeniser is missing" in result.err
+
+
+def test_a_cached_model_that_is_up_to_date_is_not_asked_for_again(mirror):
+    first = fetch()
+    mirror.sent.clear()
+    assert fetch() == first and not mirror.sent
+    (find_folder("owner/name", "backbone", ["*.json"])[0] / "config.json").unlink()
+    assert fetch() == first
+
+
+def test_a_model_has_one_fingerprint_in_the_hubs_cache_and_in_a_folder(mirror):
+    mirror.files = {path.name: path.read_bytes() for path in BACKBONE.iterdir()}
+    assert Backbone("owner/name").id.fingerprint == Backbone(str(BACKBONE)).id.fingerprint

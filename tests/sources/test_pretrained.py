@@ -19,6 +19,7 @@ from fewcap.sources.pretrained import decoder
 from fewcap.sources.pretrained.base import Base
 from fewcap.sources.pretrained.captioner import TRANSCRIBE, PretrainedCaptioner
 from fewcap.sources.pretrained.limits import Limits
+from fewcap.sources.pretrained.loaded import Loaded
 from fewcap.sources.pretrained.pictures import SIDE
 from fewcap.sources.pretrained.prompts import Requests, Template
 from fewcap.sources.protocol import Candidate, Sampling, mean_nlls
@@ -40,7 +41,7 @@ def images_of(sources=PICTURES, cached=False):
 
 
 def captioner_of(folder, limits=NO_LIMITS):
-    captioner = PretrainedCaptioner(Base(str(folder)), 2, Requests("", ["place"], 0, [], []), limits, packed=True)
+    captioner = PretrainedCaptioner(Loaded(Base(str(folder)), 2, True), Requests("", ["place"], 0, [], []), limits)
     for weight in captioner.network.parameters():
         torch.nn.init.normal_(weight, std=0.1)
     return captioner

@@ -20,6 +20,7 @@ from fewcap.sources.images import Images
 from fewcap.sources.pretrained.base import Base
 from fewcap.sources.pretrained.captioner import TRANSCRIBE, PretrainedCaptioner
 from fewcap.sources.pretrained.limits import Limits
+from fewcap.sources.pretrained.loaded import Loaded
 from fewcap.sources.pretrained.pictures import fitted
 from fewcap.sources.pretrained.prompts import Requests
 from fewcap.sources.protocol import Sampling, mean_nlls
@@ -45,7 +46,7 @@ def images_of(pictures=PICTURES, places=PLACES):
 
 
 def captioner_of(folder, limits=NO_LIMITS, packed=False):
-    captioner = PretrainedCaptioner(Base(str(folder)), 2, Requests("", ["place"], 0, [], []), limits, packed)
+    captioner = PretrainedCaptioner(Loaded(Base(str(folder)), 2, packed), Requests("", ["place"], 0, [], []), limits)
     for weight in captioner.network.parameters():
         torch.nn.init.normal_(weight, std=0.1)
     return captioner

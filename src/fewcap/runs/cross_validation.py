@@ -72,7 +72,7 @@ def cross_validate(
 
 
 def _propose(run: RunInputs, job: Job, number: int, held_out: list[Item]) -> dict[str, Any]:
-    """A fold, as it is stored. Its pretrained captioner is freed on return, before the next fold loads one."""
+    """A fold, as it is stored."""
     pretrained = fitting.train_pretrained(run, job, str(number), is_kept=not (number or run.refits))
     images = (model := fitting.model_of(run, job, pretrained, {})).images(run.features(held_out))
     (drafter := model.drafter).prefetch(images)

@@ -24,6 +24,7 @@ from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import whole_job
 from fewcap.runtime.storage import write_json
 from fewcap.settings.run_settings import Settings, read_corpus
+from fewcap.sources.pretrained.loaded import loading_once
 from fewcap.training import history
 from fewcap.training.evaluation import SCORE
 
@@ -41,7 +42,7 @@ def train_into(
     taught = processes.on_first(distillation.teachers_drafts, *teaching) if options.teacher else {}
     data = processes.on_first(folder.data_digest, images, split, [*read_corpus(settings), *taught.values()])
     gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []  # or it would start up every one
-    with ExitStack() as held, torch.random.fork_rng(gpus), torch.enable_grad():
+    with ExitStack() as held, torch.random.fork_rng(gpus), torch.enable_grad(), loading_once():
         processes.on_first(held.enter_context, folder.claim(out, settings, data))
         held.callback(whole_job.reset, whole_job.set(""))
         if unfinished := not (out / folder.METRICS).exists():

@@ -1,6 +1,8 @@
 """Turning a folder or a Hugging Face Hub name into a local folder, and loading the model that it holds."""
 
-from collections.abc import Iterator
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -49,7 +51,7 @@ def _download(name: str, patterns: list[str], revision: str | None, options: dic
 
     File by file, since `snapshot_download` needs a listing of the tree, which a mirror may not serve.
     """
-    from huggingface_hub import HfApi, hf_hub_download
+    from huggingface_hub import HfApi, hf_hub_download, try_to_load_from_cache
     from huggingface_hub.utils import filter_repo_objects
 
     try:
@@ -57,8 +59,27 @@ def _download(name: str, patterns: list[str], revision: str | None, options: dic
     except Exception as error:
         return error
     for file in filter_repo_objects([file.rfilename for file in found.siblings or []], allow_patterns=patterns):
-        hf_hub_download(name, file, revision=revision, **options)
+        held = try_to_load_from_cache(name, file, options.get("cache_dir"), revision)
+        if options["force_download"] or not (isinstance(held, str) and found.sha in Path(held).parts):
+            hf_hub_download(name, file, revision=revision, **options)
     return None
+
+
+def fingerprint(files: Iterable[Path]) -> str:
+    """A digest of a model's files."""
+    return hashlib.sha256("".join(map(_file_digest, files)).encode()).hexdigest()[:24]
+
+
+def _file_digest(path: Path) -> str:
+    """The Hub's cache names a large file by its SHA-256, which saves reading gigabytes at every start."""
+    stored = path.resolve()
+    if stored.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", stored.name) and stored.is_file():
+        return stored.name
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise FewcapError(f"{path}: {error.strerror}") from None
 
 
 def load_pretrained(class_name: str, folder: Path, name: str, kind: str, **options: Any) -> Any:

@@ -1,10 +1,8 @@
 """A frozen SigLIP or CLIP model. Each tower loads when it is first used."""
 
-import hashlib
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fewcap.data.images.decoding import ImageSource, content_digest, open_image
+from fewcap.data.images.decoding import ImageSource, open_image
 from fewcap.runtime.errors import FewcapError
-from fewcap.runtime.hub import find_folder, load_pretrained, load_tokenizer
+from fewcap.runtime.hub import find_folder, fingerprint, load_pretrained, load_tokenizer
 from fewcap.vision.kernels import quicken
 from fewcap.vision.pipeline import run_through
 from fewcap.vision.precision import EXACT, choose_precision
@@ -61,7 +59,7 @@ class Backbone:
         patterns = ["*.json", "*.safetensors", "*.model", "merges.txt"]
         self._folder, revision = find_folder(name, "backbone", patterns, revision, **hub or {})
         weights = sorted(self._folder.glob("*.safetensors")) or [self._folder / "model.safetensors"]
-        fingerprint = _digest(configuration_files(self._folder) + weights)
+        digest = fingerprint(configuration_files(self._folder) + weights)
         self._config, self._preprocessing = read_configuration(self._folder, name, "backbone")
         self.tokeniser_files = sorted({path for pattern in TOKENISER_FILES for path in self._folder.glob(pattern)})
         self._family = self._config.get("model_type", "")
@@ -71,9 +69,9 @@ class Backbone:
         self.id = BackboneId(
             name if revision else str(self._folder.resolve()),
             revision,
-            fingerprint,
+            digest,
             choose_precision(precision, self.device, self._family),
-            _digest(self.tokeniser_files) if self.tokeniser_files else "",
+            fingerprint(self.tokeniser_files) if self.tokeniser_files else "",
             bands,
         )
 
@@ -171,10 +169,6 @@ class Backbone:
         tower = load_pretrained(class_name, self._folder, self.id.name, "backbone", **options).to(self.device)
         quicken(next(module for name, module in tower.named_modules() if name.endswith("encoder")), self.id.precision)
         return tower
-
-
-def _digest(files: Sequence[Path]) -> str:
-    return hashlib.sha256("".join(map(content_digest, files)).encode()).hexdigest()[:24]
 
 
 def pool_cells(features: Tensor, grid: int) -> Tensor:

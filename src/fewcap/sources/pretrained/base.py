@@ -1,7 +1,6 @@
 """The frozen base: a `transformers` image-text-to-text model and its processor. Each loads when it is first used."""
 
 import gc
-import hashlib
 import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +10,9 @@ from typing import Any, NamedTuple
 import torch
 from PIL import Image
 
-from fewcap.data.images.decoding import content_digest
 from fewcap.runtime.devices import best_device
 from fewcap.runtime.errors import FewcapError
-from fewcap.runtime.hub import find_folder, load_pretrained, quietly
+from fewcap.runtime.hub import find_folder, fingerprint, load_pretrained, quietly
 from fewcap.sources.pretrained.pictures import SIDE
 from fewcap.vision.precision import choose_precision
 
@@ -93,7 +91,7 @@ class Base:
         self.id = BaseId(
             name if revision else str(self._folder.resolve()),
             revision,
-            hashlib.sha256("".join(map(content_digest, files)).encode()).hexdigest()[:24],
+            fingerprint(files),
             choose_precision(precision, self.device, "siglip" if self.family.proven else "other"),
             writes_exactly=False,
         )

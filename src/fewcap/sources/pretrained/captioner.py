@@ -15,15 +15,13 @@ from fewcap.runtime.progress import log
 from fewcap.sources.config import Recipe, SearchConfig
 from fewcap.sources.images import ImageBatch
 from fewcap.sources.pretrained import presets
-from fewcap.sources.pretrained.adapters import Adapter, Lora
+from fewcap.sources.pretrained.adapters import Adapter
 from fewcap.sources.pretrained.base import Base, BaseId, Shot
-from fewcap.sources.pretrained.library import LibraryRunner
 from fewcap.sources.pretrained.limits import Limits
-from fewcap.sources.pretrained.packed import PackedRunner
+from fewcap.sources.pretrained.loaded import Loaded, load
 from fewcap.sources.pretrained.prompts import Requests, Template
-from fewcap.sources.pretrained.runner import Hypothesis, Queries, Runner
+from fewcap.sources.pretrained.runner import Hypothesis, Queries
 from fewcap.sources.pretrained.shots import choose_shots
-from fewcap.sources.pretrained.tower import Tower
 from fewcap.sources.protocol import (
     Candidate,
     Captioner,
@@ -43,18 +41,11 @@ class PretrainedCaptioner(Captioner, TextReader):
     network: Adapter
     shares_prompt = True
 
-    def __init__(
-        self, base: Base, rank: int, requests: Requests, limits: Limits, packed: bool, shots: Sequence[Shot] = ()
-    ) -> None:
-        """`packed` chooses our own attention and search over `transformers`'. Only the latter can show `shots`."""
-        self.base, self.rank, self.requests, self.limits = base, rank, requests, limits
-        self.packed, self.shots = packed, shots
-        self.tower, self.template, self._lora = Tower(base), Template(base), Lora(base, rank)
-        self._runner: Runner = (
-            PackedRunner(self.tower, self.template, self._lora)
-            if packed
-            else LibraryRunner(base, self.template, self._lora)
-        )
+    def __init__(self, loaded: Loaded, requests: Requests, limits: Limits, shots: Sequence[Shot] = ()) -> None:
+        """A base that runs packed cannot show `shots`."""
+        self.base, self.rank, self.packed = loaded.base, loaded.rank, loaded.packed
+        self.requests, self.limits, self.shots = requests, limits, shots
+        self.tower, self.template, self._lora, self._runner = loaded.tower, loaded.template, loaded.lora, loaded.runner
         self.network, self.chunk = self._lora.new_adapter(), self._runner.chunk
 
     @classmethod
@@ -68,13 +59,13 @@ class PretrainedCaptioner(Captioner, TextReader):
     @classmethod
     def build(cls, recipe: Recipe, materials: Materials) -> Self:
         base, requests, limits = _prepare(recipe, materials)
-        return cls(base, recipe.pretrained.rank, requests, limits, base.family.proven)
+        return cls(load(base, recipe.pretrained.rank, base.family.proven, keep=True), requests, limits)
 
     @classmethod
     def prompted(cls, recipe: Recipe, materials: Materials) -> Self:
         """A captioner that needs no training: its prompt shows a few described images with their captions."""
         base, requests, limits = _prepare(recipe, materials)
-        return cls(base, 0, requests, limits, False, choose_shots(materials.described, requests))
+        return cls(load(base, 0, False, keep=True), requests, limits, choose_shots(materials.described, requests))
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         saved = {
@@ -96,7 +87,8 @@ class PretrainedCaptioner(Captioner, TextReader):
         base, weights = Base.from_id(BaseId(**saved["base"]), **saved.get("places", {})), dict(tensors)
         packed = saved["packed"] if "packed" in saved else _stays_packed(base)
         shots = [Shot(bytes(weights.pop(f"shots.{n}").tolist()), *one) for n, one in enumerate(saved.get("shots", []))]
-        captioner = cls(base, saved["rank"], Requests(**saved["requests"]), Limits(**saved["limits"]), packed, shots)
+        loaded = load(base, saved["rank"], packed, keep=False)
+        captioner = cls(loaded, Requests(**saved["requests"]), Limits(**saved["limits"]), shots)
         captioner.network.load_state_dict(weights)
         return captioner
 

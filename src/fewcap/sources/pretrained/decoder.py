@@ -71,6 +71,8 @@ class Decoder:
 
     def log_probs(self, rows: Sequence[Row]) -> Tensor:
         """The log-probability of every token of every caption, in order."""
+        if torch.is_grad_enabled():  # training needs the memory, and changes the adapter
+            self._merged, self._merged_from = {}, torch.empty(0)
         if len(parts := in_parts(rows)) == 1:
             return self.read(rows).log_probs
         return torch.cat([self._lora.checkpointed(lambda some: self.read(some).log_probs, rows[at]) for at in parts])
