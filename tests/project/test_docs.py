@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 import typer
 from conftest import BACKBONE, resolve
+from stand_in_endpoint import stand_in, text_of
 
 import fewcap
 from fewcap import FewcapError
@@ -80,7 +81,11 @@ def commands(page):
 
 @pytest.fixture
 def follow(cli, scenes, tmp_path, monkeypatch):
-    """Runs a page's commands on the scenes, at the debug size. At each review, eight images get their captions."""
+    """Runs a page's commands on the scenes, at the debug size. At each review, eight images get their captions.
+
+    A command with `--endpoint` is run only if `endpoint` gives a stand-in's address. `after` has what the reader does
+    by hand after a command, by the command's name.
+    """
 
     def review(served, **_):
         page, start = served.test_client(), next(served.url_map.iter_rules("page")).rule
@@ -90,13 +95,17 @@ def follow(cli, scenes, tmp_path, monkeypatch):
             assert page.put(f"{start}cards/{card['id']}", json=saving).status_code == 200
         return SimpleNamespace(run=lambda: None)
 
-    def run(page, reviews=True):
+    def run(page, reviews=True, endpoint=None, after=None):
         quick = {"train": ["--preset", "debug", "--backbone", BACKBONE], "suggest": ["--backbone", BACKBONE]}
-        for command in (command for command in commands(page) if "--endpoint" not in command):
+        for command in (command for command in commands(page) if endpoint or "--endpoint" not in command):
+            if "--endpoint" in command:
+                command[command.index("--endpoint") + 1] = endpoint
             if command[0] == "review" and not reviews:
                 continue
             result = cli(*command, *(quick | {"review": ["--port", 0]}).get(command[0], []))
             assert result.code == 0, result.err
+            if after and command[0] in after:
+                after[command[0]]()
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("fewcap.review.server.create_server", review)
@@ -132,6 +141,98 @@ def test_the_shop_guide_goes_from_an_export_to_a_filled_one(follow, scenes, tmp_
     for row in (dict(zip(filled[0], row, strict=True)) for row in filled[25:]):
         assert row["Name"].startswith(f"Acme {row['Attribute 1 value(s)'].lower()}") and row["Tags"].count(", ") == 2
         assert row["Categories"] in {one[5] for one in rows[1:25]}
+
+
+def read_table(name):
+    with Path(name).open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def write_table(name, rows):
+    with Path(name).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def keep_photos(scenes, count):
+    """Leaves the first scenes in photos/, and returns their true captions."""
+    for name in list(scenes.truth)[count:]:
+        Path("photos", name).unlink()
+    return dict(list(scenes.truth.items())[:count])
+
+
+def mark_audit():
+    """Marks the sample's first draft wrong, and the others right."""
+    rows = read_table("run/audit.csv")
+    write_table("run/audit.csv", [row | {"mark": "right" if n else "wrong"} for n, row in enumerate(rows)])
+
+
+def test_the_archive_guide_fills_titles_with_their_own_places_as_the_collection_grows(follow, scenes):
+    header = next(csv.reader(blocks("docs/guides/archive.md", "csv")[0].splitlines()))
+    places, rows = ["Port Elm, Maine", "Oxley, Ohio", "Dunmore, Iowa", "Ashby, Texas"], []
+    for n, (name, text) in enumerate(list(scenes.truth.items())[:27]):
+        place = places[n % 4] if n < 23 else "Kelso, Utah"
+        rows.append(dict(zip(header, [f"1939.{n}", name, f"{text} {place}" * (n < 18), place], strict=True)))
+    keep_photos(scenes, 24)
+    write_table("records.csv", rows[:24])
+
+    def add_photos():
+        if not Path("february.csv").exists():
+            write_table("january.csv", read_table("january.csv") + rows[24:])
+            for row in rows[24:]:
+                shutil.copy(scenes.images / row["Image"], "photos")
+
+    follow("docs/guides/archive.md", after={"audit": mark_audit, "export": add_photos})
+    filled, wrong = read_table("february.csv"), read_table("run/audit.csv")[0]["image"]
+    assert [row | {"Title": ""} for row in rows] == [
+        {key: row[key] for key in header} | {"Title": ""} for row in filled
+    ]
+    assert [row["Title"] for row in filled[:18]] == [row["Title"] for row in rows[:18]]
+    assert [row["Image"] for row in filled if not row["Title"]] == [wrong]
+    for row in (row for row in filled[18:] if row["Title"]):
+        others = {word for place in places if place != row["Place"] for word in re.findall(r"\w+", place)}
+        assert row["source"] == "model" and row["Place"] in row["Title"]
+        assert not others & set(re.findall(r"\w+", row["Title"]))
+
+
+@pytest.mark.parametrize("examples", [0, 4])
+def test_the_alt_text_guide_fills_a_sites_table_with_short_answers(follow, scenes, examples):
+    first = next(csv.DictReader(blocks("docs/guides/alt-text.md", "csv")[0].splitlines()))
+    truth, site = keep_photos(scenes, 25), first["url"].rpartition("/")[0]
+    Path("photos/024.png").rename("photos/icon-line.png")
+    rows = [{"url": f"{site}/{name}", "alt": truth[name] * (n < examples)} for n, name in enumerate(list(truth)[:24])]
+    write_table("site.csv", rows := [*rows, {"url": f"{site}/icon-line.png", "alt": ""}])
+    short = "A flat shape on a plain background."
+    reply = f"Caption: {short[:-1]}, with sharp edges and one even colour, drawn a little way from the middle, "
+    reply += f"and with nothing else around it.\nAlternative: {short}"
+    with stand_in(lambda body: reply) as server:
+        follow("docs/guides/alt-text.md", endpoint=server.url, after={"audit": mark_audit})
+    assert len(server.requests) == 24 - examples
+    assert all("screen reader" in text and "125 characters" in text for text in map(text_of, server.requests))
+    filled = read_table("alt.csv")
+    assert [row["url"] for row in filled] == [row["url"] for row in rows] and not filled[-1]["alt"]
+    alts = {row["url"].rpartition("/")[2]: row["alt"] for row in filled[:-1]}
+    written = {name for name, alt in alts.items() if alt == truth[name]}
+    wrong = read_table("run/audit.csv")[0]["image"]
+    assert len(written) == examples + 8  # the table's own, and those corrected in the review
+    assert all(alts[name] == ("" if name == wrong else short) for name in alts.keys() - written)
+
+
+def test_the_training_set_guide_gives_each_image_a_sidecar_with_the_trigger_word(follow, cli, scenes):
+    truth = keep_photos(scenes, 25)
+    ours = {Path("photos", name).with_suffix(".txt"): f"ohwx, {truth[name].lower()[:-1]}" for name in list(truth)[:18]}
+    for file, text in ours.items():
+        file.write_text(text)
+    Path("forbidden.txt").write_text("black\ngray\n")
+    follow("docs/guides/training-set.md", reviews=False)
+    shutil.copy(scenes.images / "030.png", "photos")
+    assert cli(*commands("docs/guides/training-set.md")[-1]).code == 0
+    texts = {file: file.read_text() for file in (image.with_suffix(".txt") for image in Path("photos").glob("*.png"))}
+    assert len(texts) == 26 and {file: texts.pop(file) for file in ours} == ours
+    for text in texts.values():
+        assert re.fullmatch(r"ohwx, \w.*\n", text) and not re.search("ohwx|black|gray", text[4:]), text
+    assert len(json.loads(cli("inspect", "photos", "--json").out)["described"]) == len(ours)
 
 
 def test_the_readmes_commands_and_python_run(follow, scenes, tmp_path, monkeypatch):
