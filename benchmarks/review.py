@@ -17,10 +17,10 @@ from benchmarks.timing import Check, Row, duration, timed
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.edits import NAME, read_edits
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import USUAL
+from fewcap.data.formats.tables.columns import USUAL
 from fewcap.demo.scenes import draw_scene
 from fewcap.review.rows import id_of
-from fewcap.runs.draft_store import hand_out
+from fewcap.runs.stored.draft_store import hand_out
 
 IMAGES, SCENES, LAPS = 100_000, 100, 3
 FILTERS = [

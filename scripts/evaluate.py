@@ -18,15 +18,15 @@ from fewcap.data.authorship.draft_files import read_drafts
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.collection.reading import Item, list_collection, load_collection
 from fewcap.data.formats import read_captions
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.graphs.judgement import judgements
 from fewcap.languages.names.removing import without
 from fewcap.languages.names.words import words_of
 from fewcap.metrics.scores import measure
 from fewcap.model.parts import ModelParts
 from fewcap.runs.auditing.bound import cuts
-from fewcap.runs.draft_store import TEST_CAPTIONS
 from fewcap.runs.job import read_features
+from fewcap.runs.stored.draft_store import TEST_CAPTIONS
 from fewcap.runtime.batching import chunks
 from fewcap.runtime.devices import best_device
 from fewcap.selection.proposals import scorer_of

@@ -21,8 +21,8 @@ from fewcap.data.authorship.draft_files import read_drafts
 from fewcap.model.fields.field import Field
 from fewcap.model.fields.mentions import Mentions
 from fewcap.model.fields.schema import Schema
-from fewcap.runs.draft_store import TEST_CAPTIONS
 from fewcap.runs.fields.labelling import overlap
+from fewcap.runs.stored.draft_store import TEST_CAPTIONS
 
 Table = list[dict[str, str]]
 

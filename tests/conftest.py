@@ -13,7 +13,7 @@ import fewcap
 from fewcap.cli.main import main
 from fewcap.data.collection.source import Source
 from fewcap.demo.scenes import draw_scene, write_scenes
-from fewcap.runs.draft_store import read_for_review, write_for_review
+from fewcap.runs.stored.draft_store import read_for_review, write_for_review
 from fewcap.runtime.progress import log
 from fewcap.selection.candidates import Candidates
 from fewcap.settings.request import Request

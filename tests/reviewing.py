@@ -8,11 +8,11 @@ from pictures import write_pictures
 from fewcap.data.authorship.draft_files import write_drafts
 from fewcap.data.authorship.edits import EditsFile
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import USUAL
+from fewcap.data.formats.tables.columns import USUAL
 from fewcap.review import opening
 from fewcap.review.app import make_app
 from fewcap.review.rows import id_of
-from fewcap.runs.draft_store import write_for_review
+from fewcap.runs.stored.draft_store import write_for_review
 
 
 def write_run(run, images, drafts, captions=None, columns=USUAL):

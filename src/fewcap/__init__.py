@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fewcap.metrics.scores import score
     from fewcap.model.model import Model
     from fewcap.parsing import parse
-    from fewcap.runs.opening import update
+    from fewcap.runs.stored.opening import update
     from fewcap.settings.registry import register_captioner
     from fewcap.sources.words.network import WordNetwork as Captioner
 

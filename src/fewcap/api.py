@@ -12,7 +12,7 @@ from fewcap.data.authorship.edits import edits_file
 from fewcap.data.checks.problems import warn_of
 from fewcap.data.collection.in_memory import store_images
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import Columns, plain
+from fewcap.data.formats.tables.columns import Columns, plain
 from fewcap.data.images.bands import checked_bands
 from fewcap.model.asking import Asker, prompter_of
 from fewcap.model.fields.asking import row_prompter
@@ -21,14 +21,14 @@ from fewcap.model.fields.schema import has_fields
 from fewcap.model.model import Model
 from fewcap.model.parts import ModelParts
 from fewcap.report.run_page import run_page
-from fewcap.runs import folder as run
-from fewcap.runs.draft_store import source_of
 from fewcap.runs.fields.options import EVERY, kinds_asked, rules_asked
 from fewcap.runs.fields.reading import read_one_kind
 from fewcap.runs.fields.training import train_fields
 from fewcap.runs.inputs import RunOptions
-from fewcap.runs.reuse_trial import check_finished
 from fewcap.runs.starting import start
+from fewcap.runs.stored import folder as run
+from fewcap.runs.stored.draft_store import source_of
+from fewcap.runs.trial.reuse import check_finished
 from fewcap.runtime import processes
 from fewcap.runtime.config import flatten
 from fewcap.runtime.errors import FewcapError, choose

@@ -19,7 +19,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import fewcap
 from fewcap.data.collection.in_memory import store_images
 from fewcap.data.collection.reading import load_collection
-from fewcap.data.formats.columns import USUAL, Columns
+from fewcap.data.formats.tables.columns import USUAL, Columns
 from fewcap.training.curves import open_curves
 
 

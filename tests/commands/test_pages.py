@@ -21,7 +21,7 @@ from fewcap.report.summary import RunSummary
 from fewcap.report.verdict import interval_of, verdict
 from fewcap.review.rows import id_of
 from fewcap.runs.auditing.audit import Audit
-from fewcap.runs.reporting import omitted_fields
+from fewcap.runs.messages.reporting import omitted_fields
 from fewcap.training import history
 
 HOSTILE = '<script>alert(1)</script> "]]> & \x01 a red star'

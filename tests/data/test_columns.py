@@ -13,8 +13,8 @@ from pictures import write_pictures
 
 from fewcap import FewcapError
 from fewcap.data.collection.reading import read_collection
-from fewcap.data.formats.cells import as_captions
-from fewcap.data.formats.columns import USUAL, Columns
+from fewcap.data.formats.tables.cells import as_captions
+from fewcap.data.formats.tables.columns import USUAL, Columns
 
 WANTED = {"0003.jpg": ["A red kite."], "0001.jpg": ["A blue box."], "my dog.jpg": ["A dog."]}
 ROWS = [(n, name, texts[0]) for n, (name, texts) in enumerate(WANTED.items(), start=1)]

@@ -11,7 +11,7 @@ from fewcap import FewcapError
 from fewcap.cli.files import known_fields
 from fewcap.data.collection.reading import list_collection
 from fewcap.data.collection.splits import make_split
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 
 ROWS = [
     {"image": "a.png", "caption": "A mill.", "Place": "New  York", "year": 1939.0},

@@ -16,7 +16,7 @@ from fewcap.data.collection.reading import Item, load_collection, read_collectio
 from fewcap.data.collection.splits import make_split
 from fewcap.data.collection.unpacking import image_folder
 from fewcap.data.formats import read_captions
-from fewcap.data.formats.columns import USUAL, Columns
+from fewcap.data.formats.tables.columns import USUAL, Columns
 
 FIRST, SECOND, THIRD = 'A café, and a "dog"; outside.', "A dog.", "007"
 WANTED = [Item("a.jpg", [FIRST, SECOND]), Item("c.jpg"), Item("sub/b.png", [THIRD])]

@@ -27,9 +27,9 @@ from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.edits import NAME, Edit
 from fewcap.data.collection.reading import read_collection
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import USUAL, Columns
-from fewcap.data.formats.xmp import read_xmp, with_description
-from fewcap.runs.draft_store import write_for_review
+from fewcap.data.formats.photos.xmp import read_xmp, with_description
+from fewcap.data.formats.tables.columns import USUAL, Columns
+from fewcap.runs.stored.draft_store import write_for_review
 
 SIGNATURE = b"http://schemas.openxmlformats.org/package/2006/relationships/digital-signature/origin"
 DRAFTS = {name: Draft(f"=Draft; of {name}", 0.25) for name in ("b.jpg", "c.png", "d.webp", "sub/e.tif")}

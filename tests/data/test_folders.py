@@ -9,7 +9,7 @@ from pictures import picture, write_pictures
 from PIL import Image, PngImagePlugin
 
 from fewcap.data.collection.reading import read_collection
-from fewcap.data.formats.columns import USUAL, Columns
+from fewcap.data.formats.tables.columns import USUAL, Columns
 
 TEXT = "A café & a <dog>."
 needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool on the path")

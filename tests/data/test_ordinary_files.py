@@ -17,8 +17,8 @@ from fewcap.data.checks.problems import Kind
 from fewcap.data.collection.names import NameIndex
 from fewcap.data.collection.reading import read_collection
 from fewcap.data.collection.splits import make_split
-from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.sidecars import RECORD
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.data.images.decoding import BadImage, open_image
 from fewcap.data.images.files import reading, with_pillow
 from fewcap.data.outputs.text_sidecars import TextSidecars

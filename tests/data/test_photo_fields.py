@@ -12,9 +12,9 @@ from fewcap.data.authorship.authors import IMAGE, AttributedCaption, Author
 from fewcap.data.authorship.edits import edits_file
 from fewcap.data.authorship.record import Record
 from fewcap.data.collection.reading import list_collection, read_collection
-from fewcap.data.formats.columns import Columns
-from fewcap.data.formats.photo_fields import TITLE, export_field, join_keywords, photo_field, split_keywords
-from fewcap.data.formats.xmp import DEFAULT, RDF
+from fewcap.data.formats.photos.fields import TITLE, export_field, join_keywords, photo_field, split_keywords
+from fewcap.data.formats.photos.xmp import DEFAULT, RDF
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.data.outputs.embedding import embed_all
 from fewcap.data.outputs.xmp_sidecars import write_xmp_sidecars
 

@@ -13,9 +13,9 @@ from pictures import picture, write_pictures
 from PIL import Image
 
 from fewcap.data.authorship.authors import AttributedCaption, Author
-from fewcap.data.formats.embedded import best_of, open_metadata
-from fewcap.data.formats.photo_fields import ANY_DESCRIPTION, DC
-from fewcap.data.formats.xmp import RDF, read_xmp, with_description
+from fewcap.data.formats.photos.embedded import best_of, open_metadata
+from fewcap.data.formats.photos.fields import ANY_DESCRIPTION, DC
+from fewcap.data.formats.photos.xmp import RDF, read_xmp, with_description
 from fewcap.data.outputs.embedding import embed_all
 from fewcap.data.outputs.xmp_sidecars import write_xmp_sidecars
 from fewcap.runtime.errors import FewcapError

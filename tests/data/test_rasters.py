@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from fewcap import FewcapError
 from fewcap.data.collection.reading import read_collection
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.data.images.copies import find_copies
 from fewcap.data.images.decoding import check_images, open_image
 

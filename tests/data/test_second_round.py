@@ -33,9 +33,9 @@ from reviewing import Client
 from fewcap.cli.main import app
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import USUAL
+from fewcap.data.formats.tables.columns import USUAL
 from fewcap.review.rows import id_of
-from fewcap.runs.draft_store import hand_out, source_of
+from fewcap.runs.stored.draft_store import hand_out, source_of
 
 PICKS = st.integers(0, 11)
 TABLES = ".csv", ".xlsx"

@@ -12,7 +12,7 @@ from pictures import picture
 from fewcap import FewcapError
 from fewcap.data.collection.reading import Item, read_collection
 from fewcap.data.collection.unpacking import image_folder
-from fewcap.data.formats.columns import USUAL, Columns
+from fewcap.data.formats.tables.columns import USUAL, Columns
 
 
 def png(seed):

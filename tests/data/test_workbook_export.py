@@ -13,7 +13,7 @@ from lxml import etree
 from pictures import picture
 
 from fewcap.data.formats import read_captions
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.data.outputs.filling import Sheet
 from fewcap.data.outputs.workbook import CannotKeep, as_workbook
 from fewcap.data.outputs.workbook.references import Insertion

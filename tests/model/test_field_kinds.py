@@ -8,7 +8,7 @@ from pictures import write_pictures
 
 from fewcap import Draft, FewcapError
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.model.fields.agreement import Agreement
 from fewcap.model.fields.field import Field, kind_of
 from fewcap.model.fields.schema import Schema

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 import fewcap
 from fewcap.data.collection.reading import load_collection
 from fewcap.data.collection.unpacking import image_folder
-from fewcap.runs.draft_store import read_for_review
+from fewcap.runs.stored.draft_store import read_for_review
 from fewcap.settings.registry import open_regions
 from fewcap.training.loop import Trainer
 from fewcap.vision.backbone import Backbone

@@ -24,13 +24,13 @@ from fewcap.data.authorship.draft_files import write_drafts
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.edits import NAME, Edit, read_edits
 from fewcap.data.collection.reading import load_collection
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.review.app import make_app
 from fewcap.review.replacing import Replacement
 from fewcap.review.rows import id_of
 from fewcap.review.runs import Runs
 from fewcap.runs.auditing.audit import Audit
-from fewcap.runs.draft_store import hand_out
+from fewcap.runs.stored.draft_store import hand_out
 
 HOSTILE = '</textarea><img src=x onerror="window.ran=1"><script>window.ran=1</script> {{ 7 * 7 }} & dog'
 ODD_NAME = "<img src=x onerror=ran=1> #é%.jpg"

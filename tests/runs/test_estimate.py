@@ -1,6 +1,6 @@
 import pytest
 
-from fewcap.runs.estimate import Cost, Estimate
+from fewcap.runs.messages.estimate import Cost, Estimate
 
 
 def test_the_time_left_follows_the_clock_the_pace_and_a_dropped_captioner(monkeypatch):

@@ -22,7 +22,7 @@ import fewcap
 from fewcap import Draft, FewcapError
 from fewcap.data.authorship.draft_files import read_drafts
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.model.fields.schema import Schema
 from fewcap.review.rows import id_of
 from fewcap.service.app import make_app

@@ -18,8 +18,9 @@ from fewcap.data.authorship.draft_files import read_drafts
 from fewcap.data.collection.reading import Item
 from fewcap.data.collection.splits import make_split
 from fewcap.languages.table import GENERIC
-from fewcap.runs import cross_validation, fitting
-from fewcap.runs.folder import WORK
+from fewcap.runs import fitting
+from fewcap.runs.stored.folder import WORK
+from fewcap.runs.trial import cross_validation
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.config import USUAL_PARTNER
 from fewcap.selection.signals.fields import CONTRADICTION, KnownFields

@@ -6,7 +6,7 @@ import pytest
 import tiny_backbone
 from conftest import BACKBONE, quick_train
 
-from fewcap.runs.workload import Workload
+from fewcap.runs.messages.workload import Workload
 from fewcap.settings.registry import open_regions
 from fewcap.vision.cache import FeatureCache, backbone_for
 

@@ -13,7 +13,7 @@ from fewcap.languages.english.general import general_nodes
 from fewcap.languages.english.usage import Usage
 from fewcap.languages.table import ENGLISH
 from fewcap.paper.methods.base import cross_entropy
-from fewcap.runs.quality import caption_quality
+from fewcap.runs.trial.quality import caption_quality
 from fewcap.selection.signals.synonyms import Synonyms
 from fewcap.sources.config import CaptionerConfig, SearchConfig
 from fewcap.sources.words.decoding import beam_search

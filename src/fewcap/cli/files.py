@@ -11,7 +11,7 @@ from fewcap.data.collection.items import join_entries
 from fewcap.data.collection.names import NameIndex
 from fewcap.data.collection.unpacking import image_folder
 from fewcap.data.formats import json_lines, read_captions
-from fewcap.data.formats.columns import USUAL, Columns
+from fewcap.data.formats.tables.columns import USUAL, Columns
 from fewcap.data.formats.text import read_text
 from fewcap.runtime.errors import FewcapError, naming
 from fewcap.runtime.progress import log, some

@@ -9,9 +9,9 @@ from fewcap.data.authorship.authors import AttributedCaption
 from fewcap.data.authorship.edits import EditsFile, edits_file, read_edits
 from fewcap.data.collection.source import Source
 from fewcap.data.formats import read_captions
-from fewcap.data.formats.columns import Columns, plain
+from fewcap.data.formats.tables.columns import Columns, plain
 from fewcap.data.outputs.catalogue import Catalogue
-from fewcap.runs.draft_store import source_of
+from fewcap.runs.stored.draft_store import source_of
 from fewcap.runtime.errors import FewcapError
 
 

@@ -52,7 +52,7 @@ def print_export(images: int, authors: Counter[Author], fields: int = 1) -> None
 
 
 def print_run(folder: Path) -> None:
-    from fewcap.runs.folder import REPORT, read_metrics
+    from fewcap.runs.stored.folder import REPORT, read_metrics
 
     metrics = read_metrics(folder)
     for name, field in metrics.get("fields", {}).items():

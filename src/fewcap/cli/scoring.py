@@ -10,8 +10,8 @@ from fewcap.data.checks.boilerplate import is_boilerplate
 from fewcap.data.checks.problems import warn_of
 from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats import read_captions
-from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import Entry
+from fewcap.data.formats.tables.columns import USUAL, Columns
 from fewcap.metrics import resampling, spice
 from fewcap.metrics.graph_f import Parser
 from fewcap.metrics.scores import check, measure, warn_of_images

@@ -6,8 +6,8 @@ from typing import Any
 from fewcap.api import train
 from fewcap.data.authorship.draft_files import read_drafts
 from fewcap.demo.scenes import write_scenes
-from fewcap.runs.draft_store import TEST_CAPTIONS
-from fewcap.runs.folder import read_metrics
+from fewcap.runs.stored.draft_store import TEST_CAPTIONS
+from fewcap.runs.stored.folder import read_metrics
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log
 

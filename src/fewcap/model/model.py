@@ -15,8 +15,8 @@ from torch import Tensor
 
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS, check_limit
-from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.entries import context_of
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.data.images.decoding import BadImage, ImageSource
 from fewcap.data.images.inputs import AnyImage, checked_sources, fault_of, sources_of
 from fewcap.graphs.comparison import compare

@@ -3,15 +3,15 @@
 import os
 from pathlib import Path
 
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.model.fields.schema import Schema, has_fields, run_of_fields
 from fewcap.review.runs import Runs
 from fewcap.review.training import LargeModelOffer
 from fewcap.review.trainings import Trainings
 from fewcap.review.workbench import Workbench
-from fewcap.runs.draft_store import find_source
 from fewcap.runs.fields.options import Kinds
 from fewcap.runs.fields.reading import listed_field
+from fewcap.runs.stored.draft_store import find_source
 from fewcap.runtime.errors import FewcapError
 
 

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from fewcap.data.authorship.edits import companion
 from fewcap.data.collection.source import Source
-from fewcap.runs.run_json import record_of
+from fewcap.runs.stored.run_json import record_of
 from fewcap.runtime.config import flatten, validated
 from fewcap.runtime.storage import parse_versioned, write_json
 

@@ -9,7 +9,7 @@ from fewcap.data.collection.source import Source
 from fewcap.review.runs import Runs
 from fewcap.review.training import Kind, LargeModelOffer, Training, inputs_digest, settings_for
 from fewcap.runs.fields.options import Kinds
-from fewcap.runs.run_json import record_of
+from fewcap.runs.stored.run_json import record_of
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log
 

@@ -36,8 +36,8 @@ from fewcap.runs.auditing.audit import Audit
 from fewcap.runs.auditing.finding import Finding
 from fewcap.runs.auditing.report_section import publishing, update_report
 from fewcap.runs.fields.collection import FieldsCollection
-from fewcap.runs.run_json import record_of
-from fewcap.runs.updating import RunCollection
+from fewcap.runs.stored.run_json import record_of
+from fewcap.runs.stored.updating import RunCollection
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import counted, log, watching
 from fewcap.selection.checks.rules import Rules

@@ -12,8 +12,8 @@ import torch
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.collection.items import Item
 from fewcap.model.prompting import EXAMPLES, Prompter, announce
-from fewcap.runs import folder
 from fewcap.runs.inputs import RunInputs
+from fewcap.runs.stored import folder
 from fewcap.runtime.progress import counted, log, progress, some
 from fewcap.runtime.storage import write_json
 from fewcap.selection.checks.checker import Checker

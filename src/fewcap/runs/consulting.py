@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from fewcap.data.collection.splits import make_split
 from fewcap.model.parts import ModelParts
-from fewcap.runs import draft_store, fitting, folder
+from fewcap.runs import fitting
 from fewcap.runs.asking import Answers, Questions, first_drafts, report_failures, save_answers, saved_answers
 from fewcap.runs.inputs import RunInputs
-from fewcap.runs.results import Validation, kept_rounds
+from fewcap.runs.stored import draft_store, folder
+from fewcap.runs.trial.results import Validation, kept_rounds
 from fewcap.runtime.batching import chunks
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log, progress

@@ -9,7 +9,7 @@ from fewcap.data.authorship.audit_files import AuditFiles
 from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
 from fewcap.data.collection.source import Source
 from fewcap.data.collection.splits import Split
-from fewcap.runs.pictures import Pictures
+from fewcap.runs.stored.pictures import Pictures
 from fewcap.runtime.errors import FewcapError
 from fewcap.settings.run_settings import Settings
 

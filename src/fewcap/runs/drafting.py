@@ -13,7 +13,7 @@ from fewcap.languages.generic import Language
 from fewcap.metrics.scores import measure
 from fewcap.model.parts import ModelParts
 from fewcap.runs.inputs import RunInputs
-from fewcap.runs.quality import caption_quality
+from fewcap.runs.trial.quality import caption_quality
 from fewcap.runtime import processes
 from fewcap.runtime.batching import by_chunks
 from fewcap.runtime.progress import progress

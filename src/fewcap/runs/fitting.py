@@ -9,10 +9,10 @@ from fewcap.methods.base import Method
 from fewcap.methods.schedule import WARM_UP, Schedule
 from fewcap.model.parts import ModelParts
 from fewcap.model.sources import Trained
-from fewcap.runs import folder
 from fewcap.runs.inputs import RunInputs
 from fewcap.runs.job import Job, extract, prepare, recipe_for
-from fewcap.runs.warm_start import CARRIED, WarmStart, made_for
+from fewcap.runs.stored import folder
+from fewcap.runs.trial.warm_start import CARRIED, WarmStart, made_for
 from fewcap.runtime import processes
 from fewcap.runtime.config import override
 from fewcap.runtime.fitting import reseed

@@ -10,10 +10,10 @@ from fewcap.data.collection.items import Item
 from fewcap.data.collection.source import Source
 from fewcap.data.collection.splits import Split
 from fewcap.report.summary import RunSummary
-from fewcap.runs import folder
-from fewcap.runs.estimate import Estimate, costs
 from fewcap.runs.job import read_features
-from fewcap.runs.workload import Workload, workload
+from fewcap.runs.messages.estimate import Estimate, costs
+from fewcap.runs.messages.workload import Workload, workload
+from fewcap.runs.stored import folder
 from fewcap.runtime import processes
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log, whole_job

@@ -1,8 +1,9 @@
 """Provisional drafts from the quick captioner, to look at while the pretrained one trains."""
 
-from fewcap.runs import draft_store, drafting, fitting
+from fewcap.runs import drafting, fitting
 from fewcap.runs.inputs import RunInputs
 from fewcap.runs.job import Job
+from fewcap.runs.stored import draft_store
 from fewcap.runtime import processes
 from fewcap.runtime.progress import log
 

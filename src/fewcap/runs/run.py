@@ -12,13 +12,15 @@ from fewcap.data.authorship.draft_files import CAPTIONS, write_drafts
 from fewcap.data.collection.items import Item
 from fewcap.model import parts
 from fewcap.model.parts import ModelParts
-from fewcap.runs import consulting, distillation, draft_store, drafting, fitting, folder, notices, reporting
+from fewcap.runs import consulting, distillation, drafting, fitting
 from fewcap.runs.asking import Answers, first_drafts
 from fewcap.runs.inputs import RunInputs, RunOptions
 from fewcap.runs.job import Job
-from fewcap.runs.results import Validation, kept_rounds
-from fewcap.runs.reuse_trial import reused_validation
-from fewcap.runs.validation import validate
+from fewcap.runs.messages import notices, reporting
+from fewcap.runs.stored import draft_store, folder
+from fewcap.runs.trial.results import Validation, kept_rounds
+from fewcap.runs.trial.reuse import reused_validation
+from fewcap.runs.trial.validation import validate
 from fewcap.runtime import processes
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import whole_job

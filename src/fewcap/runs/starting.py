@@ -13,11 +13,11 @@ from fewcap.data.collection.source import Source
 from fewcap.data.images.digests import allowing_deleted
 from fewcap.languages.table import detect_language
 from fewcap.model.prompting import announce
-from fewcap.runs import folder as run
-from fewcap.runs.draft_store import source_of
 from fewcap.runs.inputs import RunOptions
 from fewcap.runs.run import train_into
-from fewcap.runs.updating import RunCollection
+from fewcap.runs.stored import folder as run
+from fewcap.runs.stored.draft_store import source_of
+from fewcap.runs.stored.updating import RunCollection
 from fewcap.runtime import processes
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log

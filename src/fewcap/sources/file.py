@@ -8,8 +8,8 @@ from pathlib import Path
 from fewcap.data.checks.boilerplate import is_boilerplate
 from fewcap.data.collection.items import has_words, images_of
 from fewcap.data.formats import read_captions
-from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.entries import CaptionFile
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.runtime.errors import FewcapError, naming
 from fewcap.runtime.progress import counted
 from fewcap.sources.endpoint.client import Answer

@@ -10,8 +10,8 @@ from fewcap.data.authorship.drafts import Draft
 from fewcap.data.collection.reading import Item
 from fewcap.metrics.scores import measure
 from fewcap.runs.fitting import build_pretrained, fine_tune, pretrained_settings
-from fewcap.runs.folder import data_digest
 from fewcap.runs.job import extract, nearest_captions, prepare, read_features
+from fewcap.runs.stored.folder import data_digest
 from fewcap.runtime.config import Changes, override
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import progress

@@ -7,11 +7,11 @@ from typing import Any
 from fewcap.data.collection.items import Item
 from fewcap.data.collection.reading import list_collection
 from fewcap.data.formats import read_captions
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.metrics.scores import measure
-from fewcap.runs.folder import read_metrics
 from fewcap.runs.inputs import RunOptions
 from fewcap.runs.run import train_into
+from fewcap.runs.stored.folder import read_metrics
 from fewcap.runtime.config import merge
 from fewcap.runtime.progress import log
 from fewcap.settings.request import Request

@@ -12,7 +12,7 @@ from typing import Any
 
 from fewcap.data.collection.reading import Item
 from fewcap.model import migrations
-from fewcap.runs.folder import settings_of
+from fewcap.runs.stored.folder import settings_of
 from fewcap.runtime.config import flatten
 from fewcap.runtime.errors import FewcapError, choose, naming
 from fewcap.settings.registry import METHODS

@@ -13,10 +13,10 @@ import torch
 
 from fewcap.data.collection.reading import Item
 from fewcap.report.run_page import run_page
-from fewcap.runs import folder
 from fewcap.runs.inputs import RunOptions
 from fewcap.runs.job import extract
 from fewcap.runs.run import train_into
+from fewcap.runs.stored import folder
 from fewcap.runtime.devices import best_device
 from fewcap.runtime.errors import FewcapError, naming
 from fewcap.runtime.progress import log

@@ -7,7 +7,7 @@ from typing import Any
 
 from fewcap.data.collection.reading import load_collection
 from fewcap.data.collection.unpacking import image_folder
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.runtime.errors import FewcapError
 from fewcap.studies import suite
 from fewcap.studies.plan import find_study, place_trials, read_plan

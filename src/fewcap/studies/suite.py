@@ -8,8 +8,8 @@ from statistics import geometric_mean
 from typing import Any
 
 from fewcap.data.collection.reading import Item, load_collection
-from fewcap.data.formats.columns import Columns
-from fewcap.runs.folder import read_metrics
+from fewcap.data.formats.tables.columns import Columns
+from fewcap.runs.stored.folder import read_metrics
 from fewcap.runtime.config import merge
 from fewcap.runtime.errors import FewcapError, choose
 from fewcap.runtime.progress import log

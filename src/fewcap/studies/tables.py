@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from fewcap.data.outputs.caption_output import spreadsheet_text
-from fewcap.runs.folder import read_metrics
+from fewcap.runs.stored.folder import read_metrics
 from fewcap.runtime.storage import write_atomically
 from fewcap.studies.markdown import table
 from fewcap.studies.plan import Trial

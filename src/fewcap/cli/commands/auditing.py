@@ -29,8 +29,8 @@ def _audit(run: Path, count: int | None, max_error: str | None) -> None:
     from fewcap.runs.auditing.audit import USUAL_COUNT, USUAL_ERROR, USUAL_ERRORS, Audit
     from fewcap.runs.auditing.chance import judgements
     from fewcap.runs.auditing.report_section import publishing, update_report
-    from fewcap.runs.draft_store import source_of
-    from fewcap.runs.updating import RunCollection
+    from fewcap.runs.stored.draft_store import source_of
+    from fewcap.runs.stored.updating import RunCollection
 
     found, rates = Audit(run), USUAL_ERRORS if max_error is None else [share(max_error)]
     source = source_of(run)  # whose files may have moved, and marking needs none of them

@@ -36,7 +36,7 @@ from fewcap.cli.options import (
     share,
 )
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.runs.fields.options import kinds_asked
 from fewcap.runtime.errors import CannotKeep, FewcapError
 from fewcap.runtime.progress import counted
@@ -151,7 +151,7 @@ def export(
 ) -> None:
     """Write out the whole collection, with a person's caption wherever there is one and the model's elsewhere."""
     from fewcap.data.outputs.export import check_export, write_export
-    from fewcap.runs.opening import open_run
+    from fewcap.runs.stored.opening import open_run
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
     found = open_run(run, images, captions, columns, edits, backbone, base)
@@ -183,7 +183,7 @@ def update(
     requests: Requests = None,
 ) -> None:
     """Caption the collection's new and replaced images, and keep those drafts in the run."""
-    from fewcap.runs.opening import open_run
+    from fewcap.runs.stored.opening import open_run
 
     columns = Columns.of(image_column, caption_column, split_column, encoding, exclude)
     large = open_large_model(endpoint, endpoint_model, drafts, requests)

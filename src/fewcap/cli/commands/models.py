@@ -28,7 +28,7 @@ from fewcap.cli.options import (
 )
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.records import Records
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.data.formats.text import read_text
 from fewcap.data.outputs.caption_output import SidecarOutput, open_output
 from fewcap.runtime.errors import FewcapError

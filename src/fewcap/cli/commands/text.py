@@ -11,7 +11,7 @@ import fewcap
 from fewcap.cli import output, scoring
 from fewcap.cli.options import AsJson, CaptionColumns, Encoding, ImageColumn
 from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS, check_limit
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.runtime.storage import json_line
 
 

@@ -36,7 +36,7 @@ from fewcap.cli.options import (
     count_or_share,
     limits,
 )
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.data.formats.text import read_text
 from fewcap.runs.fields.options import by_field, kinds_asked
 

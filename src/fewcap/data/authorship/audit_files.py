@@ -13,9 +13,9 @@ from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.present import one_line, wording
 from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats import read_captions
-from fewcap.data.formats.columns import Columns, plain
 from fewcap.data.formats.entries import Table
 from fewcap.data.formats.marks import spreadsheet_name, spreadsheet_text, unguarded
+from fewcap.data.formats.tables.columns import Columns, plain
 from fewcap.data.images.digests import Stamp, stamp_of
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.storage import parse_versioned, rewrite, write_json

@@ -11,11 +11,11 @@ from fewcap.data.authorship.edits import NAME as EDITS_NAME
 from fewcap.data.checks.problems import Kind, Problem
 from fewcap.data.collection.folders import SUFFIXES, Listing
 from fewcap.data.collection.names import NameIndex
-from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import CaptionFile, Entry
 from fewcap.data.formats.file import READERS, read_file
 from fewcap.data.formats.folder import read_folder
 from fewcap.data.formats.sidecars import KnownLines
+from fewcap.data.formats.tables.columns import USUAL, Columns
 from fewcap.data.formats.text import silenced
 from fewcap.runtime.errors import FewcapError
 

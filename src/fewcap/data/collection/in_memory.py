@@ -14,11 +14,11 @@ from PIL import Image
 from fewcap.data.authorship.authors import Author
 from fewcap.data.collection.shards import picture_column
 from fewcap.data.collection.unpacking import folder_digest, name_picture, unpacked_root
-from fewcap.data.formats.cells import as_captions, as_split
-from fewcap.data.formats.choice import SAMPLE, NoColumns, ignored_columns, sample
-from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.entries import context_of
 from fewcap.data.formats.marks import author_of
+from fewcap.data.formats.tables.cells import as_captions, as_split
+from fewcap.data.formats.tables.choice import SAMPLE, NoColumns, ignored_columns, sample
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.data.images.decoding import open_image
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import progress

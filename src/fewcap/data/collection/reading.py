@@ -18,13 +18,13 @@ from fewcap.data.collection.folders import Listing, list_folder
 from fewcap.data.collection.items import Item, has_words, images_of, join_entries
 from fewcap.data.collection.names import NameIndex
 from fewcap.data.formats import read_captions
-from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import CaptionFile, Entry, context_of
 from fewcap.data.formats.folder import read_folder
-from fewcap.data.formats.photo_fields import ANY_DESCRIPTION, export_field, photo_field
-from fewcap.data.formats.photos import SIDECAR, Photos
+from fewcap.data.formats.photos.fields import ANY_DESCRIPTION, export_field, photo_field
+from fewcap.data.formats.photos.reading import SIDECAR, Photos
 from fewcap.data.formats.sidecar_layout import lines_of
 from fewcap.data.formats.sidecars import is_sidecar_name
+from fewcap.data.formats.tables.columns import USUAL, Columns
 from fewcap.data.formats.text import silenced
 from fewcap.data.images.copies import find_copies
 from fewcap.data.images.validation import look_at

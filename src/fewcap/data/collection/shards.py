@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from fewcap.data.checks.limits import MAX_IMAGE_BYTES
 from fewcap.data.collection.folders import is_image_name, list_folder
 from fewcap.data.formats import webdataset
-from fewcap.data.formats.choice import NoColumns
-from fewcap.data.formats.columns import Columns, is_auxiliary
+from fewcap.data.formats.tables.choice import NoColumns
+from fewcap.data.formats.tables.columns import Columns, is_auxiliary
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import some
 
@@ -38,7 +38,7 @@ def read_shard(path: Path, columns: Columns) -> Iterator[Sample]:
     if path.suffix.lower() != ".parquet":
         yield from (Sample(name, name, data, fields) for name, data, fields in webdataset.samples(path, columns))
         return
-    from fewcap.data.formats import parquet  # on use, since pyarrow is slow to import
+    from fewcap.data.formats.tables import parquet  # on use, since pyarrow is slow to import
 
     with parquet.opened(path) as table:
         names, pictures = table.schema_arrow.names, parquet.picture_columns(table)

@@ -9,7 +9,7 @@ from fewcap.data.authorship.edits import edits_file, field_edits
 from fewcap.data.authorship.record import Record
 from fewcap.data.collection.reading import Collection, read_collection
 from fewcap.data.collection.unpacking import image_folder
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.runtime.errors import FewcapError
 
 

@@ -12,11 +12,11 @@ from PIL import Image
 from fewcap.data.collection.folder_splits import split_among
 from fewcap.data.collection.folders import is_image_name
 from fewcap.data.collection.shards import Sample, find_shards, read_shard
-from fewcap.data.formats.cells import as_captions, as_split
-from fewcap.data.formats.choice import NoColumns, ignored_columns, sample
-from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import context_of
 from fewcap.data.formats.marks import OWN, SOURCE, author_of
+from fewcap.data.formats.tables.cells import as_captions, as_split
+from fewcap.data.formats.tables.choice import NoColumns, ignored_columns, sample
+from fewcap.data.formats.tables.columns import USUAL, Columns
 from fewcap.data.images.decoding import content_digest
 from fewcap.runtime.cache_root import cache_root
 from fewcap.runtime.errors import naming

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from fewcap.data.collection.folders import list_folder
 from fewcap.data.collection.names import NameIndex
-from fewcap.data.formats.columns import USUAL, Columns
 from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.formats.file import read_file
 from fewcap.data.formats.folder import read_folder
 from fewcap.data.formats.sidecars import KnownLines
+from fewcap.data.formats.tables.columns import USUAL, Columns
 from fewcap.runtime.errors import naming
 
 

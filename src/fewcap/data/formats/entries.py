@@ -11,10 +11,10 @@ from fewcap.data.checks.boilerplate import is_boilerplate
 from fewcap.data.checks.problems import Kind, Problem
 from fewcap.data.collection.addresses import names_a_file
 from fewcap.data.collection.names import NameIndex
-from fewcap.data.formats.cells import as_captions, as_context, as_name, as_split
-from fewcap.data.formats.choice import Choice, choose
-from fewcap.data.formats.columns import USUAL, Columns, plain
 from fewcap.data.formats.marks import author_of, confidence_of, marks_for, unguarded
+from fewcap.data.formats.tables.cells import as_captions, as_context, as_name, as_split
+from fewcap.data.formats.tables.choice import Choice, choose
+from fewcap.data.formats.tables.columns import USUAL, Columns, plain
 from fewcap.runtime.errors import FewcapError
 
 

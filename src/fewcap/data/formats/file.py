@@ -1,10 +1,10 @@
 """Choosing the reader for one caption file."""
 
 from fewcap.data.checks.limits import MAX_CELLS, check_limit
-from fewcap.data.formats.choice import NoColumns
-from fewcap.data.formats.delimited import read_delimited
 from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.formats.json_document import read_json
+from fewcap.data.formats.tables.choice import NoColumns
+from fewcap.data.formats.tables.delimited import read_delimited
 from fewcap.data.formats.text import read_bytes, silenced, text_of
 from fewcap.data.formats.tokens import first_token_line, read_tokens
 from fewcap.runtime.errors import FewcapError
@@ -50,13 +50,15 @@ def _json(found: CaptionFile) -> None:
 
 
 def _workbook(found: CaptionFile) -> None:
-    from fewcap.data.formats.workbook import read_workbook  # on use, since openpyxl and pyarrow are slow to import
+    from fewcap.data.formats.tables.workbook import (
+        read_workbook,  # on use, since openpyxl and pyarrow are slow to import
+    )
 
     read_workbook(read_bytes(found.path), found)
 
 
 def _parquet(found: CaptionFile) -> None:
-    from fewcap.data.formats.parquet import read_parquet
+    from fewcap.data.formats.tables.parquet import read_parquet
 
     read_parquet(found)
 

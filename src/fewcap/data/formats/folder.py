@@ -8,16 +8,16 @@ from typing import Any
 from fewcap.data.authorship.authors import Author
 from fewcap.data.checks.problems import Kind, Problem
 from fewcap.data.collection.folders import Listing
-from fewcap.data.formats.cells import as_captions
-from fewcap.data.formats.choice import ignored_columns, sample
-from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.entries import CaptionFile, Entry, context_of
 from fewcap.data.formats.json_sidecars import pair_json, with_nested
 from fewcap.data.formats.metadata import read_metadata
-from fewcap.data.formats.photo_fields import photo_fields
-from fewcap.data.formats.photos import Photos
+from fewcap.data.formats.photos.fields import photo_fields
+from fewcap.data.formats.photos.reading import Photos
 from fewcap.data.formats.sidecar_layout import are_whole, count_words
 from fewcap.data.formats.sidecars import Authorship, KnownLines, is_sidecar_name, pair_sidecars, read_sidecars
+from fewcap.data.formats.tables.cells import as_captions
+from fewcap.data.formats.tables.choice import ignored_columns, sample
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.data.formats.text import load_json, read_bytes, text_of
 from fewcap.runtime.errors import FewcapError, naming
 from fewcap.runtime.progress import counted, some

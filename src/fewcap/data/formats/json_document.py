@@ -10,11 +10,11 @@ from fewcap.data.collection.addresses import names_a_file
 from fewcap.data.collection.folder_splits import SPLITS
 from fewcap.data.collection.folders import is_image_name
 from fewcap.data.formats import chat, json_lines, label_studio
-from fewcap.data.formats.cells import as_captions, as_name, as_split
-from fewcap.data.formats.choice import NoColumns
-from fewcap.data.formats.columns import USUAL, plain
 from fewcap.data.formats.entries import CaptionFile, Entry, context_of, image_name
 from fewcap.data.formats.marks import author_of
+from fewcap.data.formats.tables.cells import as_captions, as_name, as_split
+from fewcap.data.formats.tables.choice import NoColumns
+from fewcap.data.formats.tables.columns import USUAL, plain
 from fewcap.data.formats.text import load_json
 from fewcap.runtime.errors import FewcapError
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from fewcap.data.authorship.authors import Author
-from fewcap.data.formats.columns import plain
+from fewcap.data.formats.tables.columns import plain
 
 SOURCE, CONFIDENCE, FLAGS = "source", "confidence", "flags"
 OWN = "fewcap_"  # a prefix for those names, in a table that already has such a column

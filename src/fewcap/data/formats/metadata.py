@@ -7,9 +7,9 @@ from posixpath import basename, dirname
 from fewcap.data.checks.problems import Kind, Problem
 from fewcap.data.collection.folders import Listing
 from fewcap.data.collection.names import NameIndex
-from fewcap.data.formats.choice import NoColumns
 from fewcap.data.formats.entries import CaptionFile
 from fewcap.data.formats.file import read_file
+from fewcap.data.formats.tables.choice import NoColumns
 from fewcap.runtime.errors import FewcapError, naming
 
 METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import regex
 
-from fewcap.data.formats.columns import Columns, plain
+from fewcap.data.formats.tables.columns import Columns, plain
 from fewcap.runtime.progress import log
 
 LINES, WHOLE = "lines", "whole"  # as caption columns, these choose how a sidecar is read

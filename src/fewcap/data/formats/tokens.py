@@ -4,9 +4,9 @@ import io
 import re
 from itertools import islice
 
-from fewcap.data.formats.cells import as_captions
 from fewcap.data.formats.entries import CaptionFile, Entry
-from fewcap.data.formats.table import MAX_TITLE_ROWS
+from fewcap.data.formats.tables.cells import as_captions
+from fewcap.data.formats.tables.rows import MAX_TITLE_ROWS
 from fewcap.runtime.errors import FewcapError
 
 _LINE = re.compile(r"([^\t]+?)#\d{1,4}(?:[\t ](.*))?")

@@ -10,9 +10,9 @@ from typing import Any
 
 from fewcap.data.checks.limits import MAX_CAPTION_BYTES, MAX_IMAGE_BYTES, check_limit
 from fewcap.data.collection.folders import DESKTOP_FOLDERS, is_image_name
-from fewcap.data.formats.columns import Columns, is_auxiliary, plain
 from fewcap.data.formats.sidecar_layout import LINES, WHOLE, are_whole, lines_of, tidied
 from fewcap.data.formats.sidecars import decode_all, is_sidecar_name
+from fewcap.data.formats.tables.columns import Columns, is_auxiliary, plain
 from fewcap.data.formats.text import load_json
 from fewcap.runtime.errors import FewcapError, naming
 

@@ -4,8 +4,8 @@ import codecs
 import re
 from collections.abc import Iterable
 
-from fewcap.data.formats.delimited import DELIMITERS
 from fewcap.data.formats.marks import FORMULA, spreadsheet_name, spreadsheet_text
+from fewcap.data.formats.tables.delimited import DELIMITERS
 from fewcap.data.formats.text import is_utf8
 from fewcap.data.outputs.filling import Sheet, Value
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fewcap.data.authorship.authors import AttributedCaption, Author
-from fewcap.data.formats.embedded import best_of
-from fewcap.data.formats.photo_fields import PhotoField
-from fewcap.data.formats.xmp import Description, with_description, without_description, writable
+from fewcap.data.formats.photos.embedded import best_of
+from fewcap.data.formats.photos.fields import PhotoField
+from fewcap.data.formats.photos.xmp import Description, with_description, without_description, writable
 from fewcap.data.images.files import BadImage
 from fewcap.runtime.progress import counted, log, some
 

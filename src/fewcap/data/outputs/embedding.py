@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fewcap.data.authorship.authors import AttributedCaption, Replaces
-from fewcap.data.formats.embedded import iptc_block, open_metadata
-from fewcap.data.formats.photo_fields import ANY_DESCRIPTION, PhotoField
-from fewcap.data.formats.xmp import Description, writable
+from fewcap.data.formats.photos.embedded import iptc_block, open_metadata
+from fewcap.data.formats.photos.fields import ANY_DESCRIPTION, PhotoField
+from fewcap.data.formats.photos.xmp import Description, writable
 from fewcap.data.images.decoding import open_image
 from fewcap.data.images.files import InMemory, is_tiff, reading
 from fewcap.data.outputs.content_credentials import has_credentials

@@ -10,10 +10,10 @@ from typing import Any
 
 from PIL import ExifTags
 
-from fewcap.data.formats.embedded import TEXT_TAGS, WINDOWS_TAGS, Metadata, is_copy
-from fewcap.data.formats.photo_fields import COMMENT, FIELDS, IMAGE_DESCRIPTION, USER_COMMENT, Dataset, split_keywords
+from fewcap.data.formats.photos.embedded import TEXT_TAGS, WINDOWS_TAGS, Metadata, is_copy
+from fewcap.data.formats.photos.fields import COMMENT, FIELDS, IMAGE_DESCRIPTION, USER_COMMENT, Dataset, split_keywords
+from fewcap.data.formats.photos.xmp import Description
 from fewcap.data.formats.text import is_utf8
-from fewcap.data.formats.xmp import Description
 
 IPTC_CHARSET, UTF_8 = "Iptc.Envelope.CharacterSet", "\x1b%G"
 EXIF_KEYS = {tag: f"Exif.Image.{ExifTags.TAGS[tag]}" for tag in (*TEXT_TAGS, *WINDOWS_TAGS)}

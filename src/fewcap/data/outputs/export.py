@@ -9,7 +9,7 @@ from fewcap.data.authorship.authors import IMAGE, AttributedCaption, Author
 from fewcap.data.collection.reading import is_same
 from fewcap.data.collection.source import Source
 from fewcap.data.formats.metadata import is_metadata
-from fewcap.data.formats.photo_fields import export_field, photo_field
+from fewcap.data.formats.photos.fields import export_field, photo_field
 from fewcap.data.outputs import coco
 from fewcap.data.outputs.catalogue import Catalogue, records_of
 from fewcap.data.outputs.delimited import as_delimited

@@ -14,11 +14,11 @@ from fewcap.data.checks.boilerplate import is_boilerplate
 from fewcap.data.collection.addresses import is_address
 from fewcap.data.collection.items import Item, has_words
 from fewcap.data.collection.names import NameIndex
-from fewcap.data.formats.cells import as_captions
-from fewcap.data.formats.columns import plain
 from fewcap.data.formats.entries import Entry, Layout, Table
 from fewcap.data.formats.marks import CONFIDENCE, FLAGS, OWN, SOURCE, mark_column, named_for, unguarded
-from fewcap.data.formats.table import trimmed
+from fewcap.data.formats.tables.cells import as_captions
+from fewcap.data.formats.tables.columns import plain
+from fewcap.data.formats.tables.rows import trimmed
 from fewcap.data.outputs.catalogue import Catalogue, records_of
 from fewcap.runtime.progress import counted, log, some
 

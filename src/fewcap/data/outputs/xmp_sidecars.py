@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from fewcap.data.authorship.authors import AttributedCaption, Author, Replaces
-from fewcap.data.formats.embedded import open_metadata
-from fewcap.data.formats.photo_fields import ANY_DESCRIPTION, PhotoField
+from fewcap.data.formats.photos.embedded import open_metadata
+from fewcap.data.formats.photos.fields import ANY_DESCRIPTION, PhotoField
+from fewcap.data.formats.photos.xmp import Description, read_xmp, without_description
 from fewcap.data.formats.text import read_bytes
-from fewcap.data.formats.xmp import Description, read_xmp, without_description
 from fewcap.data.outputs.description_plans import Outcome, Plan, plan_for
 from fewcap.data.outputs.places import sidecar_places
 from fewcap.runtime.errors import FewcapError

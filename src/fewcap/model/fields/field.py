@@ -10,7 +10,7 @@ from typing import Literal
 
 from fewcap.data.authorship.edits import file_name_of
 from fewcap.data.authorship.present import one_line
-from fewcap.data.formats.columns import plain
+from fewcap.data.formats.tables.columns import plain
 from fewcap.languages.names.words import find_run, keys_of
 from fewcap.selection.checks.rules import Rules
 

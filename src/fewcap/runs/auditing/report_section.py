@@ -11,7 +11,7 @@ from fewcap.runs.auditing.audit import USUAL_ERROR, USUAL_ERRORS, Audit
 from fewcap.runs.auditing.chance import Chances
 from fewcap.runs.auditing.finding import Finding
 from fewcap.runs.auditing.steps import steps
-from fewcap.runs.run_json import record_of
+from fewcap.runs.stored.run_json import record_of
 from fewcap.runtime.progress import counted
 from fewcap.runtime.storage import rewrite
 

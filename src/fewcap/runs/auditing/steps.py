@@ -9,8 +9,8 @@ from fewcap.data.collection.source import Source
 from fewcap.report.publishing import Step
 from fewcap.runs.auditing.audit import CHECK, Audit
 from fewcap.runs.auditing.finding import Finding
-from fewcap.runs.draft_store import source_of
-from fewcap.runs.run_json import record_of
+from fewcap.runs.stored.draft_store import source_of
+from fewcap.runs.stored.run_json import record_of
 from fewcap.runtime.progress import counted
 
 FEW_DRAFTS = 50  # so few are corrected in about the time that another run and its check would take

@@ -15,8 +15,8 @@ from fewcap.data.formats.marks import SOURCE, named_for
 from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.model.fields.agreement import Agreement
 from fewcap.model.fields.schema import Schema
-from fewcap.runs.draft_store import FIRST_DRAFTS
-from fewcap.runs.updating import RunCollection, Update, Writer
+from fewcap.runs.stored.draft_store import FIRST_DRAFTS
+from fewcap.runs.stored.updating import RunCollection, Update, Writer
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import counted, log
 from fewcap.runtime.storage import write_json_lines

@@ -12,9 +12,9 @@ from fewcap.data.authorship.drafts import Draft
 from fewcap.data.collection.splits import Split
 from fewcap.model.fields.field import Field, key_of
 from fewcap.model.fields.labels import Labeller
-from fewcap.runs.draft_store import HELD_OUT_CAPTIONS, TEST_CAPTIONS, hand_out
 from fewcap.runs.fields.inputs import FieldsInputs
-from fewcap.runs.folder import FORMAT_VERSION, METRICS
+from fewcap.runs.stored.draft_store import HELD_OUT_CAPTIONS, TEST_CAPTIONS, hand_out
+from fewcap.runs.stored.folder import FORMAT_VERSION, METRICS
 from fewcap.runtime.batching import chunks
 from fewcap.runtime.progress import progress
 from fewcap.runtime.storage import write_json

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any, get_args
 
 from fewcap.data.authorship.edits import file_name_of
-from fewcap.data.formats.columns import plain
+from fewcap.data.formats.tables.columns import plain
 from fewcap.model.fields.field import Field, Kind
 from fewcap.runtime.errors import FewcapError, choose
 

@@ -10,8 +10,8 @@ from fewcap.data.checks.problems import Kind, Problem
 from fewcap.data.collection.items import Item
 from fewcap.data.collection.reading import Collection, Listed, list_collection
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import plain
 from fewcap.data.formats.marks import SOURCE, mark_column
+from fewcap.data.formats.tables.columns import plain
 from fewcap.data.formats.text import silenced
 from fewcap.languages.names.words import keys_of
 from fewcap.model.fields.field import SEPARATOR, Cells, Field, kind_of

@@ -7,11 +7,11 @@ from fewcap.data.authorship.draft_files import read_drafts
 from fewcap.data.authorship.drafts import Draft
 from fewcap.model.fields.field import Field
 from fewcap.report.fields_page import fields_page
-from fewcap.runs.draft_store import HELD_OUT_CAPTIONS, TEST_CAPTIONS
 from fewcap.runs.drafting import cider
 from fewcap.runs.fields.inputs import FieldsInputs
 from fewcap.runs.fields.labelling import overlap
-from fewcap.runs.folder import REPORT, read_metrics
+from fewcap.runs.stored.draft_store import HELD_OUT_CAPTIONS, TEST_CAPTIONS
+from fewcap.runs.stored.folder import REPORT, read_metrics
 from fewcap.runtime.storage import write_atomically
 from fewcap.training.evaluation import SCORE
 

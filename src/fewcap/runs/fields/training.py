@@ -18,7 +18,6 @@ from fewcap.model.fields.field import Field
 from fewcap.model.fields.parts import save_vectors
 from fewcap.model.fields.schema import has_fields
 from fewcap.runs.asking import Answers
-from fewcap.runs.draft_store import HELD_OUT_CAPTIONS, TEST_CAPTIONS, hand_out, read_for_review, write_for_review
 from fewcap.runs.fields.asking import FieldAnswers, ask_for_rows
 from fewcap.runs.fields.collection import FieldsCollection, write_rows
 from fewcap.runs.fields.inputs import FieldsInputs
@@ -26,10 +25,11 @@ from fewcap.runs.fields.labelling import learn_labels
 from fewcap.runs.fields.options import Kinds, flags_of
 from fewcap.runs.fields.reading import read_table
 from fewcap.runs.fields.reporting import write_report
-from fewcap.runs.folder import FILES, FORMAT_VERSION, METRICS, RUN
 from fewcap.runs.inputs import RunOptions
-from fewcap.runs.run_json import record_of
 from fewcap.runs.starting import start
+from fewcap.runs.stored.draft_store import HELD_OUT_CAPTIONS, TEST_CAPTIONS, hand_out, read_for_review, write_for_review
+from fewcap.runs.stored.folder import FILES, FORMAT_VERSION, METRICS, RUN
+from fewcap.runs.stored.run_json import record_of
 from fewcap.runtime import processes
 from fewcap.runtime.config import flatten
 from fewcap.runtime.errors import FewcapError

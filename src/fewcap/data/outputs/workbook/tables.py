@@ -5,8 +5,8 @@ import re
 
 from openpyxl.utils import absolute_coordinate
 
-from fewcap.data.formats.columns import plain
 from fewcap.data.formats.marks import CONFIDENCE, FLAGS, OWN, SOURCE
+from fewcap.data.formats.tables.columns import plain
 from fewcap.data.outputs.filling import Sheet
 from fewcap.data.outputs.workbook.areas import Area
 from fewcap.data.outputs.workbook.grid import Grid

@@ -17,9 +17,9 @@ from openpyxl.xml.functions import fromstring
 from fewcap.data.checks.limits import MAX_CAPTION_BYTES, MAX_CELLS, check_limit
 from fewcap.data.checks.problems import Kind
 from fewcap.data.collection.folders import is_image_name
-from fewcap.data.formats.choice import NoColumns
 from fewcap.data.formats.entries import CaptionFile, Layout
-from fewcap.data.formats.table import IMPLIED_HEADER, MAX_TITLE_ROWS, add_rows, find_header, trimmed
+from fewcap.data.formats.tables.choice import NoColumns
+from fewcap.data.formats.tables.rows import IMPLIED_HEADER, MAX_TITLE_ROWS, add_rows, find_header, trimmed
 from fewcap.runtime.errors import FewcapError
 
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')

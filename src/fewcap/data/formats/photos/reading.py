@@ -7,11 +7,11 @@ from dataclasses import replace
 from fewcap.data.authorship.authors import IMAGE, Author
 from fewcap.data.checks.problems import Kind, Problem
 from fewcap.data.collection.folders import Listing
-from fewcap.data.formats.cells import as_captions, as_context
-from fewcap.data.formats.embedded import Metadata, UnknownEncoding, best_of, open_metadata
 from fewcap.data.formats.entries import CaptionFile, Entry, context_of
-from fewcap.data.formats.photo_fields import ANY_DESCRIPTION, COMMENT, PhotoField, photo_field, photo_fields
+from fewcap.data.formats.photos.embedded import Metadata, UnknownEncoding, best_of, open_metadata
+from fewcap.data.formats.photos.fields import ANY_DESCRIPTION, COMMENT, PhotoField, photo_field, photo_fields
 from fewcap.data.formats.sidecars import KnownLines, pair_sidecars
+from fewcap.data.formats.tables.cells import as_captions, as_context
 from fewcap.data.formats.text import encoding_of, read_bytes
 from fewcap.data.images.files import BadImage
 from fewcap.runtime.errors import FewcapError

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from fewcap.data.checks.problems import Kind
 from fewcap.data.collection.addresses import names_a_file
-from fewcap.data.formats.cells import as_name
-from fewcap.data.formats.choice import NoColumns, sample
 from fewcap.data.formats.entries import CaptionFile, Layout
+from fewcap.data.formats.tables.cells import as_name
+from fewcap.data.formats.tables.choice import NoColumns, sample
 
 MAX_TITLE_ROWS = 100
 IMPLIED_HEADER = ["image", "caption"]

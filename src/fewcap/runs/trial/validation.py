@@ -4,13 +4,15 @@ from functools import partial
 
 from fewcap.data.authorship.draft_files import write_drafts
 from fewcap.metrics.tokens import by_character
-from fewcap.runs import drafting, fitting, folder, notices
-from fewcap.runs.cross_validation import cross_validate
-from fewcap.runs.draft_store import HELD_OUT_CAPTIONS
+from fewcap.runs import drafting, fitting
 from fewcap.runs.inputs import RunInputs
 from fewcap.runs.job import Job, nearest_captions
+from fewcap.runs.messages import notices
 from fewcap.runs.previews import write_previews
-from fewcap.runs.results import Validation, kept_rounds
+from fewcap.runs.stored import folder
+from fewcap.runs.stored.draft_store import HELD_OUT_CAPTIONS
+from fewcap.runs.trial.cross_validation import cross_validate
+from fewcap.runs.trial.results import Validation, kept_rounds
 from fewcap.runtime import processes
 from fewcap.runtime.progress import log
 from fewcap.settings.registry import paper_report

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.model.fields.schema import run_of_fields
-from fewcap.runs.draft_store import find_source
 from fewcap.runs.fields.collection import FieldsCollection
-from fewcap.runs.updating import PathLike, RunCollection, Update
+from fewcap.runs.stored.draft_store import find_source
+from fewcap.runs.stored.updating import PathLike, RunCollection, Update
 from fewcap.runtime.errors import FewcapError
 from fewcap.sources.large_model import LargeModel, open_large_model
 

@@ -7,12 +7,13 @@ from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
 from fewcap.data.collection.items import Item
 from fewcap.languages.names.words import find_run, keys_of
 from fewcap.report.summary import RunSummary
-from fewcap.runs import draft_store, folder, notices
 from fewcap.runs.auditing.audit import Audit
 from fewcap.runs.auditing.report_section import publishing
 from fewcap.runs.inputs import RunInputs
-from fewcap.runs.results import Validation
-from fewcap.runs.typicality import look_suggested
+from fewcap.runs.messages import notices
+from fewcap.runs.stored import draft_store, folder
+from fewcap.runs.trial.results import Validation
+from fewcap.runs.trial.typicality import look_suggested
 from fewcap.runtime import processes
 from fewcap.runtime.storage import write_atomically
 from fewcap.selection.checks.slots import fit_slots

@@ -9,9 +9,9 @@ from typing import Any
 
 from fewcap.data.collection.addresses import names_a_file, path_in
 from fewcap.data.collection.names import NameIndex
-from fewcap.data.formats.cells import as_name
-from fewcap.data.formats.columns import ANSWER_FIELDS, CHAT_FIELDS, TITLE, Columns, is_auxiliary, plain, stem
 from fewcap.data.formats.marks import FLAGS
+from fewcap.data.formats.tables.cells import as_name
+from fewcap.data.formats.tables.columns import ANSWER_FIELDS, CHAT_FIELDS, TITLE, Columns, is_auxiliary, plain, stem
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import some
 

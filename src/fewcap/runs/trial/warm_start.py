@@ -15,7 +15,7 @@ from torch import Tensor
 
 from fewcap.data.collection.splits import Split
 from fewcap.model import parts
-from fewcap.runs import folder
+from fewcap.runs.stored import folder
 from fewcap.runtime.config import Changes
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.storage import section, write_atomically

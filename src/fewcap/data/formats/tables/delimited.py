@@ -8,7 +8,7 @@ from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS
 from fewcap.data.checks.problems import Kind
 from fewcap.data.collection.folders import is_image_name
 from fewcap.data.formats.entries import CaptionFile, Layout
-from fewcap.data.formats.table import IMPLIED_HEADER, MAX_TITLE_ROWS, add_rows, find_header, trimmed
+from fewcap.data.formats.tables.rows import IMPLIED_HEADER, MAX_TITLE_ROWS, add_rows, find_header, trimmed
 from fewcap.runtime.errors import FewcapError
 
 DELIMITERS = ",;\t|"

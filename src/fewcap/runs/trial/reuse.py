@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from fewcap.data.authorship.draft_files import read_drafts
-from fewcap.runs import folder
-from fewcap.runs.draft_store import HELD_OUT_CAPTIONS
 from fewcap.runs.inputs import RunInputs
-from fewcap.runs.results import Validation
-from fewcap.runs.warm_start import keep_adapter
+from fewcap.runs.stored import folder
+from fewcap.runs.stored.draft_store import HELD_OUT_CAPTIONS
+from fewcap.runs.trial.results import Validation
+from fewcap.runs.trial.warm_start import keep_adapter
 from fewcap.runtime import processes
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log, some

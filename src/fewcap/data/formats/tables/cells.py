@@ -13,7 +13,7 @@ from fewcap.data.checks.limits import MAX_CAPTION_CHARACTERS, check_limit
 from fewcap.data.collection.folder_splits import SPLITS
 from fewcap.data.collection.folders import is_image_name
 from fewcap.data.formats import chat
-from fewcap.data.formats.columns import USUAL
+from fewcap.data.formats.tables.columns import USUAL
 from fewcap.runtime.errors import FewcapError
 
 MAX_LIST_CHARACTERS = 100 * MAX_CAPTION_CHARACTERS

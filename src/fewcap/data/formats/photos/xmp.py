@@ -10,7 +10,7 @@ from xml.parsers.expat import ExpatError
 from defusedxml.minidom import parseString
 
 from fewcap.data.authorship.authors import Author
-from fewcap.data.formats.photo_fields import (
+from fewcap.data.formats.photos.fields import (
     ANY_DESCRIPTION,
     FIELDS,
     PREFIXES,

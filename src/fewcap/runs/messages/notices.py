@@ -4,7 +4,7 @@ from fewcap.data.checks.split_warnings import split_warnings
 from fewcap.languages.table import GENERIC
 from fewcap.runs import distillation
 from fewcap.runs.inputs import RunInputs
-from fewcap.runs.results import Validation
+from fewcap.runs.trial.results import Validation
 from fewcap.runtime.progress import log, some
 from fewcap.selection.config import USUAL_PARTNER
 from fewcap.settings.registry import PRETRAINED, is_pretrained

@@ -17,8 +17,8 @@ from fewcap.data.collection.source import Source
 from fewcap.data.images.validation import look_at
 from fewcap.data.outputs.catalogue import Catalogue
 from fewcap.runs.auditing.audit import Audit, Finding
-from fewcap.runs.draft_store import FIRST_DRAFTS, read_for_review, write_for_review
-from fewcap.runs.pictures import Pictures
+from fewcap.runs.stored.draft_store import FIRST_DRAFTS, read_for_review, write_for_review
+from fewcap.runs.stored.pictures import Pictures
 from fewcap.runtime.batching import chunks
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import counted, log, progress, some, watching

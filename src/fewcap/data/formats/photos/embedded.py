@@ -12,8 +12,7 @@ from typing import IO, Any
 from PIL import ExifTags, Image, IptcImagePlugin
 
 from fewcap.data.checks.boilerplate import is_boilerplate
-from fewcap.data.formats.cells import is_missing
-from fewcap.data.formats.photo_fields import (
+from fewcap.data.formats.photos.fields import (
     COMMENT,
     DESCRIPTION,
     FIELDS,
@@ -27,8 +26,9 @@ from fewcap.data.formats.photo_fields import (
     join_keywords,
     split_keywords,
 )
+from fewcap.data.formats.photos.xmp import Description, Mark, Packet
+from fewcap.data.formats.tables.cells import is_missing
 from fewcap.data.formats.text import is_utf8
-from fewcap.data.formats.xmp import Description, Mark, Packet
 from fewcap.data.images.files import ImageFile, is_tiff, reading, with_pillow
 
 MAKE, MODEL, XMP, IPTC = 271, 272, 700, 33723  # tags of EXIF and TIFF

@@ -9,8 +9,8 @@ import pyarrow
 from pyarrow.parquet import ParquetFile
 
 from fewcap.data.checks.limits import MAX_CAPTION_BYTES, MAX_CELLS, check_limit
-from fewcap.data.formats.columns import Columns
 from fewcap.data.formats.entries import CaptionFile
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.runtime.errors import FewcapError
 
 BATCH_ROWS = 64

@@ -10,7 +10,7 @@ import torch
 
 from fewcap.data.collection.splits import Split
 from fewcap.methods.schedule import Schedule
-from fewcap.runs.workload import Workload
+from fewcap.runs.messages.workload import Workload
 from fewcap.runtime import processes
 from fewcap.runtime.progress import counted
 from fewcap.settings.registry import is_pretrained

@@ -9,10 +9,10 @@ from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts, write_draf
 from fewcap.data.authorship.drafts import Draft
 from fewcap.data.authorship.edits import NAME as EDITS
 from fewcap.data.collection.source import Source
-from fewcap.data.formats.columns import Columns
+from fewcap.data.formats.tables.columns import Columns
 from fewcap.model.fields.schema import has_fields
 from fewcap.runs.auditing.audit import Audit
-from fewcap.runs.pictures import Pictures
+from fewcap.runs.stored.pictures import Pictures
 from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.storage import parse_versioned, write_atomically
 

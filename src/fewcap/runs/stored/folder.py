@@ -17,8 +17,8 @@ from fewcap.data.collection.reading import Item
 from fewcap.data.collection.splits import Split
 from fewcap.data.images.decoding import content_digest
 from fewcap.model import migrations, parts
-from fewcap.runs.draft_store import HELD_OUT_CAPTIONS, REVIEW, TEST_CAPTIONS
-from fewcap.runs.pictures import PICTURES
+from fewcap.runs.stored.draft_store import HELD_OUT_CAPTIONS, REVIEW, TEST_CAPTIONS
+from fewcap.runs.stored.pictures import PICTURES
 from fewcap.runtime.config import flatten, validated
 from fewcap.runtime.devices import best_device
 from fewcap.runtime.errors import FewcapError, naming

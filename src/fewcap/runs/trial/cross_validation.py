@@ -14,10 +14,11 @@ from fewcap.data.collection.splits import Split
 from fewcap.languages.table import ENGLISH
 from fewcap.metrics.cider import CiderD
 from fewcap.metrics.tokens import tokenize
-from fewcap.runs import fitting, folder
+from fewcap.runs import fitting
 from fewcap.runs.inputs import RunInputs
 from fewcap.runs.job import Job
-from fewcap.runs.results import CrossValidation
+from fewcap.runs.stored import folder
+from fewcap.runs.trial.results import CrossValidation
 from fewcap.runtime import processes
 from fewcap.runtime.progress import log, progress
 from fewcap.runtime.storage import write_json

@@ -1,0 +1,1 @@
+"""A photo's own metadata: XMP, IPTC and EXIF."""

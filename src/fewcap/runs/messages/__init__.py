@@ -1,0 +1,1 @@
+"""What a run tells the user: its work, its time, its notices and its report."""

@@ -1,0 +1,1 @@
+"""A run's folder: its files, and opening or updating a finished one."""
