@@ -122,8 +122,6 @@ def train(
     }
     with processes.together():
         request = Request.of(config if config is None or isinstance(config, Mapping) else Path(config), **flags)
-        if teacher:
-            request = Request({"captioner": "guided", **request.asked})
         if not (out / run.RUN).exists():
             request.settings()  # so that a mistake is named before the images are read
         context = request.resolve().context

@@ -21,6 +21,7 @@ from fewcap.languages.table import GENERIC
 from fewcap.runs import fitting
 from fewcap.runs.stored.folder import WORK
 from fewcap.runs.trial import cross_validation
+from fewcap.runtime.hub import load_pretrained
 from fewcap.selection.candidates import Candidates
 from fewcap.selection.config import USUAL_PARTNER
 from fewcap.selection.signals.fields import CONTRADICTION, KnownFields
@@ -28,6 +29,7 @@ from fewcap.selection.signals.sources import Garbled
 from fewcap.selection.weights import WeightFitter
 from fewcap.settings.request import Request
 from fewcap.sources.examples import Examples
+from fewcap.sources.pretrained import base
 from fewcap.sources.pretrained.prompts import Requests
 from fewcap.sources.protocol import Candidate
 from fewcap.vision.cache import Original
@@ -70,6 +72,14 @@ def test_a_pooled_model_stores_an_adapter_and_captions_new_records_as_its_run_di
     lines = cli("caption", pooled, *paths, "--captions", records.captions).out.splitlines()
     assert [json.loads(line)["caption"] for line in lines] == [drafts[path.name].caption for path in paths]
     assert "give the images' records" in cli("caption", pooled, paths[0]).err
+
+
+def test_a_run_loads_its_base_once(records, pretrained, tmp_path, monkeypatch):
+    loads = []
+    monkeypatch.setattr(base, "load_pretrained", lambda *a, **k: loads.append(a) or load_pretrained(*a, **k))
+    monkeypatch.setattr("fewcap.api.load", lambda _: None)
+    train_pool(records, tmp_path, pretrained, instruction="Be brief.")
+    assert len(loads) == 1
 
 
 def test_no_draft_states_another_place_than_its_records(pooled, records):

@@ -9,9 +9,35 @@ from fewcap.data.authorship.audit_files import AuditFiles
 from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
 from fewcap.data.collection.source import Source
 from fewcap.data.collection.splits import Split
+from fewcap.runs.stored import folder
 from fewcap.runs.stored.pictures import Pictures
+from fewcap.runs.stored.run_json import record_of
+from fewcap.runtime.config import merge
 from fewcap.runtime.errors import FewcapError
+from fewcap.settings.registry import is_pretrained
+from fewcap.settings.request import Request
 from fewcap.settings.run_settings import Settings
+from fewcap.sources.pretrained.base import Base
+from fewcap.training.evaluation import SCORE
+
+GRID = 4  # of a pretrained student, which so reads 16 tokens of an image where its tower would give 64
+
+
+def students_request(request: Request, teacher: Path, out: Path) -> Request:
+    """The student is the quick form of whichever of the teacher's captioners wrote better, unless one was chosen."""
+    if request.chooses_captioner or request.asked.get("regions"):
+        return Request({"captioner": "guided", **request.asked})
+    name = began.captioner if (began := folder.settings_of(out)) else _better_captioner(teacher)
+    quick = {"pretrained": {"grid": GRID}} if is_pretrained(name) else {}
+    return Request(merge({"captioner": name, **quick}, request.asked))
+
+
+def _better_captioner(teacher: Path) -> str:
+    """Only the usual family of pretrained models has a quick form."""
+    settings, pool = folder.settings_of(teacher), record_of(teacher, folder.METRICS).get("pool")
+    name = settings.pool.captioner or settings.captioner if settings else ""
+    is_better = not pool or (pool["used"] and pool[SCORE]["pretrained"] > pool[SCORE]["own"])
+    return name if is_pretrained(name) and is_better and Base(name).family.proven else "guided"
 
 
 def teachers_drafts(

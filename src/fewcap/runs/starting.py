@@ -13,6 +13,7 @@ from fewcap.data.collection.source import Source
 from fewcap.data.images.digests import allowing_deleted
 from fewcap.languages.table import detect_language
 from fewcap.model.prompting import announce
+from fewcap.runs.distillation import students_request
 from fewcap.runs.inputs import RunOptions
 from fewcap.runs.run import train_into
 from fewcap.runs.stored import folder as run
@@ -33,6 +34,8 @@ def start(out: Path, source: Source, request: Request, extras: RunOptions, read:
     """Begin or resume the run, on the collection that `read` gives."""
     for earlier in filter(None, (extras.after, extras.teacher)):
         processes.on_first(_put_on_record, earlier, source)
+    if extras.teacher:
+        request = processes.on_first(students_request, request, extras.teacher, out)
     while not _attempt(out, source, request, extras, processes.on_first(read)):
         log.warning("An undescribed image was deleted while the run was using it, so the run goes on without it")
 

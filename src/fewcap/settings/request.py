@@ -12,8 +12,17 @@ from fewcap.languages.table import GENERIC, detect_language
 from fewcap.runtime.config import Changes, flatten, merge, override
 from fewcap.runtime.devices import best_device
 from fewcap.runtime.errors import choose, naming
-from fewcap.settings.registry import METHODS, PRETRAINED, find_captioner, find_method, usual_region_count, whole_name
+from fewcap.settings.registry import (
+    METHODS,
+    PRETRAINED,
+    find_captioner,
+    find_method,
+    is_pretrained,
+    usual_region_count,
+    whole_name,
+)
 from fewcap.settings.run_settings import AUTO, Settings, read_corpus, read_settings
+from fewcap.sources.pretrained.presets import BRIDGED
 
 PRESETS = dict.fromkeys(["debug", "cpu", "gpu", "paper"])
 SENTENCE = 6  # words. Shorter captions are labels or titles, which may borrow English words
@@ -45,6 +54,12 @@ class Request:
             (request := cls(merge(changes, given))).resolve()
         return request
 
+    @property
+    def chooses_captioner(self) -> bool:
+        """Whether it names one, or has a setting that only a word-level one follows."""
+        given = flatten(self.asked).items()
+        return "captioner" in self.asked or any(key.startswith(WORD_LEVEL) and value != "" for key, value in given)
+
     def settings(self) -> Settings:
         """The defaults, changed in turn by the captioner, the method, the preset, the language and the user."""
         (settings := self.resolve()).check()
@@ -71,16 +86,15 @@ class Request:
         choose("preset", preset, PRESETS)
         method, entry = find_method(name), METHODS[name]
         usual = "aoanet" if preset == "paper" or asked.get("regions") else entry.usual_captioner
-        word_level = any(key.startswith(WORD_LEVEL) and value != "" for key, value in flatten(asked).items())
-        free = (
-            usual == "guided" and preset != "debug" and not (word_level or entry.own_captioner or "captioner" in asked)
-        )
+        free = usual == "guided" and preset != "debug" and not (self.chooses_captioner or entry.own_captioner)
         pooled = free and name == Settings.method
         if free and not pooled and (asked.get("context") or asked.get("instruction")):
             usual = PRETRAINED
         chosen = {"preset": preset, "captioner": asked.get("captioner", name if entry.own_captioner else usual)}
         captioner = find_captioner(str(chosen["captioner"]))
-        layers = [chosen, captioner.defaults(), method.defaults(), captioner.preset(preset), method.preset(preset)]
+        layers = [chosen, captioner.defaults(), method.defaults()]
+        layers += [BRIDGED] if is_pretrained(str(chosen["captioner"])) and flatten(asked).get("pretrained.grid") else []
+        layers += [captioner.preset(preset), method.preset(preset)]
         layers += [] if pooled else [{"pool": {"captioner": ""}}]
         layers += [{"model": {"regions": usual_region_count(str(asked["regions"]))}}] if asked.get("regions") else []
         layers += [OTHER_LANGUAGES] if asked.get("language") == GENERIC.name else []

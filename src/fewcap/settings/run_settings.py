@@ -112,6 +112,8 @@ class Settings(Config):
             raise FewcapError(f"pool.captioner cannot join {self.captioner}; it joins a word-level captioner of pairs")
         if is_pretrained(self.captioner) and (self.schedule.rl_rounds or method.is_comparison):
             raise FewcapError("a pretrained captioner trains neither by RL nor by the paper's other methods")
+        if self.pretrained.grid and not is_pretrained(self.captioner):
+            raise FewcapError(f"pretrained.grid is for a pretrained captioner alone, not for {self.captioner}")
         is_prompted = self.pool.captioner or is_pretrained(self.captioner) or self.large_model
         if self.instruction and not (is_prompted or self.preset == "debug"):
             raise FewcapError(f"only a pretrained captioner reads --instruction, and this run's is {self.captioner}")

@@ -67,11 +67,20 @@ class PassingLinear(nn.Module):
         self.weight, self.bias = layer.weight, layer.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return _Product.apply(inputs, *self._both_ways)
+        return _Product.apply(inputs, self._onward, self._back) if torch.is_grad_enabled() else self._onward(inputs)
+
+    def unload(self) -> None:
+        """Free the copies. They are made again if they are needed."""
+        for copy in ("_onward", "_back"):
+            self.__dict__.pop(copy, None)
 
     @cached_property
-    def _both_ways(self) -> tuple[FrozenLinear, FrozenLinear]:
-        return FrozenLinear(self.weight, self.bias), FrozenLinear(self.weight.T.contiguous(), None)
+    def _onward(self) -> FrozenLinear:
+        return FrozenLinear(self.weight, self.bias)
+
+    @cached_property
+    def _back(self) -> FrozenLinear:
+        return FrozenLinear(self.weight.T.contiguous(), None)
 
 
 class _Product(torch.autograd.Function):

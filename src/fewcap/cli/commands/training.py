@@ -112,7 +112,7 @@ def train(
     ] = None,
     teacher: Annotated[
         Path | None,
-        Option(metavar="RUN", help="A run on these images. The quick guided captioner learns from its drafts too."),
+        Option(metavar="RUN", help="A run on these images, whose drafts teach a quicker model."),
     ] = None,
     track: Annotated[str | None, Option(help="Send the curves to tensorboard or wandb.")] = None,
     endpoint: Endpoint = None,

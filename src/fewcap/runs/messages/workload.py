@@ -12,6 +12,7 @@ from fewcap.runtime.progress import log
 from fewcap.settings.registry import is_pretrained
 from fewcap.settings.run_settings import Settings
 from fewcap.sources.pretrained.base import Base
+from fewcap.sources.pretrained.bridge import MOST_IMAGES
 from fewcap.sources.pretrained.tower import Tower
 from fewcap.vision.cache import FeatureCache, Original
 
@@ -53,6 +54,7 @@ def workload(images: Path, final: Split, settings: Settings, cache: FeatureCache
             drafted = settings.write_captions * (final.undescribed + final.unseen)
             items, tower = final.described + final.held_out + final.test + drafted, Tower(base)
             unread = tower.missing([(Original(images / item.name, bands=settings.bands), 0) for item in items])
+            unread = min(unread, MOST_IMAGES) if settings.pretrained.grid else unread
             disk += unread * tower.store.row_bytes
     return Workload(views, regions, unread, disk)
 

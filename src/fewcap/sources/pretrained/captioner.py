@@ -11,12 +11,15 @@ from torch import Tensor
 from fewcap.languages.generic import Language
 from fewcap.runtime.batching import chunks
 from fewcap.runtime.config import Changes
+from fewcap.runtime.errors import FewcapError
 from fewcap.runtime.progress import log
+from fewcap.runtime.storage import prefixed, section
 from fewcap.sources.config import Recipe, SearchConfig
 from fewcap.sources.images import ImageBatch
 from fewcap.sources.pretrained import presets
 from fewcap.sources.pretrained.adapters import Adapter
 from fewcap.sources.pretrained.base import Base, BaseId, Shot
+from fewcap.sources.pretrained.bridge import Bridge
 from fewcap.sources.pretrained.limits import Limits
 from fewcap.sources.pretrained.loaded import Loaded, load
 from fewcap.sources.pretrained.prompts import Requests, Template
@@ -34,6 +37,7 @@ from fewcap.sources.protocol import (
 )
 
 TRANSCRIBE, TRANSCRIPT = "What does the text say?", Limits(length=20, loop=3)
+BRIDGE = "bridge"  # begins the names of its tensors
 TOP_K = 100  # for sampling, where the caller sets none
 
 
@@ -41,10 +45,17 @@ class PretrainedCaptioner(Captioner, TextReader):
     network: Adapter
     shares_prompt = True
 
-    def __init__(self, loaded: Loaded, requests: Requests, limits: Limits, shots: Sequence[Shot] = ()) -> None:
-        """A base that runs packed cannot show `shots`."""
+    def __init__(
+        self,
+        loaded: Loaded,
+        requests: Requests,
+        limits: Limits,
+        shots: Sequence[Shot] = (),
+        bridge: Bridge | None = None,
+    ) -> None:
+        """A base that runs packed cannot show `shots`, and only such a base can take a `bridge`."""
         self.base, self.rank, self.packed = loaded.base, loaded.rank, loaded.packed
-        self.requests, self.limits, self.shots = requests, limits, shots
+        self.requests, self.limits, self.shots, self.bridge = requests, limits, shots, bridge
         self.tower, self.template, self._lora, self._runner = loaded.tower, loaded.template, loaded.lora, loaded.runner
         self.network, self.chunk = self._lora.new_adapter(), self._runner.chunk
 
@@ -59,7 +70,11 @@ class PretrainedCaptioner(Captioner, TextReader):
     @classmethod
     def build(cls, recipe: Recipe, materials: Materials) -> Self:
         base, requests, limits = _prepare(recipe, materials)
-        return cls(load(base, recipe.pretrained.rank, base.family.proven, keep=True), requests, limits)
+        if (grid := recipe.pretrained.grid) and not base.family.proven:
+            raise FewcapError(f"pretrained.grid needs a SmolVLM or Idefics 3 model, which {base.id.name} is not")
+        loaded = load(base, recipe.pretrained.rank, base.family.proven, keep=True)
+        bridge = Bridge.fit(loaded.tower, [materials.described.images, materials.undescribed], grid) if grid else None
+        return cls(loaded, requests, limits, bridge=bridge)
 
     @classmethod
     def prompted(cls, recipe: Recipe, materials: Materials) -> Self:
@@ -77,7 +92,8 @@ class PretrainedCaptioner(Captioner, TextReader):
             "shots": [[shot.request, shot.caption] for shot in self.shots],
         }
         pictures = {f"shots.{n}": torch.tensor([*shot.jpeg], dtype=torch.uint8) for n, shot in enumerate(self.shots)}
-        return saved, pictures | {name: weight.cpu() for name, weight in self.network.state_dict().items()}
+        bridge = prefixed(BRIDGE, self.bridge._asdict()) if self.bridge else {}
+        return saved, pictures | bridge | {name: weight.cpu() for name, weight in self.network.state_dict().items()}
 
     @classmethod
     def restore(
@@ -87,13 +103,14 @@ class PretrainedCaptioner(Captioner, TextReader):
         base, weights = Base.from_id(BaseId(**saved["base"]), **saved.get("places", {})), dict(tensors)
         packed = saved["packed"] if "packed" in saved else _stays_packed(base)
         shots = [Shot(bytes(weights.pop(f"shots.{n}").tolist()), *one) for n, one in enumerate(saved.get("shots", []))]
-        loaded = load(base, saved["rank"], packed, keep=False)
-        captioner = cls(loaded, Requests(**saved["requests"]), Limits(**saved["limits"]), shots)
+        bridge = {name: weights.pop(f"{BRIDGE}.{name}") for name in section(weights, BRIDGE)}
+        loaded, requests = load(base, saved["rank"], packed, keep=False), Requests(**saved["requests"])
+        captioner = cls(loaded, requests, Limits(**saved["limits"]), shots, Bridge(**bridge) if bridge else None)
         captioner.network.load_state_dict(weights)
         return captioner
 
     def prefetch(self, images: ImageBatch) -> None:
-        if self.packed:
+        if self.packed and not self.bridge:
             self.tower.prefetch(list(zip(images.originals, images.views, strict=True)))
 
     def propose(self, images: ImageBatch, count: int) -> list[list[Candidate]]:
@@ -120,6 +137,8 @@ class PretrainedCaptioner(Captioner, TextReader):
 
     def transcribe(self, images: ImageBatch) -> list[str]:
         """It uses no adapter and no example, so that the model cannot guess a name from the user's captions."""
+        if self.bridge:  # whose tokens are too coarse to show writing
+            return [""] * len(images)
         texts = []
         for some in images.chunks(self.chunk):
             queries = Queries(some, [TRANSCRIBE] * len(some), [[] for _ in some.rows])
@@ -132,7 +151,8 @@ class PretrainedCaptioner(Captioner, TextReader):
         """It also gives the base this captioner's adapter, since copies share the base."""
         self._lora.set_adapter(self.network)
         captions = [list(map(self.template.encode, some)) for some in texts]
-        return Queries(images, self.requests(images), captions, self.shots)
+        tokens = self.bridge.tokens(images) if self.bridge else None
+        return Queries(images, self.requests(images), captions, self.shots, tokens)
 
     def _write(
         self, images: ImageBatch, count: int, how: Sampling | None, offers: Sequence[Sequence[str]]

@@ -59,7 +59,10 @@ class Decoder:
         with torch.no_grad():
             weights = nn.utils.parameters_to_vector(self._lora.adapter.parameters()).cpu()
             if not torch.equal(weights, self._merged_from):
-                self._merged.clear()  # free the old copy first
+                self._merged.clear()  # free the old copies first
+                for layer in self._lora.layers.values():
+                    if isinstance(layer.base_layer, PassingLinear):
+                        layer.base_layer.unload()
                 self._merged = {at: _merge(layer, at[1], self.base) for at, layer in self._lora.layers.items()}
                 self._merged_from = weights
         self._dtype = self.base.writing_dtype

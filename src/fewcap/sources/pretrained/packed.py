@@ -34,5 +34,7 @@ class PackedRunner:
         return search(self._decoder, self._rows(queries), count, k, strategy, limits, template.end, template.never)
 
     def _rows(self, queries: Queries) -> list[Row]:
-        each = zip(queries.requests, self._tower.tokens(queries.images), queries.captions, strict=True)
-        return [Row(self._template.prompt(request), image, captions) for request, image, captions in each]
+        given = queries.tokens
+        tokens, count = (self._tower.tokens(queries.images), 0) if given is None else (given, given.shape[1])
+        each = zip(queries.requests, tokens, queries.captions, strict=True)
+        return [Row(self._template.prompt(request, count), image, captions) for request, image, captions in each]

@@ -17,6 +17,9 @@ DEFAULTS: Changes = {
     "wgm": {"samples": 6, "shortlist": 0},
 }
 
+# With `pretrained.grid`, it is meant to be quick. Its images cost less to learn from, so it takes more of them.
+BRIDGED: Changes = {"decoding": {"candidates": 2}, "schedule": {"xe_rounds": 0, "max_steps": 500, "rate": 1.5e-3}}
+
 PRESETS: dict[str, Changes] = {
     "debug": {
         "decoding": {"candidates": 4},

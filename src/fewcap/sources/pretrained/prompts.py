@@ -62,10 +62,14 @@ class Template:
         self.never = sorted({*special, *unused, base.config.image_token_id} - {self.end})  # tokens it must not write
         self._special = re.compile("|".join(map(re.escape, tokenizer.convert_ids_to_tokens(sorted(special)))))
 
-    def prompt(self, request: str) -> list[int]:
-        """The tokens of a request about a square image."""
+    def prompt(self, request: str, image_tokens: int = 0) -> list[int]:
+        """The tokens of a request about a square image. Give `image_tokens` if they are not the tower's."""
         before, after = self._around
-        return [*before, *self._plain(request), *after]
+        tokens, placeholder = [*before, *self._plain(request), *after], self._base.config.image_token_id
+        if not image_tokens:
+            return tokens
+        first = tokens.index(placeholder)
+        return [*tokens[:first], *[placeholder] * image_tokens, *tokens[first + tokens.count(placeholder) :]]
 
     def escape(self, text: str) -> str:
         """Put a space inside any special token's name, so that the processor reads it as ordinary text."""

@@ -17,6 +17,7 @@ class Queries(NamedTuple):
     requests: Sequence[str]  # the text of each image's prompt
     captions: Sequence[Sequence[Ids]]  # those to score for each image, each with its end token
     shots: Sequence[Shot] = ()  # the examples that come before each prompt
+    tokens: Tensor | None = None  # [images, tokens, width], in place of the image tower's
 
 
 class Hypothesis(NamedTuple):
