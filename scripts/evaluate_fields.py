@@ -1,4 +1,4 @@
-"""Measure the figures of docs/fields.md. DATA holds the collections, and OUT gets their tables and runs."""
+"""Score several fields, for docs/results.md. DATA holds the collections, and OUT gets their tables and runs."""
 
 import argparse
 import csv

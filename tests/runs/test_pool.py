@@ -312,6 +312,13 @@ def test_a_prompt_never_holds_its_images_own_caption_and_prefers_one_with_its_fi
     assert requests(images) == ["Similar: c\nSimilar: b\nBe brief.", "Similar: b\nSimilar: d\nplace: Ohio\nBe brief."]
 
 
+def test_a_prompt_names_its_images_likeliest_nodes():
+    requests = Requests("", [], 0, [], [], 2, ["dog", "red", "run"])
+    reading = SimpleNamespace(probabilities=torch.tensor([[0.5, 0.1, 0.9], [0.2, 0.7, 0.2]]))
+    images = SimpleNamespace(rows=[0, 1], originals=[Original(None, {})] * 2, reading=reading)
+    assert requests(images) == ["run dog\nCaption.", "red dog\nCaption."]
+
+
 def test_the_suite_scores_each_column_once(scenes, pretrained, tmp_path, cli, monkeypatch):
     (folder := tmp_path / "data/fashion").mkdir(parents=True)
     (folder / "images").symlink_to(scenes.images)

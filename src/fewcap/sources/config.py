@@ -49,6 +49,7 @@ class PretrainedConfig(Config):
     rank: Count = 16  # of LoRA, on every linear layer of the decoder
     retrieved: Natural = 2  # captions of similar described images, in the prompt
     grid: Annotated[Natural, Field(le=7)] = 0  # if set, grid x grid of the backbone's cells replace its image tower
+    hints: Natural = 0  # the likeliest nodes of the image's graph, named in the prompt
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -180,12 +180,15 @@ class PretrainedCaptioner(Captioner, TextReader):
 def _prepare(recipe: Recipe, materials: Materials) -> tuple[Base, Requests, Limits]:
     base, retrieved, described = Base(recipe.captioner), recipe.pretrained.retrieved, materials.described
     examples = described.images.examples if retrieved else []
+    nodes = materials.matcher.space.names if materials.matcher and recipe.pretrained.hints else []
     requests = Requests(
         recipe.instruction,
         recipe.context,
         retrieved,
         [described.references[image][0] for image in examples],
         [original.context for original in described.images.batch(examples).originals],
+        min(recipe.pretrained.hints, len(nodes)),
+        nodes,
     )
     limits = Limits.of(described.texts, Template(base).encode)
     return base, requests, replace(limits, length=recipe.search.max_length or limits.length)

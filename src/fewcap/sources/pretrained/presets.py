@@ -18,7 +18,11 @@ DEFAULTS: Changes = {
 }
 
 # With `pretrained.grid`, it is meant to be quick. Its images cost less to learn from, so it takes more of them.
-BRIDGED: Changes = {"decoding": {"candidates": 2}, "schedule": {"xe_rounds": 0, "max_steps": 500, "rate": 1.5e-3}}
+BRIDGED: Changes = {
+    "pretrained": {"hints": 6},
+    "decoding": {"candidates": 3},
+    "schedule": {"xe_rounds": 0, "max_steps": 500, "rate": 1.5e-3},
+}
 
 PRESETS: dict[str, Changes] = {
     "debug": {

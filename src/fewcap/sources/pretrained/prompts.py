@@ -17,20 +17,22 @@ PROBES = "Zebra", "a mill!"  # they differ at both ends, which shows what a temp
 
 @dataclass(frozen=True)
 class Requests:
-    """Writes each image's request: captions of similar described images, its known fields, and the instruction."""
+    """Writes each image's request: similar images' captions, its known fields, its likely nodes, the instruction."""
 
     instruction: str
     columns: Sequence[str]
     retrieved: int  # how many similar captions a request has
     captions: Sequence[str]  # one for each described image that can be retrieved
     context: Sequence[Mapping[str, str]]  # those images' known fields
+    hints: int = 0  # how many nodes a request names
+    nodes: Sequence[str] = ()  # the image parser's, by name
 
     def __call__(self, images: ImageBatch) -> list[str]:
         requests = []
-        for original, similar in zip(images.originals, self.similar(images), strict=True):
+        for original, similar, hinted in zip(images.originals, self.similar(images), self._hinted(images), strict=True):
             lines = [f"Similar: {text}" for text in reversed(similar)]
             lines += [f"{name}: {original.context[name]}" for name in self.columns if name in original.context]
-            requests.append("\n".join([*lines, self.instruction or REQUEST]))
+            requests.append("\n".join([*lines, *hinted, self.instruction or REQUEST]))
         return requests
 
     def similar(self, images: ImageBatch) -> list[list[str]]:
@@ -46,6 +48,13 @@ class Requests:
                 others = [first, *(example for example in others[: self.retrieved] if example != first)]
             found.append([self.captions[example] for example in others[: self.retrieved]])
         return found
+
+    def _hinted(self, images: ImageBatch) -> list[list[str]]:
+        """Each image's line of its likeliest nodes, if it has one."""
+        if not self.hints:
+            return [[] for _ in images.rows]
+        orders = torch.argsort(images.reading.probabilities, dim=1, descending=True, stable=True)[:, : self.hints]
+        return [[" ".join(self.nodes[node] for node in order)] for order in orders.tolist()]
 
 
 class Template:
