@@ -36,12 +36,14 @@ from fewcap.runtime.progress import log
 from fewcap.selection.checks.checker import Policy
 from fewcap.settings.request import Request
 from fewcap.sources.large_model import LargeModel, open_large_model
+from fewcap.sources.pretrained.loaded import loading_once
 from fewcap.training.curves import check_tracker
 from fewcap.vision.suggestions import suggest_images
 
 PathLike = str | os.PathLike[str]
 
 
+@loading_once()
 def train(
     images: PathLike | Iterable[Any],
     captions: PathLike | Iterable[str | Sequence[str] | None] | None = None,

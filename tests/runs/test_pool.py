@@ -77,7 +77,6 @@ def test_a_pooled_model_stores_an_adapter_and_captions_new_records_as_its_run_di
 def test_a_run_loads_its_base_once(records, pretrained, tmp_path, monkeypatch):
     loads = []
     monkeypatch.setattr(base, "load_pretrained", lambda *a, **k: loads.append(a) or load_pretrained(*a, **k))
-    monkeypatch.setattr("fewcap.api.load", lambda _: None)
     train_pool(records, tmp_path, pretrained, instruction="Be brief.")
     assert len(loads) == 1
 

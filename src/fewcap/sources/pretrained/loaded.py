@@ -1,4 +1,4 @@
-"""A base model in memory, with its LoRA layers. A run loads it once, for all its fits and its drafts."""
+"""A base model in memory, with its LoRA layers. A run loads it once, for its fits, its drafts and its result."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +31,7 @@ _kept: ContextVar[dict[tuple[BaseId, int, bool], Loaded] | None] = ContextVar("k
 @contextmanager
 def loading_once() -> Iterator[None]:
     """Within this block, captioners share a base. All must be built with one seed, which draws the first adapter."""
-    token = _kept.set({})
+    token = _kept.set({} if (outer := _kept.get()) is None else outer)
     try:
         yield
     finally:
