@@ -105,6 +105,15 @@ def test_the_student_is_the_teachers_better_captioner_unless_another_is_chosen(p
     assert student(worse) == guided
 
 
+def test_a_student_retrieves_captions_only_if_its_teacher_did(pretrained_teacher, tmp_path):
+    saved = json.loads(((teacher := shutil.copytree(pretrained_teacher, tmp_path / "t")) / "model.json").read_text())
+    for retrieved in (0, 2):
+        saved["sources"][0]["requests"]["retrieved"] = retrieved
+        (teacher / "model.json").write_text(json.dumps(saved))
+        settings = students_request(Request({}), teacher, tmp_path / "new").settings()
+        assert bool(settings.decoding.precedent) == bool(retrieved)
+
+
 def test_the_bridge_is_a_ridge_regression_onto_the_towers_averaged_tokens():
     cells, tokens = torch.randn(40, 5, 3) * torch.tensor([1.0, 5, 0.2]) + 2, torch.randn(40, 16, 6)
 

@@ -9,6 +9,7 @@ from fewcap.data.authorship.audit_files import AuditFiles
 from fewcap.data.authorship.draft_files import CAPTIONS, read_drafts
 from fewcap.data.collection.source import Source
 from fewcap.data.collection.splits import Split
+from fewcap.model.parts import read_files
 from fewcap.runs.stored import folder
 from fewcap.runs.stored.pictures import Pictures
 from fewcap.runs.stored.run_json import record_of
@@ -28,8 +29,16 @@ def students_request(request: Request, teacher: Path, out: Path) -> Request:
     if request.chooses_captioner or request.asked.get("regions"):
         return Request({"captioner": "guided", **request.asked})
     name = began.captioner if (began := folder.settings_of(out)) else _better_captioner(teacher)
-    quick = {"pretrained": {"grid": GRID}} if is_pretrained(name) else {}
+    quick: dict[str, object] = {"pretrained": {"grid": GRID}} if is_pretrained(name) else {}
+    # A teacher repeats itself, so its drafts would make retrieval look trustworthy even where people's captions do not.
+    if quick and not _prompts_with_similar_captions(teacher):
+        quick["decoding"] = {"precedent": 0.0}
     return Request(merge({"captioner": name, **quick}, request.asked))
+
+
+def _prompts_with_similar_captions(teacher: Path) -> bool:
+    sources = read_files(teacher, str(teacher))[0]["sources"]
+    return any(source["requests"]["retrieved"] for source in sources if "requests" in source)
 
 
 def _better_captioner(teacher: Path) -> str:

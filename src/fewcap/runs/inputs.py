@@ -77,8 +77,9 @@ class RunInputs:
 
     @cached_property
     def estimate(self) -> Estimate:
+        final, held_out = self.final, len(self.split.held_out)
         return Estimate(
-            costs(self.final, len(self.split.held_out), self.refits, self.settings, self.workload, self.cache.backbone)
+            costs(final, held_out, len(self.taught), self.refits, self.settings, self.workload, self.cache.backbone)
         )
 
     @cached_property
@@ -103,13 +104,17 @@ class RunInputs:
 
     def announce(self, part: str, is_reused: bool = False) -> None:
         """Say which part of the run begins. `is_reused` is whether its validation is an earlier run's."""
+        also = " and the teacher's drafts" if self.taught else ""
         every = {
             "trial": ("reading the images, and training a trial model", not is_reused),
             "pool": (
                 "teaching the pretrained model your style, and testing it",
                 self.settings.pool.captioner and not is_reused,
             ),
-            "final": (f"training again, on all {len(self.final.described)} described images", self.refits or is_reused),
+            "final": (
+                f"training again, on all {len(self.final.described)} described images{also}",
+                self.refits or is_reused,
+            ),
             "captions": ("writing the captions", self.settings.write_captions),
             "test": ("captioning the test images", self.split.test),
         }

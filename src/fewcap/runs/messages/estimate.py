@@ -22,11 +22,9 @@ REFERENCE = 4e11
 VIEW, TOWER, WRITE = 0.06, 0.63, 0.45  # for an image
 LEARN_IMAGE, LEARN_WORD = 0.42, 0.007  # in one pass of the pretrained captioner
 # These hardly depend on the processor's kind.
-LOAD, STEP, DRAFT = (
-    8.0,
-    0.025,
-    0.15,
-)  # a fit's start; a word-level captioner's training step; its draft, with the checks
+LOAD = 8.0  # a fit's start
+STEP, DRAFT = 0.025, 0.15  # a word-level captioner's training step; its draft, with the checks
+BRIDGED = 0.55  # the share of its time to learn and write that a pretrained captioner needs with `pretrained.grid`
 INT8 = 2.0  # times float32's speed
 SETTLED = 120.0  # seconds of a run after which its own pace counts as much as the forecast
 
@@ -68,9 +66,9 @@ class Estimate:
 
 
 def costs(
-    final: Split, held_out: int, refits: bool, settings: Settings, work: Workload, backbone: Backbone
+    final: Split, held_out: int, taught: int, refits: bool, settings: Settings, work: Workload, backbone: Backbone
 ) -> dict[str, Cost]:
-    """Of every part that a run can have."""
+    """Of every part that a run can have. `taught` is the number of a teacher's drafts."""
     slowness = REFERENCE / _speed(backbone) / processes.count
     frozen = slowness / (INT8 if backbone.id.precision == "int8" else 1)
     described, words = len(final.described), settings.recipe.language.words
@@ -79,19 +77,25 @@ def costs(
     learn = slowness * (LEARN_IMAGE + LEARN_WORD * each)
     tower = frozen * TOWER * work.pretrained / max(described + len(final.held_out) + len(final.test) + drafted, 1)
     write = tower + frozen * WRITE
-    if is_pretrained(settings.captioner):
-        steps = _steps(settings.schedule, described, len(final.undescribed))
-        fit = Cost(LOAD, steps * settings.schedule.batch_size * learn + held_out * write)
-    else:
-        captions = sum(len(item.captions) for item in final.described)
-        fit = Cost(LOAD + STEP * _steps(settings.schedule, captions, len(final.undescribed)), 0.0)
+    bridge = 0.0
+    if settings.pretrained.grid:
+        learn, write, bridge = BRIDGED * learn, BRIDGED * frozen * WRITE, frozen * TOWER * work.pretrained
+
+    def fit(drafts: int) -> Cost:
+        if is_pretrained(settings.captioner):
+            steps = _steps(settings.schedule, described + drafts, len(final.undescribed))
+            return Cost(LOAD, steps * settings.schedule.batch_size * learn + held_out * write)
+        captions = drafts + sum(len(item.captions) for item in final.described)
+        return Cost(LOAD + STEP * _steps(settings.schedule, captions, len(final.undescribed)), 0.0)
+
+    trial, last = fit(0), fit(taught)
     pooled, half = bool(settings.pool.captioner), LOAD + min(max(described, 40), 600) * learn * settings.pool.passes / 2
     answered = bool(settings.large_model) * min(len(final.undescribed), max(600 - described, 0)) * (learn + tower)
     write = write * (pooled or is_pretrained(settings.captioner))
     return {
-        "trial": fit._replace(own=fit.own + frozen * VIEW * work.views),
+        "trial": trial._replace(own=trial.own + bridge + frozen * VIEW * work.views),
         "pool": Cost(0.0, half * (1 if refits else 2) + described * tower + held_out * frozen * WRITE),
-        "final": fit._replace(pretrained=fit.pretrained + pooled * (half + answered)),
+        "final": last._replace(pretrained=last.pretrained + pooled * (half + answered)),
         "captions": Cost(DRAFT * drafted, write * drafted),
         "test": Cost(DRAFT * len(final.test), write * len(final.test)),
     }

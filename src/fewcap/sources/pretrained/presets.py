@@ -21,7 +21,7 @@ DEFAULTS: Changes = {
 BRIDGED: Changes = {
     "pretrained": {"hints": 6},
     "decoding": {"candidates": 3},
-    "schedule": {"xe_rounds": 0, "max_steps": 500, "rate": 1.5e-3},
+    "schedule": {"warm_up_passes": 1, "xe_rounds": 0, "max_steps": 500, "rate": 1.5e-3},
 }
 
 PRESETS: dict[str, Changes] = {
