@@ -40,7 +40,7 @@ _HOMES = {
     "load": "api:load",
     "suggest": "api:suggest",
     "train": "api:train",
-    "update": "runs.opening:update",
+    "update": "runs.stored.opening:update",
     "parse": "parsing:parse",
     "score": "metrics.scores:score",
     "BadImage": "data.images.files:BadImage",

@@ -7,6 +7,8 @@ import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import fewcap
+
 PROJECT = Path(__file__).parents[2]
 SOURCE = PROJECT / "src"
 
@@ -44,3 +46,8 @@ def test_the_papers_systems_load_only_on_use():
     script = "import sys, fewcap.api; fewcap.api.Request.of().settings(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "fewcap.methods.wgm" in loaded and not [name for name in loaded if name.startswith("fewcap.paper")]
+
+
+def test_every_public_name_can_be_imported():
+    """Most are looked up by a string, which no linter follows when a file moves."""
+    assert [name for name in fewcap.__all__ if not hasattr(fewcap, name)] == []
