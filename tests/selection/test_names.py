@@ -320,6 +320,14 @@ def test_one_items_code_is_given_to_no_other_unless_names_are_guessed(coded, sce
     assert "wall" not in fewcap.load(coded, forbid=["pale wall"]).caption(paths[:1])[0]
 
 
+def test_only_a_name_makes_a_draft_unsure_though_explain_doubts_objects_too(run, coded, scenes, tmp_path, cli):
+    own, model = read_drafts(run / "captions.jsonl"), fewcap.load(run)
+    assert not any("unsure" in draft.flags for draft in own.values())
+    assert any(model.explain(scenes.images / name, draft.caption).unsupported for name, draft in own.items())
+    cli("caption", coded, scenes.images / next(iter(own)), "--names", "guess", "--out", tmp_path / "out.csv")
+    assert "unsure: SK" in (tmp_path / "out.csv").read_text()
+
+
 def test_blank_and_foreign_images_are_unfamiliar_in_every_output(run, scenes, tmp_path, cli):
     Image.new("RGB", (64, 64), "grey").save(tmp_path / "blank.png")
     Image.fromarray(np.random.default_rng(0).integers(0, 255, (14, 14, 3), np.uint8)).resize((224, 224)).save(
@@ -330,8 +338,6 @@ def test_blank_and_foreign_images_are_unfamiliar_in_every_output(run, scenes, tm
     shutil.copy(scenes.images / next(name for name, draft in own.items() if not draft.unfamiliar), tmp_path / "own.png")
     lines = [json.loads(line) for line in cli("caption", run, tmp_path).out.splitlines()]
     assert ["unfamiliar" in line["flags"] for line in lines] == [True, True, False]
-    cli("export", run, "--out", tmp_path / "all.csv")
-    assert (tmp_path / "all.csv").read_text().count("unsure: ") == sum("unsure" in d.flags for d in own.values()) > 0
     cli("caption", run, tmp_path, "--out", tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().count("unfamiliar") == 2
 

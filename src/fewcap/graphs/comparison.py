@@ -1,4 +1,4 @@
-"""Comparing one caption with one image, node by node, for `explain` and for the `unsure` flag."""
+"""Comparing one caption with one image, node by node, for `explain`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,9 +18,7 @@ from fewcap.transport import sinkhorn
 
 ALIKE = 0.5  # the cosine from which one node supports another, as "puppy" does "dog"
 SUPPORTED = 0.1  # a node is supported if it, or one like it, is this probable in the image
-STANDS_OUT = (
-    1.5  # or if the backbone finds it in the image by this many standard deviations above the collection's mean
-)
+STANDS_OUT = 1.5  # or if the backbone's score for it is this many standard deviations above the collection's mean
 MISSED = 0.5  # an image node this probable is reported as left out if the caption has no similar node
 
 
@@ -45,23 +43,22 @@ class Comparison(NamedTuple):
 
 
 def unsupported_nodes(
-    matcher: GraphMatcher, reading: Reading, pooled: Tensor, collection: Tensor, texts: Sequence[str], embed: EmbedTexts
-) -> list[list[str]]:
-    """For each image's caption, the objects and attributes that neither the image parser nor the backbone sees.
+    matcher: GraphMatcher, reading: Reading, pooled: Tensor, collection: Tensor, caption: str, embed: EmbedTexts
+) -> list[str]:
+    """The caption's objects and attributes that neither the image parser nor the backbone sees in the one image.
 
-    `pooled` has the images' vectors, and `collection` those of a sample of the collection, of unit length.
+    `pooled` is the image's vector, and `collection` has those of a sample of the collection, of unit length.
     """
-    graphs, found = matcher.language.graphs(texts), []
-    space, known = matcher.space.extended(graphs, embed), matcher.space.vectors
-    for concepts, probabilities, image in zip(graphs, reading.probabilities, F.normalize(pooled, dim=1), strict=True):
-        nodes = space.locate(concepts).nodes
-        support = ((space.vectors[nodes] @ known.T >= ALIKE) * probabilities).amax(1)
-        usual = collection @ (probes := (space.embeddings[nodes] - space.centre).T)
-        stands_out = image @ probes - usual.mean(0) > STANDS_OUT * (usual - usual.mean(0)).square().mean(0).sqrt()
-        each = zip(nodes, ((support >= SUPPORTED) | stands_out).tolist(), concepts.nodes.values(), strict=True)
-        unseen = (space.names[node] for node, is_seen, kind in each if not is_seen and kind != Kind.RELATION)
-        found.append([name for name in unseen if not name.isdigit()])  # neither of them can count
-    return found
+    [concepts], [probabilities] = matcher.language.graphs([caption]), reading.probabilities
+    space, known = matcher.space.extended([concepts], embed), matcher.space.vectors
+    nodes = space.locate(concepts).nodes
+    support = ((space.vectors[nodes] @ known.T >= ALIKE) * probabilities).amax(1)
+    usual = collection @ (probes := (space.embeddings[nodes] - space.centre).T)
+    lead = F.normalize(pooled, dim=0) @ probes - usual.mean(0)
+    stands_out = lead > STANDS_OUT * (usual - usual.mean(0)).square().mean(0).sqrt()
+    each = zip(nodes, ((support >= SUPPORTED) | stands_out).tolist(), concepts.nodes.values(), strict=True)
+    unseen = (space.names[node] for node, is_seen, kind in each if not is_seen and kind != Kind.RELATION)
+    return [name for name in unseen if not name.isdigit()]  # neither of them can count
 
 
 def compare(

@@ -135,7 +135,7 @@ class Model(Publishable):
             if caption is None:
                 [draft] = self._draft(features, None)
                 caption = next((draft.fields[name] for name in self._texts if name), draft).caption
-            [doubts] = parts.drafter.doubts(images := parts.images(features), [caption], embed)
+            doubts = parts.drafter.doubts(images := parts.images(features), caption, embed)
             compared = compare(matcher, images.reading, caption, doubts, embed)
         return Explanation(caption, compared.distance, doubts, embedded(source, PICTURE_SIDE, self.bands), compared)
 

@@ -14,7 +14,7 @@ SUGGESTED = (
     "so a score on them would run high."
 )
 MEANINGS = {
-    "unsure": "naming something that nothing in the image or its record supports",
+    "unsure": "with a name that nothing in the image or its record supports",
     "copied": "repeating a described image's caption",
     "unfamiliar": "an image that is blank, or unlike the collection's",
 }

@@ -61,7 +61,7 @@ class Drafter:
         sure = confidence_of_best(images, ranked, checker, embed)
         usable = replace(ranked, finished=ranked.finished & (ranked.costs[EDITS] < EMPTIED))
         offered = [list(map(checker.rules.with_affixes, texts)) for texts in distinct_texts(usable)]
-        doubts = checker.doubts(images, best.texts, known, embed)
+        doubts = map(checker.doubted_names, best.texts, known)
         return [
             Draft(
                 texts[0],
@@ -83,9 +83,10 @@ class Drafter:
             return ranked.texts[:: ranked.width]
         return self.selector.best(self.selector.score(images, replace(edited, texts=edited.originals, costs={})))
 
-    def doubts(self, images: ImageBatch, texts: Sequence[str], embed: EmbedTexts) -> list[list[str]]:
-        """For a caption of each image: the names, objects and attributes that nothing supports."""
-        return self.checker.doubts(images, texts, self._known(images, texts), embed)
+    def doubts(self, image: ImageBatch, text: str, embed: EmbedTexts) -> list[str]:
+        """For a caption of one image: the names, objects and attributes that nothing supports."""
+        [known] = self._known(image, [text])
+        return [*self.checker.doubted_names(text, known), *self.checker.unseen(image, text, known, embed)]
 
     def _short_enough(self, images: ImageBatch, proposed: Candidates, known: Sequence[Known]) -> Candidates:
         """Where no candidate is within the length limits, shorter ones take the first ones' places."""

@@ -14,7 +14,7 @@ class Draft:
     alternatives: tuple[str, ...] = ()  # the next best, in order
     unfamiliar: bool = False  # whether the image is unlike the collection's
     copied_from: str | None = None  # the described image whose caption it repeats
-    unsure_words: tuple[str, ...] = ()  # its names, objects and attributes that nothing supports
+    unsure_words: tuple[str, ...] = ()  # its names that nothing supports, or a field's values that are in doubt
     written_by: str = ""  # the source that proposed it
     unanswered: bool = False  # whether the large model was asked and gave no caption
     disagrees: tuple[str, ...] = ()  # the row's other fields that it contradicts

@@ -45,8 +45,7 @@ class Checker:
     written: Mapping[str, str]  # a described image, by the digest of each caption
     slots: Mapping[str, Slot] = field(default_factory=dict)  # by column
     rules: Rules = field(default_factory=Rules)
-    # For a large model's answers. A title may keep unusual words after its maker, flagged, as "Slim Fit". Only names
-    # are doubted, since that model sees objects far better than the image parser does.
+    # For a large model's answers. A title may keep unusual words after its maker, flagged, as "Slim Fit".
     is_for_answers: bool = False
 
     def known(self, images: ImageBatch) -> list[Known]:
@@ -197,28 +196,28 @@ class Checker:
         things = (names[n] for n in likeliest if names[n].isalpha() and not (self.names and self.names.holds(names[n])))
         return next((one.capitalize() for one in things if self.rules.allows(one) and not self._banned(one)), "")
 
-    def doubts(
-        self, images: ImageBatch, texts: Sequence[str], known: Sequence[Known], embed: EmbedTexts
-    ) -> list[list[str]]:
-        """For a caption of each image: its names that have no support, as written, and such objects and attributes."""
-        nodes, found = [list[str]() for _ in texts], []
-        if (matcher := self.reranking.matcher) and self.familiarity and not self.is_for_answers:
-            seen = images.reading, images.summaries()[:, 0], self.familiarity.members.float()
-            nodes = unsupported_nodes(matcher, *seen, texts, embed)
-        for text, facts, unseen in zip(texts, known, nodes, strict=True):
-            words, verdict = words_of(text), self._verdict(text, facts)
-            doubted = verdict.unsupported + verdict.unclear
-            named = [words[n].text for span in verdict.supported + doubted for n in span]
-            named += [*facts.record.values(), self.rules.prefix, self.rules.suffix]
-            parts = {
-                part
-                for word in named
-                for one in self.language.words(word)
-                for part in (one, *self.language.node_names(one))
-            }
-            names = [text[words[span.start].start : words[span[-1]].end] for span in doubted]
-            found.append([*names, *(node for node in unseen if node not in parts)])
-        return found
+    def doubted_names(self, text: str, known: Known) -> list[str]:
+        """Its names that have no support, as written."""
+        words, verdict = words_of(text), self._verdict(text, known)
+        doubted = verdict.unsupported + verdict.unclear
+        return [text[words[span.start].start : words[span[-1]].end] for span in doubted]
+
+    def unseen(self, image: ImageBatch, text: str, known: Known, embed: EmbedTexts) -> list[str]:
+        """Its objects and attributes that fewcap does not see in the one image. Too many are true for a flag."""
+        if not ((matcher := self.reranking.matcher) and self.familiarity):
+            return []
+        seen = image.reading, image.summaries()[0, 0], self.familiarity.members.float()
+        nodes = unsupported_nodes(matcher, *seen, text, embed)
+        words, verdict = words_of(text), self._verdict(text, known)
+        named = [words[n].text for span in verdict.supported + verdict.unsupported + verdict.unclear for n in span]
+        named += [*known.record.values(), self.rules.prefix, self.rules.suffix]
+        parts = {
+            part
+            for word in named
+            for one in self.language.words(word)
+            for part in (one, *self.language.node_names(one))
+        }
+        return [node for node in nodes if node not in parts]
 
 
 def _size(text: str) -> tuple[int, int]:
