@@ -9,19 +9,21 @@ from tempfile import TemporaryDirectory
 import torch
 import transformers
 
+from benchmarks.commands import commands, demo, large_run
 from benchmarks.features import features
 from benchmarks.materials import Materials
 from benchmarks.pretrained import candidates, fine_tuning, folder, tower
 from benchmarks.review import review
 from benchmarks.scorers import reward, scores
+from benchmarks.training_again import training_again
 from benchmarks.transport import transport
-from benchmarks.whole_run import whole_runs
 from fewcap.runtime.progress import log
 from fewcap.selection.config import USUAL_PARTNER
 from fewcap.vision.backbone import DEFAULT_BACKBONE
 
 QUICK = transport, scores, reward, features, review
-STAGES = {stage.__name__: stage for stage in (*QUICK, tower, candidates, folder, fine_tuning, whole_runs)}
+SLOW = tower, candidates, folder, fine_tuning, commands, large_run, demo, training_again
+STAGES = {stage.__name__: stage for stage in (*QUICK, *SLOW)}
 
 
 def main(arguments: list[str]) -> int:
@@ -35,6 +37,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--preset", help="the preset of any run that is trained")
     parser.add_argument("--base", default=USUAL_PARTNER, help="the pretrained captioner")
     parser.add_argument("--run", type=Path, help="a finished default run, to save training one")
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier fewcap, to time its commands too")
     asked = parser.parse_args(arguments)
 
     transformers.logging.set_verbosity_error()
@@ -46,7 +49,9 @@ def main(arguments: list[str]) -> int:
     agreed = True
     with TemporaryDirectory() as work:
         backbone = None if asked.offline else asked.backbone
-        materials = Materials(Path(work), asked.data, backbone, asked.scale, asked.preset, asked.base, asked.run)
+        materials = Materials(
+            Path(work), asked.data, backbone, asked.scale, asked.preset, asked.base, asked.run, asked.release
+        )
         for row in (row for name in asked.only for row in STAGES[name](materials)):
             finding = row.check.finding + ("" if row.check.passed else ", **FAILED**")
             print("|", " | ".join([row.stage, row.ours, row.peer, row.result, finding]), "|", flush=True)

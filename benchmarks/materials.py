@@ -31,6 +31,7 @@ class Materials:
     preset: str | None = None
     base: str = USUAL_PARTNER  # the pretrained captioner
     run: Path | None = None  # a finished default run, with no context columns
+    release: Path | None = None  # a checkout of an earlier fewcap
 
     def count(self, full: int) -> int:
         return max(3, round(self.scale * full))

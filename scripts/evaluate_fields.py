@@ -3,6 +3,7 @@
 import argparse
 import csv
 import json
+import random
 import re
 import resource
 import shutil
@@ -23,6 +24,7 @@ from fewcap.model.fields.mentions import Mentions
 from fewcap.model.fields.schema import Schema
 from fewcap.runs.fields.labelling import overlap
 from fewcap.runs.stored.draft_store import TEST_CAPTIONS
+from fewcap.vision.cache import FeatureCache
 
 Table = list[dict[str, str]]
 
@@ -111,17 +113,19 @@ def linear_probe(field: Field, known: Tensor, truth: Tensor, images: Tensor, dec
     return layer((images - mean) / spread).detach()
 
 
+def pooled(cache: FeatureCache, paths: list[Path]) -> Tensor:
+    return F.normalize(cache.images(paths).summaries(range(len(paths)))[:, 0], dim=1)
+
+
 def compare(run: Path, images: Path, rows: Table) -> None:
     """Each alternative gets the same described images. It also gets its best setting for the images that are scored."""
     schema, cache = Schema.load(run), fewcap.load(run)._cache
 
-    def pooled(names: list[str]) -> Tensor:
-        return F.normalize(cache.images([images / name for name in names]).summaries(range(len(names)))[:, 0], dim=1)
-
     for field in (field for field in schema.fields if field.kind != "text"):
         cells = {name: row[field.name] for name, row in schema.rows.items() if field.name in row}
         truth = {row["image"]: row[field.name] for row in rows if row["split"] == "test" and row[field.name]}
-        known, scored, values = pooled(list(cells)), pooled(list(truth)), range(len(field.values))
+        known, scored = (pooled(cache, [images / name for name in some]) for some in (cells, truth))
+        values = range(len(field.values))
         labels = torch.tensor([[n in own for n in values] for own in map(field.numbers, cells.values())]).float()
 
         def score(logits: Tensor, field: Field = field, truth: dict[str, str] = truth) -> float:
@@ -165,6 +169,30 @@ def textures(data: Path, out: Path, rows: Table, flags: list[str]) -> None:
     compare(out / "textures", images, rows)
 
 
+def types(data: Path, out: Path, rows: Table, flags: list[str]) -> None:
+    """The category as the only caption, with so few described that many types have no example. Plurals are ignored."""
+    rows, images = [row for row in rows if row["category"]], data / "fashion/images"
+    training, scored = ([row for row in rows if row["split"] == split] for split in ("train", "test"))
+    random.Random(0).shuffle(training)
+    described, others = training[:40], [row | {"category": ""} for row in training[40:160]]
+    (photos := out / "products").mkdir(exist_ok=True)
+    for row in (used := described + others + scored):
+        shutil.copy(images / row["image"], photos)
+    train(photos, used, run := out / "types", *flags, "--caption-column", "category")
+    cache, drafts = fewcap.load(run)._cache, read_drafts(run / TEST_CAPTIONS)
+    known, new = (pooled(cache, [images / row["image"] for row in some]) for some in (described, scored))
+    nearest = [described[n]["category"] for n in (new @ known.T).argmax(1).tolist()]
+
+    def singular(word: str) -> str:
+        return re.sub("(e?s|e)$", "", word.lower())
+
+    seen, truth = ([singular(row["category"]) for row in some] for some in (described, scored))
+    for label, words in (("nearest", nearest), ("fewcap", [drafts[row["image"]].caption for row in scored])):
+        right = [singular(word) == wanted for word, wanted in zip(words, truth, strict=True)]
+        unseen = [is_right for is_right, wanted in zip(right, truth, strict=True) if wanted not in seen]
+        print(f"{label}: {sum(right)} of {len(right)} right, and {sum(unseen)} of {len(unseen)} with no example")
+
+
 def languages(data: Path, out: Path, rows: Table, flags: list[str]) -> None:
     """Agreement is the F1 of the things that the two drafts name, among a few that a word list can tell."""
     (images := out / "photos").mkdir(exist_ok=True)
@@ -198,6 +226,7 @@ def languages(data: Path, out: Path, rows: Table, flags: list[str]) -> None:
 
 MEASUREMENTS = {
     "fashion": (fashion_table, fashion),
+    "types": (fashion_table, types),
     "textures": (textures_table, textures),
     "languages": (languages_table, languages),
 }

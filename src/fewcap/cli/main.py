@@ -1,5 +1,7 @@
 """The `fewcap` program."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -41,6 +43,9 @@ for command in (
 
 
 def main() -> None:
+    # Sweeping the libraries' many objects while they load, and again at the exit, takes seconds.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     log.addHandler(output.Notices())
     log.setLevel(logging.INFO)
     warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd tags; an image that cannot be read is named anyway

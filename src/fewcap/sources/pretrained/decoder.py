@@ -172,7 +172,7 @@ def in_parts(rows: Sequence[Row]) -> list[slice]:
 
 def _merge(layer: Any, name: str, base: Base) -> nn.Module:
     plain = layer.get_base_layer()
-    weight = (plain.weight + layer.get_delta_weight("default")).to(base.writing_dtype)
+    weight = layer.get_delta_weight("default").add_(plain.weight).to(base.writing_dtype)
     # A perceptron's last layer reads a few huge values, for which 8 bits leave the rest too few levels.
     if base.id.precision == "int8" and not base.id.writes_exactly and name != "down_proj":
         return Int8Linear(weight, plain.bias)
