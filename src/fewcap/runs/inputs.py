@@ -121,5 +121,5 @@ class RunInputs:
         names = [name for name, (_, wanted) in every.items() if wanted]
         self.estimate.parts = {name: cost for name, cost in self.estimate.parts.items() if name in names}
         self.estimate.begin(part)
-        whole_job.set(self.estimate)
-        log.info("Part %d of %d: %s (%s)", names.index(part) + 1, len(names), every[part][0], self.estimate)
+        whole_job.set(self.estimate.text)
+        log.info("Part %d of %d: %s (%s)", names.index(part) + 1, len(names), every[part][0], self.estimate.text())

@@ -46,7 +46,7 @@ def train_into(
     gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []  # or it would start up every one
     with ExitStack() as held, torch.random.fork_rng(gpus), torch.enable_grad(), loading_once():
         processes.on_first(held.enter_context, folder.claim(out, settings, data))
-        held.callback(whole_job.reset, whole_job.set(""))
+        held.callback(whole_job.reset, whole_job.set(whole_job.get()))
         if unfinished := not (out / folder.METRICS).exists():
             _finish(RunInputs(images, split, settings, out, data, options, taught))
         processes.on_first(folder.tidy, out)

@@ -16,7 +16,8 @@ log = logging.getLogger("fewcap")
 SECONDS_BETWEEN_LINES = 60
 EVERY_SECOND = "FEWCAP_PROGRESS_EVERY_SECOND"  # set for a process whose lines the review page shows
 
-whole_job: ContextVar[object] = ContextVar("whole_job", default="")  # as text, it says how long the whole job has left
+# Given the seconds that a step has left, this says how long the whole job has.
+whole_job: ContextVar[Callable[[float], str]] = ContextVar("whole_job", default=lambda _: "")
 _watcher: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watcher", default=None)
 
 
@@ -43,23 +44,23 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     bar_columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     columns = TextColumn(label, markup=False), *bar_columns, TextColumn("{task.fields[whole]}")
     started = said = time.monotonic()
-    done = 0
+    done, whole = 0, whole_job.get()
     with Progress(*columns, console=console, transient=True, disable=not visible, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=total, whole=(whole := whole_job.get()))
+        task = bar.add_task(label, total=total, whole=whole(0))
 
         def advance(count: int) -> None:
             nonlocal done, said
             done += count
-            bar.advance(task, count)
             now = time.monotonic()
+            left = (now - started) * (total - done) / max(done, 1)
+            bar.update(task, advance=count, whole=(text := whole(left)))
             is_due = (done == count or now - said > 1) if often else now - said > SECONDS_BETWEEN_LINES
             if watch:
                 watch(label, done, total)
             elif not visible and is_due and 0 < done < total:
                 said = now
-                left = timedelta(seconds=round((now - started) * (total - done) / done))
-                in_all = f" ({whole})" if whole and not often else ""
-                log.info("%s: %d of %d, %s left%s", label, done, total, left, in_all)
+                in_all = f" ({text})" if text and not often else ""
+                log.info("%s: %d of %d, %s left%s", label, done, total, timedelta(seconds=round(left)), in_all)
 
         yield advance
 

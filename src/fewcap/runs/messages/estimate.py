@@ -47,16 +47,15 @@ class Estimate:
             self._done.append((self._seconds(self._part), time.monotonic() - self._began))
         self._part, self._began = part, time.monotonic()
 
-    @property
-    def seconds_left(self) -> float:
+    def seconds_left(self, in_step: float = 0.0) -> float:
+        """`in_step` is what the present step has left, as its progress shows."""
         names, spent = list(self.parts), time.monotonic() - self._began
         now, *later = map(self._seconds, names[names.index(self._part) :])
-        done = [*self._done, (now, spent)] if spent > now else self._done
-        pace = (SETTLED + sum(real for _, real in done)) / (SETTLED + sum(forecast for forecast, _ in done))
-        return max(pace * now - spent, 0.1 * spent) + pace * sum(later)
+        pace = max(_pace(self._done), _pace([*self._done, (now, spent)]))  # the present part counts once it is late
+        return max(pace * now - spent, 0.1 * spent, in_step) + pace * sum(later)
 
-    def __str__(self) -> str:
-        minutes = round(self.seconds_left / 60)
+    def text(self, in_step: float = 0.0) -> str:
+        minutes = round(self.seconds_left(in_step) / 60)
         if minutes >= 120:
             return f"about {round(minutes / 60)} hours left in all"
         return f"about {counted(minutes, 'minute')} left in all" if minutes else "under a minute left in all"
@@ -99,6 +98,11 @@ def costs(
         "captions": Cost(DRAFT * drafted, write * drafted),
         "test": Cost(DRAFT * len(final.test), write * len(final.test)),
     }
+
+
+def _pace(parts: list[tuple[float, float]]) -> float:
+    """How many times their forecast these parts took."""
+    return (SETTLED + sum(real for _, real in parts)) / (SETTLED + sum(forecast for forecast, _ in parts))
 
 
 def _steps(schedule: Schedule, examples: int, undescribed: int) -> int:
