@@ -23,7 +23,7 @@ from fewcap.runs.trial.reuse import reused_validation
 from fewcap.runs.trial.validation import validate
 from fewcap.runtime import processes
 from fewcap.runtime.errors import FewcapError
-from fewcap.runtime.progress import whole_job
+from fewcap.runtime.progress import no_estimate, whole_job
 from fewcap.runtime.storage import write_json
 from fewcap.settings.run_settings import Settings, read_corpus
 from fewcap.sources.pretrained.loaded import loading_once
@@ -46,7 +46,7 @@ def train_into(
     gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []  # or it would start up every one
     with ExitStack() as held, torch.random.fork_rng(gpus), torch.enable_grad(), loading_once():
         processes.on_first(held.enter_context, folder.claim(out, settings, data))
-        held.callback(whole_job.reset, whole_job.set(whole_job.get()))
+        held.callback(whole_job.reset, whole_job.set(no_estimate))
         if unfinished := not (out / folder.METRICS).exists():
             _finish(RunInputs(images, split, settings, out, data, options, taught))
         processes.on_first(folder.tidy, out)

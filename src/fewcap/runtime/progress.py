@@ -16,8 +16,13 @@ log = logging.getLogger("fewcap")
 SECONDS_BETWEEN_LINES = 60
 EVERY_SECOND = "FEWCAP_PROGRESS_EVERY_SECOND"  # set for a process whose lines the review page shows
 
+
+def no_estimate(in_step: float) -> str:
+    return ""
+
+
 # Given the seconds that a step has left, this says how long the whole job has.
-whole_job: ContextVar[Callable[[float], str]] = ContextVar("whole_job", default=lambda _: "")
+whole_job: ContextVar[Callable[[float], str]] = ContextVar("whole_job", default=no_estimate)
 _watcher: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("watcher", default=None)
 
 
